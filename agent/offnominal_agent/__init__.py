@@ -1,0 +1,1 @@
+"""The edge agent: MQTT in; verdicts, episodes and metrics out."""

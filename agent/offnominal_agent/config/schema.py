@@ -1,0 +1,149 @@
+"""The settings of offnominal.toml. docs/configuration.md explains each one."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from offnominal_agent.config.values import Address, Condition, Duration
+
+Kind = Literal["series", "vectors", "waveform", "frames"]
+Positive = Annotated[float, Meta(gt=0)]
+Count = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(gt=0, lt=1)]
+Text = Annotated[str, Meta(min_length=1)]
+
+
+class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A table of the file."""
+
+
+class Broker(Section, frozen=True, kw_only=True):
+    url: str = "mqtt://127.0.0.1:1883"
+    protocol: Literal["3.1.1", "5"] = "5"
+    client_id: Text | None = None
+    keepalive: Duration = Duration(30)
+    username: str | None = None
+    password_file: Path | None = None
+    password_env: str | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    publish: bool = True
+    prefix: Annotated[str, Meta(pattern=r"^[^+#]+$")] = "offnominal"
+
+
+class Web(Section, frozen=True, kw_only=True):
+    listen: Address = Address("127.0.0.1", 8750)
+    hosts: tuple[str, ...] = ()
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+
+class Metrics(Section, frozen=True, kw_only=True):
+    listen: Address = Address("127.0.0.1", 9750)
+
+
+class Retention(Section, frozen=True, kw_only=True):
+    age: Duration = Duration(400 * 86_400)
+    history_gb: Positive = 10.0
+    frames_gb: Positive = 2.0
+
+
+class Monitor(Section, frozen=True, kw_only=True):
+    topic: Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
+    detector: Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
+    kind: Kind | None = None
+    """Loading a config fills this in from the detector."""
+    options: dict[str, Any] = {}
+    device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    detector_timeout: Duration = Duration(60)
+    history: Path | None = None
+
+    # Reading payloads and files.
+    format: Literal["auto", "json", "value", "influx", "sparkplug"] = "auto"
+    channels: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    rename: dict[str, str] = {}
+    missing: tuple[float, ...] = ()
+    time_field: str | None = None
+    timezone: str = "UTC"
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal[".", ","] | None = None
+    asset_field: str | None = None
+    max_assets: Count = 1000
+    request_rebirth: bool = False
+    sample_rate: Positive | None = None
+
+    # From samples to steps.
+    period: Duration | None = None
+    hold: Duration | None = None
+    stale_after: Duration | None = None
+    counters: tuple[str, ...] = ()
+    ranges: dict[str, tuple[float, float]] = {}
+    run_when: Condition | None = None
+    settle: Duration | None = None
+    mode: str | None = None
+
+    # From scores to episodes.
+    false_alarms_per_week: Positive = 1.0
+    reviews_per_day: Positive = 5.0
+    alarm_rate: Share | None = None
+    review_rate: Share | None = None
+    reject: Literal["review", "normal", "anomaly"] = "review"
+    delay: Count | None = None
+    clear_after: Count | None = None
+    publish_verdicts: bool | None = None
+
+    # Cameras.
+    feed: Literal["parts", "video"] = "parts"
+    roi: tuple[int, int, int, int] | None = None
+    image_field: str | None = None
+    part_field: str | None = None
+
+    @property
+    def topics(self) -> tuple[str, ...]:
+        return (self.topic,) if isinstance(self.topic, str) else self.topic
+
+    @property
+    def detectors(self) -> tuple[str, ...]:
+        return (self.detector,) if isinstance(self.detector, str) else self.detector
+
+    @property
+    def context(self) -> tuple[str, ...]:
+        """The fields that say what the machine is doing. They are kept even where ignored, and may be text."""
+        named = (self.run_when.channel if self.run_when else None, self.mode)
+        return tuple(dict.fromkeys(name for name in named if name))
+
+    def options_for(self, detector: str) -> dict[str, Any]:
+        """`options` holds a table for each detector, or the settings themselves where there is one."""
+        if len(self.detectors) > 1 or isinstance(self.options.get(detector), dict):
+            return dict(self.options.get(detector, {}))
+        return dict(self.options)
+
+    def watches(self, channel: str) -> bool:
+        """Whether a channel, under its name after `rename`, goes to the detector."""
+        if channel == self.mode or _matches(channel, self.ignore):
+            return False
+        return not self.channels or _matches(channel, self.channels)
+
+    def channel_for(self, name: str) -> str | None:
+        """The channel that a field or column feeds, or None if it is left out."""
+        channel = self.rename.get(name, name)
+        return channel if channel in self.context or self.watches(channel) else None
+
+
+class Config(Section, frozen=True, kw_only=True):
+    data_dir: Path = Path("data")
+    broker: Broker = field(default_factory=Broker)
+    web: Web = field(default_factory=Web)
+    metrics: Metrics = field(default_factory=Metrics)
+    retention: Retention = field(default_factory=Retention)
+    monitors: dict[str, Monitor] = {}
+
+
+def _matches(channel: str, patterns: tuple[str, ...]) -> bool:
+    # A name such as "Flow [l/min]" is also a pattern, and one that does not match itself.
+    name = channel.casefold()
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in map(str.casefold, patterns))

@@ -1,0 +1,21 @@
+"""An MQTT message as the journal keeps it."""
+
+from msgspec import Struct
+
+MAX_PAYLOAD_BYTES = 32 * 2**20
+"""Intake journals a larger payload as an empty one, marked `oversized`."""
+
+
+class Message(Struct, array_like=True, gc=False):
+    topic: str
+    payload: bytes
+    received: int
+    """Microseconds since 1970, by this box's clock."""
+    retained: bool = False
+    mid: int = 0
+    """The MQTT packet id, by which a redelivery is known. 0 at QoS 0."""
+    oversized: bool = False
+
+
+BREAK_TOPIC = ""
+"""No publisher can use this topic. Intake journals it where messages may have been lost."""

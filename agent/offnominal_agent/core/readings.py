@@ -1,0 +1,20 @@
+"""What a piece of text means as a reading. Payloads, history files and conditions share this rule."""
+
+import math
+
+from offnominal_agent.core.samples import MISSING, word_code
+
+SWITCH_WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
+NO_VALUE_WORDS = frozenset({"", "null", "none", "nan", "n/a", "#n/a", "na", "bad", "-"})
+
+
+def reading(text: str, *, words: bool = False) -> float:
+    """A number, 1 or 0 for a switch, else MISSING. With `words`, other text becomes its `word_code`."""
+    try:
+        number = float(text)
+    except ValueError:
+        word = text.strip().casefold()
+        if word in SWITCH_WORDS:
+            return SWITCH_WORDS[word]
+        return word_code(word) if words and word not in NO_VALUE_WORDS else MISSING
+    return number if math.isfinite(number) else MISSING

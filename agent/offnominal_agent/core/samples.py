@@ -1,0 +1,100 @@
+"""The one form that every payload and history file is read into."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntFlag
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offnominal_detectors.contract import Array, Floats
+
+Times = NDArray[np.int64]
+"""Microseconds since 1970, UTC."""
+SECOND = 1_000_000
+MAX_CHANNELS = 2000
+
+MISSING = np.nan
+"""The source spoke of this channel and had no good value: null, bad quality, a sentinel, or not a number."""
+ABSENT = np.inf
+"""The row says nothing of this channel, so its last value stands. Readers turn a real infinity into MISSING."""
+
+
+class Flag(IntFlag):
+    BREAK = 1
+    """Data may have been lost before this row, so no window reaches back past it."""
+    RETAINED = 2
+    """The broker's stored copy: a tag's last value, but no sign of life."""
+    HISTORICAL = 4
+    """Sent after the fact. It is recorded, and raises no live alarm."""
+    UNTIMED = 8
+    """The source gave no time, so `times` is the time of receipt, or the row number in a file."""
+    TICK = 16
+    """No sample: it marks that time has passed for channels that are sent on change."""
+    ALIVE = 32
+    """The protocol reports the source's death, so until then its silence means unchanged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Samples:
+    """Rows of readings. A row is what a source said about one instant."""
+
+    channels: tuple[str, ...]
+    times: Times
+    received: Times
+    values: Floats
+    """(rows, channels): a finite reading, MISSING or ABSENT."""
+    flags: NDArray[np.uint8]
+    words: dict[float, str] = field(default_factory=dict)
+    """The text behind each `word_code` among the values."""
+
+    @classmethod
+    def of(cls, channels: Sequence[str], times: Array, values: Array, flag: int = 0) -> Self:
+        """Rows that were received at their own time, as those of a file are taken to be."""
+        times = np.asarray(times, np.int64)
+        values = np.asarray(values, np.float64).reshape(len(times), len(channels))
+        return cls(tuple(channels), times, times, values, np.full(len(times), flag, np.uint8))
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def take(self, rows: Array | slice) -> Self:
+        return replace(
+            self,
+            times=self.times[rows],
+            received=self.received[rows],
+            values=self.values[rows],
+            flags=self.flags[rows],
+        )
+
+    def columns(self, channels: tuple[str, ...]) -> Floats:
+        """The values of these channels in this order, ABSENT for any that the rows lack."""
+        if channels == self.channels:
+            return self.values
+        position = {channel: index for index, channel in enumerate(self.channels)}
+        found = [index for index, channel in enumerate(channels) if channel in position]
+        values = np.full((len(self), len(channels)), ABSENT)
+        values[:, found] = self.values[:, [position[channels[index]] for index in found]]
+        return values
+
+
+def join(parts: Sequence[Samples]) -> Samples:
+    """One batch from several, with the channels of all of them."""
+    if len(parts) == 1:
+        return parts[0]
+    channels = tuple(dict.fromkeys(channel for part in parts for channel in part.channels))
+    return Samples(
+        channels,
+        np.concatenate([part.times for part in parts]),
+        np.concatenate([part.received for part in parts]),
+        np.concatenate([part.columns(channels) for part in parts]),
+        np.concatenate([part.flags for part in parts]),
+        {code: word for part in parts for code, word in part.words.items()},
+    )
+
+
+def word_code(word: str) -> float:
+    """A number that stands for the text of a mode or run state, far from any that a plant would send."""
+    return float(2**40 + zlib.crc32(word.strip().casefold().encode()))

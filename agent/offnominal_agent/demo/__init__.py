@@ -1,0 +1,1 @@
+"""A simulated plant and an embedded broker."""

@@ -1,0 +1,1 @@
+"""The running agent: MQTT intake, scoring workers, metrics and their supervisor."""

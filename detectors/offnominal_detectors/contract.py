@@ -1,0 +1,84 @@
+"""What a monitor asks of a detector. Built-ins and plug-ins meet the same contract.
+
+A detector takes one of three kinds of input:
+
+=========  ==================================  =============================================
+windows    float64 (n, steps, channels)        oldest step first; the score is for the last
+vectors    float64 (n, features)               always finite
+frames     uint8 (n, h, w) or (n, h, w, 3)     the same size at fitting and at scoring
+=========  ==================================  =============================================
+
+Windows are finite at fitting. At scoring, NaN marks a dead sensor: the score must stay finite,
+and a channel that is NaN anywhere in a window must not count against that window.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Inputs = Literal["windows", "vectors", "frames"]
+Options = Mapping[str, Any]
+Progress = Callable[[float], None]
+"""Told the share of the work that is done, from 0 to 1."""
+
+
+def silent(share: float) -> None:
+    """The progress callback for callers that show none."""
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """All that a fitted detector needs for scoring: JSON values and plain arrays, never a pickle."""
+
+    settings: dict[str, Any]
+    arrays: dict[str, Array]
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """Why inputs scored as they did."""
+
+    blame: Array
+    """Non-negative. (n, channels) for windows and vectors; a heat map (n, h, w) for frames."""
+    expected: Array | None = None
+    """(n, channels): what each channel would have read had all been well, in its own units."""
+
+
+class Scorer(ABC):
+    """A fitted detector. Scoring never changes it, and no score depends on the rest of the batch."""
+
+    @abstractmethod
+    def score(self, X: Array) -> Floats:
+        """One finite score for each input. Higher is stranger."""
+
+    def explain(self, X: Array) -> Explanation | None:
+        """None leaves it to the monitor, which then names the channels that disagree with the rest."""
+        return None
+
+
+class Detector(ABC):
+    """A method, as registered under the `offnominal.detectors` entry point.
+
+    Keep the module that defines it light, and import training libraries inside `fit`.
+    """
+
+    inputs: tuple[Inputs, ...]
+    """What it takes. The first is what a monitor gives it by default."""
+
+    def window(self, options: Options, history: int) -> int:
+        """Steps in a window, given how many steps of history there are to fit on."""
+        return 1
+
+    @abstractmethod
+    def fit(self, X: Array, options: Options, progress: Progress = silent) -> State:
+        """Learn from normal inputs in time order. Raises ValueError for unusable options or data."""
+
+    @abstractmethod
+    def load(self, state: State, device: str = "auto") -> Scorer:
+        """`device` is "auto", "cpu" or a CUDA device. Detectors with no GPU path ignore it."""

@@ -1,0 +1,1 @@
+"""Fits, calibrates, back-tests and retrains models."""
