@@ -1,0 +1,99 @@
+"""What one message says, under the source's own names. Every format is read into this."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from offnominal_agent.core.decode.refusal import MAX_MESSAGE_CELLS, Refusal
+from offnominal_agent.core.decode.stamps import UNSET
+from offnominal_agent.core.samples import ABSENT, Times
+from offnominal_detectors.contract import Floats
+
+Values = dict[str, float]
+
+
+class Row(NamedTuple):
+    time: int
+    values: Values
+    flag: int = 0
+
+
+class Block(NamedTuple):
+    """Many rows at once. A value may be ABSENT."""
+
+    times: Times
+    names: tuple[str, ...]
+    values: Floats
+
+    def rows(self) -> list[Row]:
+        return [
+            Row(time, {name: value for name, value in zip(self.names, row, strict=True) if value != ABSENT})
+            for time, row in zip(self.times.tolist(), self.values.tolist(), strict=True)
+        ]
+
+
+def check_cells(rows: int, channels: int) -> None:
+    if rows * channels > MAX_MESSAGE_CELLS:
+        cause = f"{rows:,} rows of {channels:,} channels are more than {MAX_MESSAGE_CELLS:,} values"
+        raise Refusal("too_large", f"{cause}; send smaller batches")
+
+
+class Content:
+    """One message's readings of one asset."""
+
+    __slots__ = ("_block", "_latest", "_rows", "envelope")
+
+    def __init__(self) -> None:
+        self._rows: list[Row] = []
+        self._latest: dict[tuple[int, int], Values] = {}
+        self._block: Block | None = None
+        self.envelope: Values = {}
+        """Readings that stand beside a batch. They join its last row."""
+
+    def add(self, time: int, values: Values, flag: int = 0) -> None:
+        """Readings of one time share a row, unless that would overwrite one of them."""
+        if self._block is not None:
+            self._spread_block()
+        row = self._latest.get((time, flag))
+        if row is not None and row.keys().isdisjoint(values):
+            row.update(values)
+        elif values:
+            self._latest[time, flag] = values
+            self._rows.append(Row(time, values, flag))
+
+    def add_block(self, block: Block) -> None:
+        if self._block is None and not self._rows:
+            self._block = block
+            return
+        for row in block.rows():
+            self.add(*row)
+
+    def finish(self, received: int) -> list[Row] | Block:
+        """The rows in order of time."""
+        if self._block is not None and self.envelope.keys().isdisjoint(self._block.names):
+            return self._finish_block(self._block, received)
+        self._spread_block()
+        if len(self._rows) > 1:
+            self._rows.sort(key=lambda row: row.time or received)
+        if self.envelope:
+            time, values, flag = self._rows.pop() if self._rows else Row(UNSET, {})
+            self._rows.append(Row(time, self.envelope | values, flag))
+        return self._rows
+
+    def _finish_block(self, block: Block, received: int) -> Block:
+        times, names, values = block
+        placed = np.where(times == UNSET, received, times)
+        if (placed[1:] < placed[:-1]).any():
+            order = np.argsort(placed, kind="stable")
+            times, values = times[order], values[order]
+        if self.envelope:
+            check_cells(len(times), len(names) + len(self.envelope))
+            beside = np.full((len(times), len(self.envelope)), ABSENT)
+            beside[-1] = list(self.envelope.values())
+            names, values = (*names, *self.envelope), np.hstack([values, beside])
+        return Block(times, names, values)
+
+    def _spread_block(self) -> None:
+        block, self._block = self._block, None
+        for row in block.rows() if block is not None else ():
+            self.add(*row)
