@@ -1,0 +1,23 @@
+"""RaPP: reconstruction along the projection pathway (Kim et al., ICLR 2020)."""
+
+from offnominal_detectors.contract import Array, Detector, Options, Progress, Scorer, State, silent
+from offnominal_detectors.rapp.scorer import RappScorer
+from offnominal_detectors.rapp.settings import Settings
+
+
+class RappDetector(Detector):
+    inputs = ("windows", "vectors")
+
+    def window(self, options: Options, history: int) -> int:
+        return Settings.read(options).window
+
+    def fit(self, X: Array, options: Options, progress: Progress = silent) -> State:
+        from offnominal_detectors.rapp.fitting import fit
+
+        return fit(X, Settings.read(options), progress)
+
+    def load(self, state: State, device: str = "auto") -> Scorer:
+        return RappScorer(state)
+
+
+DETECTOR = RappDetector()

@@ -1,0 +1,99 @@
+"""Trains the autoencoder. The only part of RaPP that imports torch."""
+
+from collections.abc import Sequence
+from itertools import chain, pairwise
+
+import numpy as np
+import torch
+from torch.nn.functional import softplus
+
+from offnominal_detectors.contract import Floats, Progress
+from offnominal_detectors.rapp.network import Layers, activations
+from offnominal_detectors.rapp.settings import Settings
+
+BATCH = 128
+LEARNING_RATE = 0.01
+PRIOR_WEIGHT = 0.1
+"""How hard the variational and adversarial kinds pull their codes towards a standard normal."""
+
+
+def train(rows: Floats, settings: Settings, progress: Progress) -> tuple[Layers, Layers]:
+    """The encoder and the decoder, as NumPy arrays."""
+    random = torch.Generator().manual_seed(int(settings.seed))
+    inputs = torch.tensor(rows, dtype=torch.float32)
+    model = _Autoencoder(rows.shape[1], settings, random)
+    steps = settings.steps or int(np.clip(len(rows) // 4, 100, 1500))
+    optimiser = _Adam([*model.encoder, *model.decoder, *model.spread, *model.critic])
+    with torch.enable_grad():
+        for step in range(steps):
+            batch = inputs[torch.randint(len(inputs), (BATCH,), generator=random)]
+            optimiser.descend(model.loss(batch), LEARNING_RATE * (1 - step / steps))
+            if step % 50 == 0:
+                progress(step / steps)
+    return _exported(model.encoder), _exported(model.decoder)
+
+
+class _Autoencoder:
+    def __init__(self, features: int, settings: Settings, random: torch.Generator) -> None:
+        code = max(1, min(features, settings.width) // 2)
+        hidden = np.linspace(settings.width, code, settings.depth).round().astype(int).tolist()[:-1]
+        sizes = [features, *hidden, code]
+        self._random = random
+        self.encoder = self._layers(sizes)
+        self.decoder = self._layers(sizes[::-1])
+        self.spread = self._layers(sizes[-2:]) if settings.autoencoder == "variational" else []
+        self.critic = self._layers([code, 32, 1]) if settings.autoencoder == "adversarial" else []
+
+    def loss(self, batch: torch.Tensor) -> torch.Tensor:
+        *_, before_code, code = batch, *activations(self.encoder, batch)
+        penalty = torch.zeros(())
+        if self.spread:
+            log_variance = activations(self.spread, before_code)[-1].clip(-12, 4)
+            penalty = (code.square() + log_variance.exp() - log_variance - 1).sum(dim=1).mean() / 2
+            code = code + (log_variance / 2).exp() * self._noise(code)
+        if self.critic:
+            penalty = self._contest(code)
+        rebuilt = activations(self.decoder, code)[-1]
+        loss: torch.Tensor = (rebuilt - batch).square().sum(dim=1).mean() + PRIOR_WEIGHT * penalty
+        return loss
+
+    def _contest(self, code: torch.Tensor) -> torch.Tensor:
+        """Both players' losses in one sum: each term reaches only its own player's weights."""
+        on_prior = activations(self.critic, self._noise(code))[-1]
+        on_code = activations(self.critic, code.detach())[-1]
+        frozen = [(weight.detach(), bias.detach()) for weight, bias in self.critic]
+        fooled = activations(frozen, code)[-1]
+        return (softplus(-on_prior) + softplus(on_code) + softplus(-fooled)).mean()
+
+    def _noise(self, like: torch.Tensor) -> torch.Tensor:
+        return torch.randn(like.shape, generator=self._random)
+
+    def _layers(self, sizes: Sequence[int]) -> Layers:
+        weights = [torch.randn(shape, generator=self._random) / shape[0] ** 0.5 for shape in pairwise(sizes)]
+        return [(each.requires_grad_(), torch.zeros(each.shape[1], requires_grad=True)) for each in weights]
+
+
+class _Adam:
+    """Adam (Kingma and Ba 2015). torch.optim imports the compiler, which takes longer than a whole fit."""
+
+    def __init__(self, layers: Layers) -> None:
+        self._weights = list(chain.from_iterable(layers))
+        self._sizes = [weight.numel() for weight in self._weights]
+        self._mean = torch.zeros(sum(self._sizes))
+        self._square = torch.zeros(sum(self._sizes))
+        self._steps = 0
+
+    def descend(self, loss: torch.Tensor, rate: float) -> None:
+        gradient = torch.cat([each.flatten() for each in torch.autograd.grad(loss, self._weights)])
+        self._steps += 1
+        self._mean.lerp_(gradient, 0.1)
+        self._square.lerp_(gradient.square(), 0.01)
+        unbiased = (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
+        change = self._mean / (self._square.sqrt() + 1e-8) * (rate * unbiased)
+        with torch.no_grad():
+            for weight, part in zip(self._weights, change.split(self._sizes), strict=True):
+                weight -= part.view_as(weight)
+
+
+def _exported(layers: Layers) -> Layers:
+    return [(weight.detach().double().numpy(), bias.detach().double().numpy()) for weight, bias in layers]
