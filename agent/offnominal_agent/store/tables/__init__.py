@@ -1,20 +1,28 @@
-"""History files, read into samples."""
+"""History files, read into samples. docs/history-files.md gives the rules.
 
-import glob
+A grid gives a file's cells, a layout says what its columns are for, and a source turns them into pieces.
+A survey reads all the pieces once, so that `merged` can then stream them in time order.
+"""
+
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from offnominal_agent.config.schema import Monitor
-from offnominal_agent.core.readings import reading
-from offnominal_agent.core.samples import ABSENT, MISSING, SECOND, Flag, Samples
+from offnominal_agent.core.samples import Flag, Samples
 from offnominal_agent.errors import UserError
+from offnominal_agent.store.tables.clock import check_timezone, parse_time
+from offnominal_agent.store.tables.files import find_files
+from offnominal_agent.store.tables.grids import open_grids
+from offnominal_agent.store.tables.merge import ROW, TIME, merged
+from offnominal_agent.store.tables.source import Source, find_date_order
+from offnominal_agent.store.tables.survey import Survey
+
+__all__ = ["Chunk", "Table", "parse_time"]
 
 
 @dataclass(frozen=True)
@@ -25,51 +33,80 @@ class Chunk:
 
 
 class Table:
-    """A file, folder or glob of history."""
+    """A file, folder or glob of history. Any fault in it is raised here, as a UserError."""
 
     def __init__(self, path: Path, monitor: Monitor) -> None:
-        found = path.rglob("*.*") if path.is_dir() else map(Path, glob.glob(str(path)))  # noqa: PTH207
-        self.files = sorted(found)
-        if not self.files:
-            raise UserError(f"{path}: no such history file")
-        frame = pl.concat(map(_read, self.files), how="diagonal_relaxed")
-        names = (monitor.time_field, "time", "timestamp", "datetime", "ts")
-        time = next((name for name in frame.columns if name.lower() in names), None)
+        check_timezone(monitor.timezone)
         self.notes: list[str] = []
-        self.timed = time is not None
-        self.rows = len(frame)
-        if time is None:
-            times = np.arange(len(frame)) * (monitor.period.micros if monitor.period else SECOND)
-        else:
-            times = np.array([parse_time(text, monitor) for text in frame[time].cast(pl.String)])
-        columns = {}
-        for name in frame.columns:
-            if name != time and (channel := monitor.channel_for(name)):
-                words = channel in monitor.context
-                cells = frame[name].cast(pl.String)
-                columns[channel] = [ABSENT if c is None else reading(c, words=words) for c in cells]
-        self.channels = tuple(columns)
-        values = np.array(list(columns.values())).T
-        values[np.isin(values, monitor.missing)] = MISSING
-        self._samples = Samples.of(self.channels, times, values, 0 if self.timed else Flag.UNTIMED)
+        """What was skipped or assumed."""
+        self.files = find_files(path, self.notes)
+        grids = [grid for file in self.files for grid in open_grids(file, self.notes)]
+        sources = [Source(grid, monitor) for grid in grids if any(map(any, grid.head))]
+        self._settle_date_order(sources, monitor)
+        self._survey = Survey(sources, monitor)
+        if all(map(_has_only_a_value, sources)) and self._survey.overlap():
+            self._name_channels_after_files(sources)
+            self._survey = Survey(sources, monitor)
+
+        sources = [source for source in sources if source.rows]
+        if not sources:
+            raise UserError(f"{path} holds no rows of data. Export it again, for a period that has some.")
+        filled = {source.grid for source in sources}
+        self.notes += [f"{grid.name}: holds no rows of data" for grid in grids if grid not in filled]
+        self.timed = _are_timed(sources)
+        """False where there is no time column. Times are then the row number times the monitor's period."""
+        self.channels = self._survey.channels(path, self.notes)
+        self.rows = self._survey.samples
+        """The number of samples. For a long table it is an estimate."""
+        self._note(sources, monitor)
 
     def chunks(self) -> Iterator[Chunk]:
-        order = np.argsort(self._samples.times, kind="stable")
-        yield Chunk(self._samples.take(order), order)
+        """Every sample, stably sorted by time."""
+        flag = 0 if self.timed else Flag.UNTIMED
+        words = dict(self._survey.naming.words)
+        for frame in merged(self._survey.streams(), self.channels):
+            values = frame.drop(TIME, ROW).to_numpy(order="c", writable=True)
+            samples = Samples.of(self.channels, frame[TIME].to_numpy(writable=True), values, flag)
+            yield Chunk(replace(samples, words=words), frame[ROW].to_numpy(writable=True))
+
+    def _settle_date_order(self, sources: list[Source], monitor: Monitor) -> None:
+        if monitor.date_order is None and (order := find_date_order(sources, monitor.timezone)):
+            first = "day" if order == "dmy" else "month"
+            self.notes.append(f"read dates with the {first} first; date_order overrides this")
+            for source in sources:
+                source.order = order
+
+    def _name_channels_after_files(self, sources: list[Source]) -> None:
+        self.notes.append('the files each hold one "value" for the same period, so channels take their names')
+        for source in sources:
+            stem = re.sub(r"(?i)\.\w+(\.gz)?$", "", Path(source.grid.name).name)
+            source.layout.names[source.layout.values[0]] = stem
+
+    def _note(self, sources: list[Source], monitor: Monitor) -> None:
+        """A note that holds for many files is given once."""
+        files: dict[str, list[str]] = {}
+        for source in sources:
+            for note in source.notes:
+                files.setdefault(note, []).append(source.grid.name)
+        for note, (first, *more) in files.items():
+            self.notes.append(f"{first} and {len(more)} more: {note}" if more else f"{first}: {note}")
+        if not self.timed:
+            self.notes.append(f"no time column, so rows are taken to be {monitor.period or '1 s'} apart")
+        if overlap := self._survey.overlap():
+            both = " and ".join(source.grid.name for source in overlap)
+            self.notes.append(f"{both} cover the same period; the rows of both are kept")
 
 
-def _read(path: Path) -> pl.DataFrame:
-    if path.suffix == ".parquet":
-        return pl.read_parquet(path)
-    with path.open("rb") as file:
-        separator = ";" if b";" in file.readline() else ","
-    return pl.read_csv(path, separator=separator, infer_schema=False)
+def _has_only_a_value(source: Source) -> bool:
+    layout = source.layout
+    return layout.tag is None and [layout.names[at].casefold() for at in layout.values] == ["value"]
 
 
-def parse_time(text: str, monitor: Monitor) -> int:
-    """Microseconds since 1970."""
-    try:
-        return round(float(text) * SECOND)
-    except ValueError:
-        time = datetime.fromisoformat(text)
-    return round(time.replace(tzinfo=time.tzinfo or ZoneInfo(monitor.timezone)).timestamp() * SECOND)
+def _are_timed(sources: list[Source]) -> bool:
+    untimed = [source for source in sources if source.layout.time is None]
+    if untimed and len(untimed) < len(sources):
+        raise UserError(
+            f"{untimed[0].grid.name} has no time column, unlike the other files. "
+            "Leave it out with a pattern such as logs/2025*.csv, or set time_field."
+        )
+    return not untimed
