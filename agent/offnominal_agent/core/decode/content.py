@@ -1,10 +1,11 @@
 """What one message says, under the source's own names. Every format is read into this."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from offnominal_agent.core.decode.refusal import MAX_MESSAGE_CELLS, Refusal
+from offnominal_agent.core.decode.refusal import MAX_LOOSE_VALUES, MAX_MESSAGE_CELLS, Refusal
 from offnominal_agent.core.decode.stamps import UNSET
 from offnominal_agent.core.samples import ABSENT, Times
 from offnominal_detectors.contract import Floats
@@ -25,11 +26,13 @@ class Block(NamedTuple):
     names: tuple[str, ...]
     values: Floats
 
-    def rows(self) -> list[Row]:
-        return [
-            Row(time, {name: value for name, value in zip(self.names, row, strict=True) if value != ABSENT})
-            for time, row in zip(self.times.tolist(), self.values.tolist(), strict=True)
-        ]
+    def rows(self) -> Iterator[Row]:
+        is_sparse = (self.values == ABSENT).any()
+        for time, row in zip(self.times.tolist(), self.values, strict=True):
+            pairs = zip(self.names, row.tolist(), strict=True)
+            yield Row(
+                time, {name: value for name, value in pairs if value != ABSENT} if is_sparse else dict(pairs)
+            )
 
 
 def check_cells(rows: int, channels: int) -> None:
@@ -41,12 +44,13 @@ def check_cells(rows: int, channels: int) -> None:
 class Content:
     """One message's readings of one asset."""
 
-    __slots__ = ("_block", "_latest", "_rows", "envelope")
+    __slots__ = ("_block", "_latest", "_loose", "_rows", "envelope")
 
     def __init__(self) -> None:
         self._rows: list[Row] = []
         self._latest: dict[tuple[int, int], Values] = {}
         self._block: Block | None = None
+        self._loose = 0
         self.envelope: Values = {}
         """Readings that stand beside a batch. They join its last row."""
 
@@ -54,6 +58,9 @@ class Content:
         """Readings of one time share a row, unless that would overwrite one of them."""
         if self._block is not None:
             self._spread_block()
+        self._loose += len(values)
+        if self._loose > MAX_LOOSE_VALUES:
+            raise Refusal("too_large", f"it holds over {MAX_LOOSE_VALUES:,} values; send smaller batches")
         row = self._latest.get((time, flag))
         if row is not None and row.keys().isdisjoint(values):
             row.update(values)

@@ -1,55 +1,132 @@
 """Reads each message of one monitor in the format that it turns out to have."""
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 
+import msgspec
+
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.decode.batch import Batch, Decoded, Known
-from offnominal_agent.core.decode.documents import Mapping, parse
+from offnominal_agent.core.decode.births import Births, Node
 from offnominal_agent.core.decode.fields import Fields
-from offnominal_agent.core.decode.plain import read_value, text_of
+from offnominal_agent.core.decode.influx import is_line_protocol, read_lines
+from offnominal_agent.core.decode.mapping import Mapping
+from offnominal_agent.core.decode.plain import bare_value, text_of
 from offnominal_agent.core.decode.reader import Reader
-from offnominal_agent.core.decode.refusal import MAX_BYTES, Refusal
+from offnominal_agent.core.decode.refusal import MAX_BYTES, Refusal, check_items
+from offnominal_agent.core.decode.routes import Route, Routes
+from offnominal_agent.core.decode.runs import Runs
 from offnominal_agent.core.decode.series import Owners
+from offnominal_agent.core.decode.stamps import UNSET
+from offnominal_agent.core.decode.syntax import parse
 from offnominal_agent.core.message import Message
-from offnominal_agent.core.topics import Topics
+from offnominal_agent.core.topics import SPARKPLUG, Topics
+
+_SPARKPLUG_TOPIC = f"{SPARKPLUG}/"
+_TEXT_START = re.compile(rb"[-{\[0-9]")
+"""No Sparkplug payload starts so, and a replayed file's does."""
+
+
+class _State(msgspec.Struct, omit_defaults=True):
+    assets: list[str] = []
+    owners: Owners = {}
+    nodes: dict[str, Node] = {}
 
 
 class Decoder:
     def __init__(self, monitor: Monitor, state: bytes = b"") -> None:
+        try:
+            saved = msgspec.msgpack.decode(state, type=_State) if state else _State()
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            # All of it can be learned again, so a damaged copy is no reason to stop monitoring.
+            saved = _State()
         self._monitor = monitor
-        self._topics = Topics(monitor)
         self._fields = Fields(monitor)
-        self._known: Known = {}
-        self._owners: Owners = {}
+        self._routes = Routes(Topics(monitor))
+        self._runs = Runs(self._fields, self._routes)
+        assets = saved.assets[: monitor.max_assets] if self._routes.topics.per_asset else []
+        self._known: Known = {asset: set() for asset in assets}
+        self._owners = saved.owners
+        self._births = Births(saved.nodes)
+        self._claims = 0
+        self._state = b""
+        self._state_version = (-1, -1, -1)
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
+        """Never raises: a message that cannot be read is counted."""
         batch = Batch(self._fields, self._known)
-        for message in messages:
-            try:
-                self._read(message, batch)
-            except Refusal as refusal:
-                batch.refuse(message, refusal)
-            except Exception as error:
-                batch.refuse(message, Refusal("unreadable", repr(error)))
+        start = 0
+        while start < len(messages):
+            start, end = self._runs.read(messages, start, batch)
+            for message in messages[start:end]:
+                try:
+                    self._read(message, batch)
+                except Refusal as refusal:
+                    batch.refuse(message, refusal)
+                except Exception as error:
+                    # The journal would bring the message back after every restart, so even a bug must pass.
+                    batch.refuse(message, Refusal("unreadable", f"the decoder failed with {error!r}"))
+            start = end
         return batch.finish()
 
     def state(self) -> bytes:
-        return b""
+        """What must survive a restart: the assets, who owns each plain name, and Sparkplug's births."""
+        version = (len(self._known), self._claims, self._births.version)
+        if version != self._state_version:
+            state = _State([asset for asset in self._known if asset], self._owners, self._births.nodes)
+            self._state = b"" if state == _State() else msgspec.msgpack.encode(state)
+            self._state_version = version
+        return self._state
 
     def forget(self) -> None:
-        self._owners = self._owners
+        """Messages may have been lost, and a birth with new aliases among them."""
+        self._births.distrust()
 
     def _read(self, message: Message, batch: Batch) -> None:
         if message.oversized or len(message.payload) > MAX_BYTES:
             raise Refusal("too_large", f"it is larger than {MAX_BYTES // 2**20} MiB")
-        tag = self._topics.tag(message.topic)
-        per_tag = self._topics.topic_per_tag
-        reader = Reader(self._fields, self._owners, self._topics.asset(message.topic), message.received)
+        form = self._monitor.format
+        may_be_sparkplug = form == "auto" and message.topic.startswith(_SPARKPLUG_TOPIC)
+        if form == "sparkplug" or (may_be_sparkplug and not _TEXT_START.match(message.payload)):
+            # Few monitors need protobuf.
+            from offnominal_agent.core.decode.sparkplug import Sparkplug
+
+            Sparkplug(self._fields, self._routes, self._births, batch, message).read()
+            return
+        route = self._routes[message.topic]
         payload = message.payload.removeprefix(BOM_UTF8).lstrip()
-        if payload[:1] in (b"{", b"["):
-            Mapping(reader).read(parse(payload), tag if per_tag else "")
+        if form in ("auto", "json") and payload[:1] in (b"{", b"["):
+            self._read_json(payload, route, message, batch)
+            return
+        text = text_of(payload)
+        if form == "influx" or (form == "auto" and "=" in text and is_line_protocol(text)):
+            check_items(payload, b"\n")
+            reader = Reader(self._fields, self._owners, route.asset, message.received)
+            read_lines(text, route.prefix, reader)
+            self._add(reader, message, batch)
         else:
-            read_value(text_of(payload), tag, per_tag or self._monitor.format == "value", reader)
+            self._read_value(text, route, message, batch)
+
+    def _read_json(self, payload: bytes, route: Route, message: Message, batch: Batch) -> None:
+        reader = Reader(self._fields, self._owners, route.asset, message.received)
+        document = parse(payload)
+        keys = tuple(document) if type(document) is dict else None
+        Mapping(reader).read(document, route.prefix)
+        self._add(reader, message, batch)
+        if keys:
+            self._runs.notice(keys, payload)
+
+    def _read_value(self, text: str, route: Route, message: Message, batch: Batch) -> None:
+        value = bare_value(text, any_text=bool(route.prefix) or self._monitor.format == "value")
+        if self._monitor.asset_field is not None:
+            raise Refusal("no_asset", "a bare value cannot name its asset; check asset_field")
+        layout = self._fields.layout((route.tag,))
+        batch.add_row(route.asset, layout, UNSET, message, (self._fields.number(route.tag, value),))
+
+    def _add(self, reader: Reader, message: Message, batch: Batch) -> None:
         batch.add(message, {asset: each.finish(message.received) for asset, each in reader.contents.items()})
-        self._owners.update(reader.claims)
+        for asset, owners in reader.claims.items():
+            if asset in self._known:
+                self._owners[asset] = owners
+                self._claims += 1

@@ -4,86 +4,93 @@ import re
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-Shape = Literal["record", "item", "wrapper", "telegraf", "opcua", "table"]
+from offnominal_agent.core.decode.syntax import Node
+
+Shape = Literal["record", "value", "item", "telegraf", "opcua", "table"]
+"""A "value" is one reading with its time or quality, and an "item" also carries its tag's name."""
 
 _TIMES = ("sourcetimestamp", "timestamp", "time", "datetime", "ts", "timestamp_ms", "servertimestamp")
-_NAMES = ("id", "tag", "tagname", "name")
+_NAMES = ("tag", "tagname", "name", "id")
 _VALUES = ("value", "v", "val")
 _QUALITIES = ("q", "quality", "status", "statuscode")
-_REMARKS = ("t", "unit", "units", "type", "uatype", "datatype", "sourcepicoseconds", "serverpicoseconds")
-_WRAPPING = frozenset(_TIMES + _VALUES + _QUALITIES + _REMARKS)
-_ADVANTECH_INPUT = re.compile(r"(ai|di|do|ao)_?(st_?)?\d+")
-EARLIEST_T = 1e9
-"""`t` is also a temperature. From this value on, in 2001, it is taken for a time."""
+_REMARKS = ("unit", "units", "type", "uatype", "datatype", "sourcepicoseconds", "serverpicoseconds")
+_ABOUT_A_VALUE = frozenset(_TIMES + _NAMES + _VALUES + _QUALITIES + _REMARKS)
+_ADVANTECH_INPUT = re.compile(r"(ai|di|do|ao)\d+")
+_ADVANTECH_HEADER = {"s", "t", "q", "c"}
+EARLIEST = 10**9
+"""`t` is also a temperature, and an inner `time` a duration. From this count on, in 2001, each is a time."""
+TIME_TEXT = r"^\d{4}-\d\d-\d\d|^\d{10}"
 
 
 class Keys(NamedTuple):
     shape: Shape
     time: str | None
-    """The key that holds the time."""
-    maybe_time: bool
-    """Whether a key `t` is there, whose value decides what it is."""
+    time_in_doubt: bool
+    """Whether `time` is a `t` that only its value can tell from a channel."""
     skipped: frozenset[str]
-    """Keys that are never channels."""
+    """Keys that are not channels."""
     name: str | None
     value: str | None
     quality: str | None
+    others: tuple[str, ...]
+    """The keys of an item that say nothing about its value."""
 
-    def time_key(self, node: dict[str, Any]) -> str | None:
-        return "t" if self.maybe_time and _is_time(node["t"]) else self.time
+    def time_key(self, node: Node, *, doubt: bool = False) -> str | None:
+        if self.time and (doubt or self.time_in_doubt) and not looks_like_time(node[self.time]):
+            return None
+        return self.time
 
 
-def keys_of(node: dict[str, Any], time_field: str | None) -> Keys:
+def keys_of(node: Node, time_field: str | None) -> Keys:
     keys = tuple(node)
-    is_small = len(keys) <= 64 and len("".join(keys)) <= 2048
+    is_small = len(keys) <= 256 and len("".join(keys)) <= 4096
     return _remembered(keys, time_field) if is_small else _study(keys, time_field)
 
 
 def _study(keys: tuple[str, ...], time_field: str | None) -> Keys:
-    spelled = {key.lower(): key for key in keys}
+    # A capital V is volts.
+    spelled = {key.lower(): key for key in keys if key != "V"}
 
     def first(candidates: tuple[str, ...]) -> str | None:
         return next((spelled[key] for key in candidates if key in spelled), None)
 
     name, value, quality = first(_NAMES), first(_VALUES), first(_QUALITIES)
-    shape = _shape(keys, set(spelled) - {(time_field or "").lower()}, name, value)
-    time = time_field if time_field in keys else first(_TIMES)
-    skipped = {key for key in keys if key.lower() in _TIMES} if time_field not in keys else {time_field}
-    has_t = time is None and "t" in keys
-    is_advantech = "t" in keys and any(_ADVANTECH_INPUT.fullmatch(key) for key in keys)
-    if has_t and (is_advantech or (shape == "item" and value == "v")):
-        time, has_t = "t", False
-        skipped.add("t")
+    is_advantech = "t" in keys and any(map(_ADVANTECH_INPUT.fullmatch, keys))
+    time = time_field
+    skipped: set[str] = set()
+    if time_field not in keys:
+        time = first(_TIMES) or ("t" if "t" in keys else None)
+        skipped = {key for key in keys if key.lower() in _TIMES and key != time}
     if is_advantech:
-        # A sequence number, a quality code and a configuration index.
-        skipped |= {"s", "q", "c"}
-    return Keys(shape, time, has_t, frozenset(key for key in skipped if key), name, value, quality)
+        skipped |= _ADVANTECH_HEADER - {time}
+    is_kepware = value == "v" and (name == "id" or quality == "q")
+    in_doubt = time == "t" and not (time_field == "t" or is_advantech or is_kepware)
+    others = tuple(key for key in keys if (key.lower() not in _ABOUT_A_VALUE or key == "V") and key != time)
+    shape = _shape(keys, name, value, others)
+    return Keys(shape, time, in_doubt, frozenset(skipped), name, value, quality, others)
 
 
-_remembered = lru_cache(maxsize=4096)(_study)
+_remembered = lru_cache(maxsize=1024)(_study)
 
 
-def _shape(keys: tuple[str, ...], lowered: set[str], name: str | None, value: str | None) -> Shape:
+def _shape(keys: tuple[str, ...], name: str | None, value: str | None, others: tuple[str, ...]) -> Shape:
     if "fields" in keys and ("name" in keys or "tags" in keys):
         return "telegraf"
     if "Payload" in keys or "MessageType" in keys:
         return "opcua"
     if "columns" in keys and ("data" in keys or "values" in keys or "rows" in keys):
         return "table"
-    if value and name and lowered <= _WRAPPING.union(_NAMES):
+    if value and name:
         return "item"
-    # "V" alone is more likely volts than a value.
-    if value and value != "V" and lowered <= _WRAPPING:
-        return "wrapper"
-    return "record"
+    return "value" if value and not others else "record"
 
 
-def _is_time(value: Any) -> bool:
+def looks_like_time(value: Any) -> bool:
     if type(value) is list:
         value = value[0] if value else None
     if type(value) is str:
-        return ":" in value or (value.isdigit() and len(value) >= 10)
-    return type(value) in (int, float) and value >= EARLIEST_T
+        return re.search(TIME_TEXT, value) is not None
+    return type(value) in (int, float) and value >= EARLIEST
 
 
 def is_good(key: str, quality: Any) -> bool:
@@ -94,8 +101,9 @@ def is_good(key: str, quality: Any) -> bool:
         quality = int(quality)
     if type(quality) is str:
         return not quality.lower().startswith(("bad", "uncertain", "stale", "err", "false", "invalid"))
-    if type(quality) is not int:
+    if type(quality) not in (int, float):
         return quality is not False
     if key.lower().startswith("status"):
-        return 0 <= quality < 0x4000_0000
-    return quality == 1 or 192 <= quality <= 255
+        # Either of the two top bits makes it uncertain or bad.
+        return bool(0 <= quality < 0x4000_0000)
+    return bool(quality == 1 or 192 <= quality <= 255)

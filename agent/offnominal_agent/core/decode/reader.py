@@ -1,26 +1,30 @@
-"""The state of reading one message, which every format's reader fills in."""
+"""The state of reading one message, which every format fills in."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
-from offnominal_agent.core.decode.content import Content, Values
+from offnominal_agent.core.decode.content import Block, Content, Values, check_cells
 from offnominal_agent.core.decode.fields import Fields
 from offnominal_agent.core.decode.refusal import MAX_NAME, Refusal
 from offnominal_agent.core.decode.series import Owners, Tags, qualify
-from offnominal_agent.core.decode.stamps import stamp
+from offnominal_agent.core.decode.stamps import stamp, stamps
+
+MANY = 8
+"""From this many alike rows on, it pays to read them as a block."""
 
 
 class Reader:
-    __slots__ = ("claims", "contents", "fields", "owners", "received", "topic_asset")
+    __slots__ = ("_owners", "_topic_asset", "claims", "contents", "fields", "received")
 
     def __init__(self, fields: Fields, owners: Owners, topic_asset: str, received: int) -> None:
         self.fields = fields
-        self.owners = owners
-        self.topic_asset = topic_asset
         self.received = received
+        self._owners = owners
+        self._topic_asset = topic_asset
         self.contents: defaultdict[str, Content] = defaultdict(Content)
         self.claims: Owners = {}
-        """`owners` as it will be if this message is accepted, for the assets that it changes."""
+        """The owners as they will be if this message is accepted, for the assets that it changes."""
 
     def time(self, value: object) -> int:
         return stamp(value, self.fields.zone, self.received)
@@ -29,16 +33,35 @@ class Reader:
         """The asset, given the value of `asset_field` or None."""
         field = self.fields.monitor.asset_field
         if field is None:
-            return self.topic_asset
+            return self._topic_asset
         if type(named) not in (str, int) or not 0 < len(str(named)) <= MAX_NAME:
             raise Refusal("no_asset", f'no field or tag "{field}" names the asset; check asset_field')
-        return f"{self.topic_asset}/{named}" if self.topic_asset else str(named)
+        return f"{self._topic_asset}/{named}" if self._topic_asset else str(named)
 
-    def add_series(self, asset: str, time: int, tags: Tags, values: Values) -> None:
-        """Adds readings whose field names other series on the topic may use too."""
-        owners = self.claims.get(asset) or self.owners.get(asset, {})
-        if asset not in self.claims and not values.keys() <= owners.keys():
-            owners = self.claims[asset] = dict(owners)
-        elif asset in self.claims:
-            owners = self.claims[asset]
-        self.contents[asset].add(time, qualify(values, tags, owners))
+    def qualified(self, asset: str, values: Values, series: Tags | None) -> Values:
+        if series is None:
+            return values
+        return dict(zip(self.names(asset, series, tuple(values)), values.values(), strict=True))
+
+    def add_rows(
+        self, asset: str, names: tuple[str, ...], times: Sequence[Any], cells: Sequence[Any]
+    ) -> None:
+        """Adds rows whose times and values, row after row in `cells`, are as the source wrote them."""
+        content = self.contents[asset]
+        if len(times) >= MANY:
+            check_cells(len(times), len(names))
+            when = stamps(times, self.fields.zone, self.received)
+            content.add_block(Block(when, names, self.fields.matrix(names, cells)))
+            return
+        for row, time in enumerate(times):
+            numbers = map(self.fields.number, names, cells[row * len(names) :])
+            content.add(self.time(time), dict(zip(names, numbers, strict=True)))
+
+    def names(self, asset: str, series: Tags, names: tuple[str, ...]) -> tuple[str, ...]:
+        """The names for the fields of one series, apart from those of any other."""
+        if asset not in self.claims:
+            owners = self._owners.get(asset, {})
+            if all(map(owners.__contains__, names)):
+                return qualify(names, series, owners)
+            self.claims[asset] = dict(owners)
+        return qualify(names, series, self.claims[asset])

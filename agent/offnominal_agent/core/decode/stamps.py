@@ -23,7 +23,7 @@ _DAY = 86_400 * SECOND
 _MILLISECONDS, _MICROSECONDS, _NANOSECONDS = 10**11, 10**14, 10**17
 
 
-def stamp(value: object, zone: ZoneInfo, received: int) -> int:
+def stamp(value: Any, zone: ZoneInfo, received: int) -> int:
     """The time that a field holds, or UNSET."""
     if value is None or value == "":
         return UNSET
@@ -49,12 +49,12 @@ def stamps(values: Sequence[Any], zone: ZoneInfo, received: Sequence[int] | int)
     return np.fromiter(map(stamp, values, repeat(zone), each_received), np.int64, len(values))
 
 
-def _from_epoch(count: Any) -> int:
+def _from_epoch(count: float) -> int:
     if type(count) not in (int, float) or count < 0:
         raise ValueError(count)
     if count >= _NANOSECONDS:
         return int(count) // 1000
-    return int(round(count * _microseconds_in_unit(count)))
+    return round(count * _microseconds_in_unit(count))
 
 
 def _microseconds_in_unit(count: float) -> int:
@@ -83,12 +83,8 @@ def _from_epochs(counts: Sequence[Any]) -> Times:
     if kinds == {int} and least >= _NANOSECONDS:
         return np.array(counts, np.int64) // 1000
     unit = _microseconds_in_unit(least)
-    if (
-        not kinds <= {int, float}
-        or least < 0
-        or unit != _microseconds_in_unit(most)
-        or most * unit >= _LATEST
-    ):
+    one_unit = unit == _microseconds_in_unit(most) and least >= 0 and most * unit < _LATEST
+    if not one_unit or not kinds <= {int, float}:
         raise ValueError("mixed units")
     if kinds == {int}:
         return np.array(counts, np.int64) * unit

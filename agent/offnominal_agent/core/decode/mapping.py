@@ -1,0 +1,322 @@
+"""The one mapping from a JSON document to readings."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offnominal_agent.core.decode import bulk
+from offnominal_agent.core.decode.bursts import Bursts
+from offnominal_agent.core.decode.content import Block, Values, check_cells
+from offnominal_agent.core.decode.keys import Keys, is_good, keys_of
+from offnominal_agent.core.decode.reader import MANY, Reader
+from offnominal_agent.core.decode.refusal import MAX_DEPTH, Refusal, check_name, check_width, too_deep
+from offnominal_agent.core.decode.series import Tags, field_names, series_of
+from offnominal_agent.core.decode.stamps import UNSET, stamps
+from offnominal_agent.core.decode.syntax import Node, dotted, take
+from offnominal_agent.core.samples import MISSING
+from offnominal_detectors.contract import Floats
+
+_BATCH_KEYS = {
+    "values",
+    "metrics",
+    "messages",
+    "records",
+    "samples",
+    "readings",
+    "rows",
+    "data",
+    "items",
+    "tags",
+}
+_UA_DATA_VALUE = {"Value", "Status", "StatusCode", "SourceTimestamp", "ServerTimestamp"}
+
+
+class Place(NamedTuple):
+    """What a node inherits from those around it."""
+
+    name: str
+    depth: int = 0
+    time: int = UNSET
+    asset: Any = None
+    series: Tags | None = None
+    rate: float | None = None
+
+    def inside(self, name: str) -> "Place":
+        if self.depth >= MAX_DEPTH:
+            raise too_deep()
+        check_name(name)
+        return Place(name, self.depth + 1, *self[2:])
+
+
+class Mapping:
+    """Walks one document. A `_read` method adds rows, and a `_collect` method adds to its caller's row."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._bursts = Bursts(reader.fields) if reader.fields.monitor.kind == "waveform" else None
+        self._fields = reader.fields
+        self._monitor = reader.fields.monitor
+        self._inner_rows = 0
+
+    def read(self, document: Any, tag: str) -> None:
+        """`tag` goes in front of every name, and is empty unless the monitor has a topic per tag."""
+        first = type(document[0]) if type(document) is list and document else None
+        if first is dict or (first is list and not self._bursts):
+            self._read_batch(document, Place(tag))
+        else:
+            self._read_row(document, Place(tag))
+        if self._bursts:
+            self._bursts.finish()
+
+    def _read_row(self, node: Any, place: Place) -> None:
+        values: Values = {}
+        before = self._inner_rows
+        if type(node) is dict:
+            keys, place = self._enter(node, place, is_row=True)
+            self._collect_object(node, keys, place, values)
+        else:
+            self._collect(node, place, values)
+        self._add_beside(place, values, before)
+
+    def _add_beside(self, place: Place, values: Values, inner_rows_before: int) -> None:
+        """Readings that stand beside other rows make no row of their own."""
+        if self._inner_rows == inner_rows_before:
+            self._add(place, values)
+        elif values and (place.asset is not None or not self._monitor.asset_field):
+            asset = self._reader.asset(place.asset)
+            self._reader.contents[asset].envelope.update(self._reader.qualified(asset, values, place.series))
+
+    def _add(self, place: Place, values: Values) -> None:
+        if values:
+            asset = self._reader.asset(place.asset)
+            self._reader.contents[asset].add(place.time, self._reader.qualified(asset, values, place.series))
+
+    def _enter(self, node: Node, place: Place, *, is_row: bool) -> tuple[Keys, Place]:
+        """Takes the asset, the time and the sample rate out of an object."""
+        check_width(len(node))
+        name, depth, time, asset, series, rate = place
+        asset_field, time_field = self._monitor.asset_field, self._monitor.time_field
+        if asset_field and (named := take(node, asset_field)) is not None:
+            asset = named
+        if time_field and time_field not in node:
+            time = self._reader.time(take(node, time_field)) or time
+        if self._bursts:
+            rate = self._bursts.take_rate(node) or rate
+        keys = keys_of(node, time_field)
+        key = keys.time_key(node, doubt=not is_row and keys.shape == "record")
+        if key is None and keys.time is not None:
+            keys = keys._replace(time=None, shape="record" if keys.shape == "value" else keys.shape)
+        elif key is not None and type(node[key]) is not list:
+            time = self._reader.time(node.pop(key)) or time
+        return keys, Place(name, depth, time, asset, series, rate)
+
+    def _collect(self, node: Any, place: Place, values: Values) -> None:
+        if type(node) is list:
+            self._collect_list(node, place, values)
+        elif type(node) is not dict:
+            values[place.name] = self._fields.number(place.name, node)
+        else:
+            keys, inner = self._enter(node, place, is_row=False)
+            own = values if (inner.time, inner.asset) == (place.time, place.asset) else {}
+            self._collect_object(node, keys, inner, own)
+            if own and own is not values:
+                self._add(inner, own)
+                # Readings beside it that have no time of their own are taken to be of the same moment.
+                self._inner_rows += place.time == UNSET
+
+    def _collect_list(self, node: list[Any], place: Place, values: Values) -> None:
+        if self._bursts and self._bursts.holds_samples(node):
+            values.update(self._bursts.read(place.name, node, place.rate))
+            return
+        check_width(len(node))
+        names = self._fields.positions(place.name, len(node))
+        if {dict, list}.isdisjoint(map(type, node)):
+            values.update(zip(names, self._fields.matrix(names, node).ravel().tolist(), strict=True))
+            return
+        for name, element in zip(names, node, strict=True):
+            self._collect(element, place.inside(name), values)
+
+    def _collect_object(self, node: Node, keys: Keys, place: Place, values: Values) -> None:
+        if keys.time in node:
+            self._read_columns(node.pop(keys.time or ""), node, place, values)
+        elif keys.shape == "value" and (place.name or keys.quality):
+            self._collect_value(node, keys, place.name or keys.value or "", place, values)
+        elif keys.shape == "item" and _names_its_tag(node, keys, place):
+            name = dotted(place.name, node[keys.name or ""])
+            self._collect_value(node, keys, name, place, values)
+            self._collect_fields({key: node[key] for key in keys.others}, place.inside(name), values)
+        elif keys.shape == "telegraf" and type(node["fields"]) is dict:
+            self._read_telegraf(node, place)
+        elif keys.shape == "opcua" and _is_opcua(node):
+            self._read_opcua(node, place)
+        elif keys.shape == "table" and type(node["columns"]) is list:
+            self._read_table(node, place)
+        else:
+            for key in keys.skipped:
+                node.pop(key, None)
+            self._collect_fields(node, place, values)
+
+    def _collect_fields(self, node: Node, place: Place, values: Values) -> None:
+        prefix = f"{place.name}." if place.name else ""
+        number = self._fields.number
+        for key, value in node.items():
+            name = prefix + key
+            kind = type(value)
+            if kind is not dict and kind is not list:
+                values[name] = number(name, value)
+            elif kind is dict or not value or type(value[0]) is not dict:
+                self._collect(value, place.inside(name), values)
+            elif key.lower() in _BATCH_KEYS:
+                self._read_batch(value, place)
+            elif self._stands_alone(value[0]):
+                self._read_batch(value, place.inside(name))
+            else:
+                self._collect(value, place.inside(name), values)
+
+    def _collect_value(self, node: Node, keys: Keys, name: str, place: Place, values: Values) -> None:
+        own: Values = {}
+        self._collect(node[keys.value or ""], place.inside(name), own)
+        is_usable = keys.quality is None or is_good(keys.quality, node[keys.quality])
+        values.update(own if is_usable else dict.fromkeys(own, MISSING))
+
+    def _stands_alone(self, node: Node) -> bool:
+        """Whether a list's element says when or what it is. If not, its position names it."""
+        keys = keys_of(node, self._monitor.time_field)
+        return keys.shape == "item" or keys.time_key(node, doubt=True) is not None
+
+    def _read_batch(self, records: list[Any], place: Place) -> None:
+        place = place.inside(place.name)
+        if len(records) < MANY or not bulk.are_alike(records) or not self._read_alike(records, place):
+            for record in records:
+                self._read_row(record, place)
+        self._inner_rows += 1
+
+    def _read_alike(self, records: list[Node], place: Place) -> bool:
+        """False, with nothing read, where the records must be read one by one."""
+        first = records[0]
+        check_width(len(first))
+        keys = keys_of(first, self._monitor.time_field)
+        if keys.shape == "telegraf" and place.time == UNSET and not self._bursts:
+            return bulk.read_metrics(records, keys, place.name, place.asset, self._reader)
+        if self._monitor.asset_field in first or (keys.time and type(first[keys.time]) is list):
+            return False
+        if keys.shape == "item":
+            block = bulk.pivot_items(records, keys, place.name, place.time, self._reader)
+            if block is not None:
+                self._reader.contents[self._reader.asset(place.asset)].add_block(block)
+            return block is not None
+        time_key = keys.time_key(first)
+        fields = [key for key in first if key != time_key and key not in keys.skipped]
+        is_one_value = keys.shape == "value" and len(fields) == 1
+        if not fields or not (keys.shape == "record" or is_one_value):
+            return False
+        cells = bulk.flat_cells(records, fields)
+        if cells is None:
+            return False
+        names = (
+            (place.name,) if is_one_value and place.name else tuple(dotted(place.name, key) for key in fields)
+        )
+        times = bulk.column(records, time_key) if time_key else [UNSET] * len(records)
+        self._add_block(times, names, self._fields.matrix(names, cells), place)
+        return True
+
+    def _add_block(self, times: list[Any], names: tuple[str, ...], values: Floats, place: Place) -> None:
+        check_cells(*values.shape)
+        if self._bursts:
+            row: Values = {}
+            for name, samples in zip(names, values.T, strict=True):
+                row |= self._bursts.features(name, samples, place.rate)
+            self._add(place._replace(time=self._reader.time(times[0]) or place.time), row)
+            return
+        own = stamps(times, self._fields.zone, self._reader.received)
+        block = Block(np.where(own == UNSET, place.time, own), names, values)
+        self._reader.contents[self._reader.asset(place.asset)].add_block(block)
+
+    def _read_columns(self, times: list[Any], node: Node, place: Place, beside: Values) -> None:
+        """A list of times, and a list as long for each channel."""
+        columns: dict[str, list[Any]] = {}
+        self._find_columns(node, place, columns, beside)
+        self._inner_rows += 1
+        if uneven := [name for name, column in columns.items() if len(column) != len(times)]:
+            raise Refusal(
+                "bad_time", f'there are {len(times)} times, but not as many values of "{uneven[0]}"'
+            )
+        if times and columns:
+            values = np.column_stack([self._fields.numbers(name, column) for name, column in columns.items()])
+            self._add_block(times, tuple(columns), values, place)
+
+    def _find_columns(self, node: Node, place: Place, columns: dict[str, list[Any]], beside: Values) -> None:
+        check_width(len(node) + len(columns))
+        for key, value in node.items():
+            name = dotted(place.name, key)
+            if type(value) is list:
+                is_the_tag = place.name and len(node) == 1 and key in ("value", "values", "v")
+                columns[place.name if is_the_tag else name] = value
+            elif type(value) is dict:
+                self._find_columns(
+                    value, place.inside(place.name if key in _BATCH_KEYS else name), columns, beside
+                )
+            else:
+                beside[name] = self._fields.number(name, value)
+
+    def _read_table(self, node: Node, place: Place) -> None:
+        """Names under `columns`, and a list for each row."""
+        names = [str(name) for name in node["columns"]]
+        rows = node.get("data") or node.get("values") or node.get("rows") or []
+        if type(rows) is not list or any(type(row) is not list or len(row) != len(names) for row in rows):
+            raise Refusal("bad_json", f"not every row has the {len(names)} values that `columns` names")
+        self._read_batch([dict(zip(names, row, strict=True)) for row in rows], place)
+
+    def _read_telegraf(self, node: Node, place: Place) -> None:
+        tags = node["tags"] if type(node.get("tags")) is dict else {}
+        asset = tags.pop(self._monitor.asset_field, place.asset)
+        series = series_of(node.get("name"), tags)
+        check_width(len(node["fields"]))
+        named = dict(zip(field_names("", series, node["fields"]), node["fields"].values(), strict=True))
+        values: Values = {}
+        self._collect_fields(named, place, values)
+        self._add(place._replace(asset=asset, series=series), values)
+
+    def _read_opcua(self, node: Node, place: Place) -> None:
+        """A network message, or one of the data set messages inside it."""
+        source = {key: node[key] for key in ("PublisherId", "DataSetWriterId") if key in node}
+        place = place._replace(series=series_of(None, (place.series or {}) | source))
+        if node.get("MessageType") in ("ua-metadata", "ua-status", "ua-keepalive", "ua-event"):
+            raise Refusal("ignored", "it is an OPC UA message without readings")
+        inner = node.get("Messages", [])
+        for message in inner if type(inner) is list else [inner]:
+            if type(message) is dict and type(message.get("Payload")) is dict:
+                self._read_row(message, place.inside(place.name))
+        if type(node.get("Payload")) is not dict:
+            return
+        check_width(len(node["Payload"]))
+        is_usable = is_good("status", node.get("Status"))
+        values: Values = {}
+        before = self._inner_rows
+        for name, field in node["Payload"].items():
+            self._collect(_data_value(field, is_usable), place.inside(dotted(place.name, name)), values)
+        self._add_beside(place, values, before)
+
+
+def _names_its_tag(node: Node, keys: Keys, place: Place) -> bool:
+    if type(node[keys.name or ""]) is not str:
+        return False
+    # A whole message with an `id` or further fields is more likely a part with its serial number.
+    is_kepware = keys.value == "v" or keys.quality is not None
+    return place.depth > 0 or (not keys.others and (is_kepware or (keys.name or "").lower() != "id"))
+
+
+def _is_opcua(node: Node) -> bool:
+    return type(node.get("Payload")) is dict or str(node.get("MessageType")).startswith("ua-")
+
+
+def _data_value(field: Any, is_usable: bool) -> Any:
+    """An OPC UA field as an object with a `Value`. The encoding leaves out a null one, and may box it."""
+    is_wrapped = type(field) is dict and (not field or not _UA_DATA_VALUE.isdisjoint(field))
+    wrapped = field if is_wrapped else {"Value": field}
+    value = wrapped.setdefault("Value", None)
+    if type(value) is dict and "Body" in value:
+        wrapped["Value"] = value["Body"]
+    if not is_usable:
+        wrapped["Status"] = "Bad"
+    return wrapped

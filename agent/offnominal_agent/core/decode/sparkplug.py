@@ -1,0 +1,165 @@
+"""Sparkplug B: births, data and deaths."""
+
+from collections import defaultdict
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from offnominal_agent.core.decode.batch import Batch
+from offnominal_agent.core.decode.births import Births, Node, Source
+from offnominal_agent.core.decode.content import Content
+from offnominal_agent.core.decode.fields import Fields
+from offnominal_agent.core.decode.refusal import MAX_ITEMS, Refusal, check_name
+from offnominal_agent.core.decode.routes import Routes
+from offnominal_agent.core.decode.sparkplug_metrics import SESSION, Metrics
+from offnominal_agent.core.decode.sparkplug_schema import Payload
+from offnominal_agent.core.decode.stamps import UNSET, stamp
+from offnominal_agent.core.message import Message
+from offnominal_agent.core.samples import MISSING, SECOND, Flag
+from offnominal_agent.core.topics import SPARKPLUG
+
+REBIRTH_PAUSE = 300 * SECOND
+MAX_SPARKPLUG_BYTES = 4 * 2**20
+"""Protobuf spends some fifty times the size of a tiny metric on it, before it can be counted."""
+_ALIVE, _BREAK = int(Flag.ALIVE), int(Flag.BREAK)
+_BOOLEAN = 11
+_LEVELS = {"NBIRTH": 4, "NDATA": 4, "NDEATH": 4, "DBIRTH": 5, "DDATA": 5, "DDEATH": 5}
+
+
+class Sparkplug:
+    """Reads one message."""
+
+    def __init__(
+        self, fields: Fields, routes: Routes, births: Births, batch: Batch, message: Message
+    ) -> None:
+        self._fields = fields
+        self._routes = routes
+        self._births = births
+        self._batch = batch
+        self._message = message
+        self._levels = message.topic.split("/")
+
+    def read(self) -> None:
+        if len(self._levels) < 3 or _LEVELS.get(self._levels[2]) != len(self._levels):
+            # A command or a host's state. Our own requests for a rebirth come back this way.
+            return
+        if self._message.retained:
+            raise Refusal("retained", "it is the broker's stored copy of an old message")
+        check_name(self._message.topic)
+        _, group, kind, node_id, *rest = self._levels
+        name, device = f"{group}/{node_id}", "".join(rest)
+        payload = self._parse()
+        node = self._births.node(name)
+        if kind == "NDEATH":
+            self._node_dies(node, _session(payload))
+            return
+        if kind == "NBIRTH":
+            self._node_is_born(node, payload)
+        flag = _BREAK if self._follows_a_gap(name, payload) else 0
+        if not self._routes.topics.carries_readings(self._data_topic(device)):
+            return
+        is_birth = kind.endswith("BIRTH")
+        if kind == "DDEATH":
+            self._bury(node, [device], stamp(payload.timestamp, self._fields.zone, self._message.received))
+            return
+        if flag or not (is_birth or node.sources.get(device, Source()).born):
+            self._ask_for_rebirth(name)
+        try:
+            self._read_metrics(node, device, payload, flag | _ALIVE, is_birth=is_birth)
+        except Refusal as refusal:
+            if refusal.reason == "waiting_for_birth":
+                self._ask_for_rebirth(name)
+            raise
+
+    def _parse(self) -> Any:
+        if not self._message.payload and not self._levels[2].endswith("DEATH"):
+            raise Refusal("empty", "it is empty")
+        too_large = len(self._message.payload) > MAX_SPARKPLUG_BYTES
+        try:
+            payload = None if too_large else Payload.FromString(self._message.payload)
+        except DecodeError:
+            raise Refusal("bad_sparkplug", "it is not a Sparkplug B payload") from None
+        if payload is None or len(payload.metrics) > MAX_ITEMS:
+            raise Refusal(
+                "too_large", f"it is over {MAX_SPARKPLUG_BYTES // 2**20} MiB or {MAX_ITEMS:,} metrics"
+            )
+        return payload
+
+    def _read_metrics(self, node: Node, device: str, payload: Any, flag: int, *, is_birth: bool) -> None:
+        source = node.sources.get(device) or Source()
+        if is_birth:
+            # The old aliases are void even if this birth turns out to be unreadable.
+            self._births.put(node, device, Source(spoken=source.spoken))
+            source = Source(spoken=source.spoken, born=True)
+        route = self._routes[self._data_topic(device)]
+        metrics = Metrics(self._fields, source, route.prefix, is_birth=is_birth)
+        metrics.read(payload, self._message.received, flag)
+        if is_birth:
+            dropped = [name for name in source.spoken if name not in metrics.spoken]
+            metrics.content.envelope.update(dict.fromkeys(dropped, MISSING))
+        if is_birth or not metrics.spoken.keys() <= source.spoken.keys():
+            spoken = metrics.spoken if is_birth else source.spoken | metrics.spoken
+            self._births.put(node, device, Source(source.aliases, source.types, spoken, source.born))
+        self._add({route.asset: metrics.content})
+
+    def _node_is_born(self, node: Node, payload: Any) -> None:
+        session = _session(payload)
+        if node.session not in (None, session):
+            # Its death was missed. The devices are dead until each is born again, just after this.
+            born = stamp(payload.timestamp, self._fields.zone, self._message.received)
+            self._bury(node, [device for device in node.sources if device], born and born - 1)
+        self._births.start_session(node, session)
+
+    def _node_dies(self, node: Node, session: int | None) -> None:
+        if None in (session, node.session) or session == node.session:
+            # The will was written when the node connected, so its own time says nothing.
+            self._bury(node, list(node.sources), UNSET)
+            self._births.start_session(node, None)
+
+    def _bury(self, node: Node, devices: list[str], time: int) -> None:
+        contents: defaultdict[str, Content] = defaultdict(Content)
+        for device in devices:
+            if source := node.sources.get(device):
+                asset = self._routes[self._data_topic(device)].asset
+                contents[asset].add(time, dict.fromkeys(source.spoken, MISSING))
+                self._births.put(node, device, Source())
+        self._add(contents)
+
+    def _add(self, contents: dict[str, Content]) -> None:
+        finished = {asset: content.finish(self._message.received) for asset, content in contents.items()}
+        try:
+            if any(finished.values()):
+                self._batch.add(self._message, finished)
+        except Refusal as refusal:
+            # The births have changed all the same, so the rest of the message's effect must follow.
+            self._batch.refuse(self._message, refusal)
+
+    def _follows_a_gap(self, name: str, payload: Any) -> bool:
+        """`seq` counts all of a node's messages, so a gap shows only to a monitor that hears every device."""
+        if not payload.HasField("seq") or not self._routes.topics.matches(self._data_topic("+")):
+            return False
+        last = self._births.sequence.get(name)
+        self._births.sequence[name] = payload.seq
+        return last is not None and self._levels[2] != "NBIRTH" and (payload.seq - last) % 256 > 1
+
+    def _ask_for_rebirth(self, name: str) -> None:
+        now, last = self._message.received, self._births.asked.get(name)
+        if not self._fields.monitor.request_rebirth or (last is not None and abs(now - last) < REBIRTH_PAUSE):
+            return
+        self._births.asked[name] = now
+        request = Payload(timestamp=now // 1000)
+        request.metrics.add(
+            name="Node Control/Rebirth", timestamp=now // 1000, datatype=_BOOLEAN, boolean_value=True
+        )
+        topic = f"{SPARKPLUG}/{self._levels[1]}/NCMD/{self._levels[3]}"
+        self._batch.decoded.publish.append((topic, request.SerializeToString()))
+
+    def _data_topic(self, device: str) -> str:
+        """One topic for all of a source's messages, so that each gives the same asset and tag."""
+        group, node = self._levels[1], self._levels[3]
+        return f"{SPARKPLUG}/{group}/DDATA/{node}/{device}" if device else f"{SPARKPLUG}/{group}/NDATA/{node}"
+
+
+def _session(payload: Any) -> int | None:
+    numbers = (metric.long_value or metric.int_value for metric in payload.metrics if metric.name == SESSION)
+    return next(numbers, None)
