@@ -21,18 +21,21 @@ def checked(X: Array, features: int | None = None) -> Floats:
     return rows
 
 
-def tamed(X: Floats) -> Floats:
-    """Pulls in wild values, one of which would otherwise inflate a feature's spread and blind it."""
+def _tamed(X: Floats) -> Floats:
+    """Each feature sorted, with wild values pulled in: one would inflate its spread and blind it."""
+    columns = X.T.clip(-1e150, 1e150, order="C")
+    columns.sort(axis=1)
     trim = min(len(X) // 100 + 1, (len(X) - 1) // 2)
-    low, high = np.sort(X, axis=0)[[trim, -1 - trim]]
+    low, high = columns[:, [trim]], columns[:, [-1 - trim]]
     margin = np.where(high > low, 3 * (high - low), np.inf)
-    pulled: Floats = np.clip(X, low - margin, high + margin).clip(-1e150, 1e150)
+    pulled: Floats = columns.clip(low - margin, high + margin, out=columns).T
     return pulled
 
 
 def centre_and_spread(X: Floats) -> tuple[Floats, Floats]:
     """A feature that never moved gets a thousandth of its value: a real move stands out, rounding not."""
-    centre = X.mean(axis=0)
+    X = _tamed(X)
+    centre = X[0] + (X - X[0]).mean(axis=0)  # Exact for a constant feature.
     constant = np.ptp(X, axis=0) <= 1e-14 * np.abs(centre) + 1e-150
     size = np.where(np.abs(centre) > 1e-150, np.abs(centre), 1)
     return centre, np.where(constant, size / 1000, X.std(axis=0))

@@ -11,7 +11,6 @@ from offnominal_detectors.contract import Array, Floats, Progress, silent
 from offnominal_detectors.kernel import fitting, groups, scoring
 from offnominal_detectors.kernel.neighbours import fingerprints
 from offnominal_detectors.kernel.problem import Group
-from offnominal_detectors.kernel.scaling import SCALES
 from offnominal_detectors.vectors import checked
 
 
@@ -67,7 +66,7 @@ class _KernelEstimator(AnomalyEstimator):
         return scores
 
     def _recipe(self, count: int) -> fitting.Recipe:
-        choices = {"kernel": ("gaussian", "linear"), "scale": SCALES, "solver": ("smo", "cvxpy")}
+        choices = {"kernel": ("gaussian", "linear"), "scale": ("standard", None), "solver": ("smo", "cvxpy")}
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:
                 raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}")
@@ -109,7 +108,7 @@ class OneClassSVM(_KernelEstimator):
         nu: float = 0.05,
         kernel: str = "gaussian",
         sigma: float | None = None,
-        scale: str | None = "whiten",
+        scale: str | None = "standard",
         solver: str = "smo",
         tol: float = 1e-5,
     ) -> None:
@@ -160,7 +159,7 @@ class SVDD(_KernelEstimator):
         C: float | None = None,
         kernel: str = "gaussian",
         sigma: float | None = None,
-        scale: str | None = "whiten",
+        scale: str | None = "standard",
         solver: str = "smo",
         tol: float = 1e-5,
     ) -> None:
@@ -203,7 +202,7 @@ class DSHDD(_KernelEstimator):
         k: float = 0.0,
         kernel: str = "gaussian",
         sigma: float | None = None,
-        scale: str | None = "whiten",
+        scale: str | None = "standard",
         solver: str = "smo",
         tol: float = 1e-5,
     ) -> None:

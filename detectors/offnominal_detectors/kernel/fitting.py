@@ -1,19 +1,19 @@
 """From normal rows to a fitted kernel model and its boundaries."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
 from offnominal_detectors.contract import Array, Floats, Progress, State
 from offnominal_detectors.kernel import neighbours, scoring
-from offnominal_detectors.kernel.gram import GaussianGram, LinearGram, squared_norms
+from offnominal_detectors.kernel.gram import GaussianGram, Gram, LinearGram, squared_norms
 from offnominal_detectors.kernel.problem import Group, Solution
 from offnominal_detectors.kernel.reference import solve_by_cvxpy
-from offnominal_detectors.kernel.scaling import Scaling, fit_scaling
 from offnominal_detectors.kernel.solver import solve
+from offnominal_detectors.vectors import centre_and_spread, standardised
 
 _ROUNDING = 1e-6
-"""Added to each limit, so that a row on a boundary is inside it however it is batched."""
+"""Each limit moves out by this share, so that a row on a boundary is inside it however it is batched."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,33 +51,26 @@ class Fit:
 
 
 def fit(X: Floats, recipe: Recipe, progress: Progress) -> Fit:
-    scaling = fit_scaling(X, recipe.scale, keep_origin=recipe.shape == "plane")
-    unit = _unit(X, scaling, recipe)
-    scaling = scaling.in_units_of(unit)
-    rows = scaling.apply(X)
+    centre, spread = _scaling(X, recipe)
+    unit = _unit(X, centre, spread, recipe)
+    spread = spread * unit
+    rows = standardised(X, centre, spread)
 
     gaussian = recipe.shape == "gaussian"
     kept = np.arange(len(X))
     if gaussian and recipe.sigma is None:
         kept = neighbours.representatives(rows)
         rows = rows[kept]
-    groups = [Group(group.cap * len(X) / len(kept), group.total) for group in recipe.groups]
     gram = GaussianGram(rows) if gaussian else LinearGram(rows)
-    # The Gaussian kernel's diagonal is constant, so there the sphere and the plane are one problem.
-    pull = gram.diagonal / 2 if recipe.shape == "sphere" else np.zeros(len(rows))
-    if recipe.solver == "cvxpy":
-        solution = solve_by_cvxpy(gram, pull, groups)
-    else:
-        solution = solve(gram, pull, groups, recipe.tol, progress)
-
+    solution, norm = _solve(gram, recipe, len(X), progress)
     support = np.flatnonzero(solution.weights)
     weights = solution.weights[support]
-    norm = float(weights @ (solution.gradient + pull)[support])
+
     if gaussian:
         model = {"support": rows[support], "weights": weights}
     else:
         model = {"support": (weights @ rows[support])[None], "weights": np.ones(1)}
-    state = State({"shape": recipe.shape}, asdict(scaling) | model)
+    state = State({"shape": recipe.shape}, {"centre": centre, "spread": spread, **model})
     scorer = scoring.load(state)
 
     left_out = None
@@ -88,9 +81,7 @@ def fit(X: Floats, recipe: Recipe, progress: Progress) -> Fit:
     else:
         levels = _levels_of_programme(solution, recipe.shape, norm)
         on_boundary = np.abs(solution.gradient - solution.levels[:, None]) <= solution.slack
-        limits = np.array(
-            [scorer.score(X[on]).max(initial=level) for on, level in zip(on_boundary, levels, strict=True)]
-        )
+        limits = np.maximum(levels, [scorer.score(X[on]).max(initial=-np.inf) for on in on_boundary])
     progress(1.0)
     return Fit(
         state=state,
@@ -100,23 +91,45 @@ def fit(X: Floats, recipe: Recipe, progress: Progress) -> Fit:
         norm=norm,
         mean_diagonal=float(weights @ gram.diagonal[support]),
         levels=np.maximum.accumulate(levels),
-        limits=np.maximum.accumulate(limits) + _ROUNDING,
+        limits=np.maximum.accumulate(limits + _ROUNDING * np.maximum(np.abs(limits), 1)),
         left_out=left_out,
         steps=solution.steps,
         evaluations=gram.evaluations,
     )
 
 
-def _unit(X: Floats, scaling: Scaling, recipe: Recipe) -> float:
+def _scaling(X: Floats, recipe: Recipe) -> tuple[Floats, Floats]:
+    if recipe.scale is None:
+        # Centring changes no distance, and keeps a large offset from using up the precision.
+        centre, spread = np.median(X[:: 1 + len(X) // 100], axis=0), np.ones(X.shape[1])
+    else:
+        centre, spread = centre_and_spread(X)
+    return np.zeros_like(centre) if recipe.shape == "plane" else centre, spread
+
+
+def _unit(X: Floats, centre: Floats, spread: Floats, recipe: Recipe) -> float:
     if recipe.shape == "gaussian" and recipe.sigma is not None:
         return recipe.sigma
-    rows = scaling.apply(X)
-    if not np.ptp(rows, axis=0).any():
+    rows = standardised(X, centre, spread)
+    if np.ptp(rows, axis=0).max() <= (0 if recipe.scale is None else 1e-9):
         raise ValueError("the training rows differ only by rounding: fit on history in which they vary")
     if recipe.shape == "gaussian":
         return neighbours.automatic_width(rows)
     norms = squared_norms(rows)
     return float(np.sqrt(np.median(norms[norms > 0])))
+
+
+def _solve(gram: Gram, recipe: Recipe, count: int, progress: Progress) -> tuple[Solution, float]:
+    """The solution and its βᵀKβ. The rows of `gram` stand for `count` training rows."""
+    size = len(gram.diagonal)
+    groups = [Group(group.cap * count / size, group.total) for group in recipe.groups]
+    # The Gaussian kernel's diagonal is constant, so there the sphere and the plane are one problem.
+    pull = gram.diagonal / 2 if recipe.shape == "sphere" else np.zeros(size)
+    if recipe.solver == "cvxpy":
+        solution = solve_by_cvxpy(gram, pull, groups)
+    else:
+        solution = solve(gram, pull, groups, recipe.tol, progress)
+    return solution, float(solution.weights @ (solution.gradient + pull))
 
 
 def _levels_by_rate(scores: Floats, groups: list[Group]) -> Floats:

@@ -6,16 +6,17 @@ import numpy as np
 
 from offnominal_detectors.contract import Array, Floats, Scorer, State
 from offnominal_detectors.kernel.gram import SINGLE_REACH, TILE, as_left, as_right, blocks, squared_norms
-from offnominal_detectors.kernel.scaling import Scaling
-from offnominal_detectors.vectors import checked
+from offnominal_detectors.vectors import checked, standardised
 
-_ROW_MULTIPLE = 4
+_ROW_MULTIPLE = 12
 """BLAS adds up a lone or left-over row in another order, which would show in float32."""
 
 
 def load(state: State) -> Scorer:
-    shapes = {"gaussian": GaussianScorer, "sphere": SphereScorer, "plane": PlaneScorer}
-    return shapes[state.settings["shape"]](state)
+    shape = state.settings["shape"]
+    if shape == "gaussian":
+        return GaussianScorer(state)
+    return SphereScorer(state) if shape == "sphere" else PlaneScorer(state)
 
 
 def log_sum_exp(exponents: Floats) -> Floats:
@@ -30,16 +31,16 @@ def log_sum_exp(exponents: Floats) -> Floats:
 class _KernelScorer(Scorer):
     def __init__(self, state: State) -> None:
         arrays = state.arrays
-        self._scaling = Scaling(arrays["centre"], arrays["spread"], arrays["axes"], arrays["stretch"])
+        self._centre, self._spread = arrays["centre"], arrays["spread"]
         self._support, self._weights = arrays["support"], arrays["weights"]
         count, features = self._support.shape
-        self._block = max(TILE // max(count, 4 * features) // _ROW_MULTIPLE * _ROW_MULTIPLE, 128)
+        self._block = _ROW_MULTIPLE * max(TILE // max(count, 4 * features) // _ROW_MULTIPLE, 10)
 
     def score(self, X: Array) -> Floats:
         X = checked(X, self._support.shape[1])
         scores = np.empty(len(X))
         for rows in blocks(len(X), self._block):
-            scores[rows] = self._score_scaled(self._scaling.apply(X[rows]))
+            scores[rows] = self._score_scaled(standardised(X[rows], self._centre, self._spread))
         return scores
 
     @abstractmethod
@@ -50,7 +51,8 @@ class PlaneScorer(_KernelScorer):
     """The linear one-class SVM: −w·x."""
 
     def _score_scaled(self, rows: Floats) -> Floats:
-        return -(rows @ self._support[0])
+        scores: Floats = -(rows @ self._support[0])
+        return scores
 
 
 class SphereScorer(_KernelScorer):
@@ -93,12 +95,12 @@ class GaussianScorer(_KernelScorer):
         left[:count, :-2] = rows
         left[:count, -2] = -norms / 2
         left[:count, -1] = 1
-        sums = np.zeros(len(left))
+        sums = np.zeros(count)
         with np.errstate(over="ignore"):
             for strip in self._strips:
-                block = left @ strip
+                block = (left @ strip)[:count]
                 sums += np.einsum("ij->i", np.exp(block, out=block))
-        return sums[:count]
+        return sums
 
     def _score_in_double(self, rows: Floats) -> Floats:
         exponents = as_left(rows) @ self._double

@@ -11,7 +11,8 @@ from offnominal_detectors.kernel.problem import Group, Solution, filled
 from offnominal_detectors.kernel.smo import descend
 
 _FEWEST_FRESH = 192
-_MOST_KEPT = 1024
+_MOST_FRESH = 1024
+_MOST_KEPT = 2048
 _STEPS_PER_ROW = 1000
 """Bounds the work on a problem too ill-conditioned for its tolerance."""
 
@@ -32,8 +33,8 @@ def solve(gram: Gram, pull: Floats, groups: list[Group], tol: float, progress: P
             break
         chosen = _working_set(gradient, shares, caps)
         moved = np.ascontiguousarray(shares[:, chosen])
-        # Polishing is wasted while rows outside the working set still have a say.
-        target = max(slack / 2, gap / 100)
+        # Polishing saves rounds, and pays as far as steps on the working set are cheap beside a round.
+        target = max(slack / 2, gap * len(chosen) / len(pull) / 20 if len(chosen) < len(pull) else 0)
         steps += descend(gram.among(chosen), gradient[chosen], moved, caps, target, 100 * len(chosen))
         change = (moved - shares[:, chosen]).sum(axis=0)
         shares[:, chosen] = moved
@@ -76,13 +77,14 @@ def _level(gradient: Floats, share: Floats, cap: float) -> float:
 
 def _working_set(gradient: Floats, shares: Floats, caps: Floats) -> Array:
     """The rows on a boundary, which every move disturbs, and the worst violators on each side."""
-    on_boundary = np.flatnonzero(((shares > 0) & (shares < caps[:, None])).any(axis=0))
-    parts = [on_boundary] if len(on_boundary) <= _MOST_KEPT else []
-    fresh = min(max(_FEWEST_FRESH, len(gradient) // 50, len(on_boundary) // 2), _MOST_KEPT)
+    on_boundary = ((shares > 0) & (shares < caps[:, None])).any(axis=0)
+    others = ~on_boundary if on_boundary.sum() <= _MOST_KEPT else np.ones_like(on_boundary)
+    parts = [np.flatnonzero(~others)]
+    fresh = min(max(_FEWEST_FRESH, len(gradient) // 50, 2 * int(on_boundary.sum())), _MOST_FRESH)
     count = fresh // (2 * len(caps))
     for share, cap in zip(shares, caps, strict=True):
-        parts.append(_lowest(gradient, share < cap, count))
-        parts.append(_lowest(-gradient, share > 0, count))
+        parts.append(_lowest(gradient, (share < cap) & others, count))
+        parts.append(_lowest(-gradient, (share > 0) & others, count))
     return np.unique(np.concatenate(parts))
 
 
