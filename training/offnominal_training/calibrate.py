@@ -45,7 +45,7 @@ class Calibration:
 
 def needed(inputs: Inputs, window: int) -> int:
     """The fewest usable inputs that `calibrate` accepts."""
-    return {"frames": 20, "vectors": 40, "windows": max(60, 5 * window)}[inputs]
+    return {"frames": 20, "vectors": 40, "windows": max(60, 4 * window)}[inputs]
 
 
 def calibrate(
@@ -91,13 +91,21 @@ def calibrate(
         states = fitter.fit(fitted)
 
     centres, spreads = _scales(scores)
-    members = [
-        Member(*member) for member in zip(detectors, states, centres.tolist(), spreads.tolist(), strict=True)
-    ]
+    combined = _combined(scores)
+    rates = np.maximum([budget.alarm + budget.review, budget.alarm], 1e-12)
+    if budget.episodes:
+        # The final models have been told that all of this is normal, so their limits must cover it.
+        seen = scores if inputs == "frames" else fitter.score(states, held)
+        seen = ((seen - centres[:, None]) / spreads[:, None]).max(axis=0)
+        review, alarm = (episode_limit(combined, seen, held, rate) for rate in rates)
+    else:
+        review, alarm = (share_limit(combined, rate) for rate in rates)
+    scaled = zip(detectors, states, centres.tolist(), spreads.tolist(), strict=True)
+    members = [Member(*member) for member in scaled]
     progress(1.0)
     return Calibration(
         members=members,
-        limits=_limits(_combined(scores), held, budget),
+        limits=_limits(review, alarm),
         fitted=len(fitted),
         held_out=len(held),
         # The rule of three: no event in n trials shows a rate under 3/n, with 95% confidence.
@@ -181,12 +189,7 @@ def _combined(scores: Floats) -> Floats:
     return combined
 
 
-def _limits(scores: Floats, steps: Array, budget: Budget) -> Limits:
-    rates = np.maximum([budget.alarm + budget.review, budget.alarm], 1e-12)
-    if budget.episodes:
-        review, alarm = (episode_limit(scores, steps, rate) for rate in rates)
-    else:
-        review, alarm = (share_limit(scores, rate) for rate in rates)
+def _limits(review: float, alarm: float) -> Limits:
     # Scores are rounded to float32 on their way to a verdict, which must not lift a tied one over its limit.
     hair = 1e-6 * max(abs(review), abs(alarm)) or 1e-6
     return Limits(review + hair, max(review, alarm) + 2 * hair)

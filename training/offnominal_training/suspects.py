@@ -24,7 +24,7 @@ def bad_stretches(scores: Floats, steps: Array, reach: int) -> list[tuple[int, i
     ends = np.append(starts[1:], len(high)) - 1
     heights = np.maximum.reduceat(scores[high], starts) - median
     usual = np.sort(heights)[-MOST_STRETCHES - 1] if len(heights) > MOST_STRETCHES else edge
-    bad = heights > 2 * usual
+    bad = heights > 4 * usual
     return list(zip(steps[high[starts[bad]]].tolist(), steps[high[ends[bad]]].tolist(), strict=True))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from offnominal_detectors.contract import Array, Floats
 
+MARGIN = 1.0
 QUIET = 60
 """Normal steps that close an episode."""
 
@@ -16,7 +17,7 @@ def share_limit(scores: Floats, share: float) -> float:
     return max(extrapolated(scores, share), float(scores.max()))
 
 
-def episode_limit(scores: Floats, steps: Array, rate: float) -> float:
+def episode_limit(scores: Floats, seen: Floats, steps: Array, rate: float) -> float:
     """A level that normal scores will pass in at most `rate` episodes a step."""
     allowed = rate * len(scores)
     peaks = episode_peaks(scores, steps)
@@ -24,8 +25,9 @@ def episode_limit(scores: Floats, steps: Array, rate: float) -> float:
     shown = min(int(max(0.0, allowed - np.sqrt(allowed))), len(peaks) - 1)
     if shown >= 3:
         return float(peaks[shown])
-    margin = 1 + 1 / np.sqrt(len(scores) / QUIET)
-    return max(extrapolated(scores, rate, margin), float(peaks[shown]))
+    return max(
+        extrapolated(scores[-len(scores) // 4 :], rate, MARGIN), float(episode_peaks(seen, steps)[shown])
+    )
 
 
 def episode_peaks(scores: Floats, steps: Array) -> Floats:

@@ -1,23 +1,137 @@
-"""Fits RaPP."""
+"""Fits RaPP: the views, then the autoencoder on them, then the weight of each kind of evidence."""
 
 import numpy as np
 
-from offnominal_detectors.contract import Array, Progress, State
+from offnominal_detectors.contract import Array, Floats, Progress, State
+from offnominal_detectors.rapp import scales
 from offnominal_detectors.rapp.network import pathway
-from offnominal_detectors.rapp.scorer import summarise
+from offnominal_detectors.rapp.regression import RIDGE, residual_weights
+from offnominal_detectors.rapp.scorer import linear_evidence, standardise
 from offnominal_detectors.rapp.settings import Settings
 from offnominal_detectors.rapp.training import train
+from offnominal_detectors.rapp.views import ORDER, Views, as_windows, blocks
+
+MOST_INPUTS = 50_000
+MOST_READINGS = 2_000_000
+"""Inputs times channels."""
+WEAK_RELATION = 0.3
+"""A relation that leaves more than this share of a channel's variance says little that its level does not."""
+NETWORK_WEIGHT = 0.5
+NAP_FLOOR = 1e-4
+Arrays = dict[str, Array]
 
 
 def fit(X: Array, settings: Settings, progress: Progress) -> State:
-    rows = summarise(X[:: len(X) // 20_000 + 1])
-    centre = rows.mean(axis=0)
-    scale = np.maximum(rows.std(axis=0), 1e-3 * np.maximum(np.abs(centre), 1e-3))
-    rows = (rows - centre) / scale
-    encoder, decoder = train(rows, settings, progress)
-    differences = pathway(encoder, decoder, rows)
-    variances, axes = np.linalg.eigh(np.cov(differences.T))
-    arrays = {"centre": centre, "scale": scale, "whiten": axes / np.sqrt(variances + 0.05)}
-    for index, (weight, bias) in enumerate([*encoder, *decoder]):
-        arrays |= {f"weight{index}": weight, f"bias{index}": bias}
-    return State({"depth": settings.depth}, arrays)
+    random = np.random.default_rng(settings.seed)
+    windows = _thinned(as_windows(X), random)
+    if len(windows) < 2:
+        raise ValueError(f"rapp needs at least 2 inputs to fit on, and got {len(windows)}")
+    if not np.abs(windows).max() < 1e100:
+        raise ValueError("rapp fits only on finite values below 1e100. Leave out the rows that hold others")
+
+    arrays, figures, room = _fit_views(windows)
+    inputs = figures[0] if settings.scoring == "blend" else figures.reshape(-1, len(windows))
+    # The network is shown each input over all the room that it has been given, or NAP would take that back.
+    inputs = inputs + room.reshape(-1, 1)[: len(inputs)] * random.standard_normal(inputs.shape)
+    arrays |= _fit_network(inputs, linear_evidence(figures**2), settings, progress)
+    progress(1.0)
+    return State(
+        {"steps": windows.shape[1], "depth": int(settings.depth), "scoring": settings.scoring}, arrays
+    )
+
+
+def _thinned(windows: Array, random: np.random.Generator) -> Array:
+    most = min(MOST_INPUTS, MOST_READINGS // windows.shape[2])
+    if len(windows) <= most:
+        return windows
+    thinned: Array = windows[np.sort(random.choice(len(windows), most, replace=False))]
+    return thinned
+
+
+def _fit_views(windows: Array) -> tuple[Arrays, Floats, Floats]:
+    """The views' arrays; the standardised figures; and the part of each one's scale that history left unused."""
+    count, steps, channels = windows.shape
+    last = windows[:, -1].astype(float)
+    centre = last.mean(axis=0)
+    unit, lacking = scales.units(last)
+    recent = (windows[:, -ORDER - 1 :] - centre) / unit
+    relation = residual_weights(recent[:, -1], channels)
+    joint = np.zeros((channels, (ORDER + 1) * channels))
+    if steps > ORDER:
+        joint = residual_weights(recent.reshape(count, -1), channels)
+
+    views = Views(steps, centre, unit, relation, joint)
+    figures = np.concatenate([views.figures(views.centred(block)) for block in blocks(windows)], axis=2)
+    usual = figures.mean(axis=2, keepdims=True)
+    deviations = figures - usual
+
+    each = len(views.spans)
+    by_lag = joint.reshape(channels, ORDER + 1, channels)
+    room = np.tile(lacking + RIDGE, (views.rows, 1))
+    if views.dynamic:
+        room[:-1] += np.repeat(_drift(deviations[:-1:each], relation, by_lag.sum(axis=1)), each, axis=0)
+    scale = np.sqrt(scales.spread(deviations, steps) ** 2 + room)
+    # The least change that a sensor can show, in one reading, is never strange.
+    dilution = [*views.spans * 3, views.spans[-1] / 2][: views.rows]
+    scale = np.maximum(scale, scales.resolution(last) / unit / 3 / np.array(dilution)[:, None])
+
+    gain = 1 / scale
+    gain[each : 2 * each, deviations[each].var(axis=1) > WEAK_RELATION] = 0
+    # Where a channel is lost, the figures that lean on it are off by up to this many times three.
+    extent = np.maximum(1, np.abs(recent[:, -1]).max(axis=0) / 3)
+    arrays = {
+        "centre": centre,
+        "unit": unit,
+        "range": np.stack([last.min(axis=0), last.max(axis=0)]),
+        "relation": relation,
+        "joint": joint,
+        "usual": usual,
+        "gain": gain[:, :, None],
+        "reach": np.stack([np.abs(relation), np.abs(by_lag).sum(axis=1)]) * extent,
+    }
+    return arrays, standardise(figures, usual, arrays["gain"]), np.sqrt(room) * gain
+
+
+def _drift(last_values: Floats, relation: Floats, joint: Floats) -> Floats:
+    """(3, channels): the variance that drift may add to each view. `joint` is its response to a lasting offset."""
+    levels, relations, joints = last_values
+    room = scales.drift(levels.T)
+    # A residual gets no more room, for its size, than its channel: what drifts together stays related.
+    of_joint = np.minimum(joint**2 @ room, room * joints.var(axis=1))
+    of_relation = np.maximum(room, scales.drift(relations.T)) * relations.var(axis=1)
+    return np.stack([scales.STILL * room, scales.STILL * of_relation, of_joint])
+
+
+def _fit_network(inputs: Floats, linear: Floats, settings: Settings, progress: Progress) -> Arrays:
+    """The layers, and the map from the pathway to a vector whose squared length is the network's score."""
+    count = inputs.shape[1]
+    # Two of eight blocks, the latest among them, are kept back to weigh the network.
+    held = (np.arange(count) * 8 // count % 4 == 3) & (settings.scoring == "blend")
+    encoder, decoder = train(inputs[:, ~held], settings, progress)
+    differences = pathway(encoder, decoder, inputs)
+
+    offset = np.zeros((len(differences), 1))
+    projection = np.eye(len(differences))
+    if settings.scoring == "reconstruction":
+        projection = projection[: len(inputs)]
+    if settings.scoring in ("nap", "blend"):
+        offset, projection = _whitening(differences[:, ~held])
+    if held.any():
+        # An overfitted network errs widely on what it has not seen, and so gets little say.
+        unseen = ((projection @ (differences[:, held] - offset)) ** 2).sum(axis=0)
+        weight = NETWORK_WEIGHT * np.quantile(linear**0.5, 0.99) / max(np.quantile(unseen, 0.99), 1.0)
+        projection *= weight**0.5
+
+    arrays = {"offset": offset, "projection": projection}
+    for index, (weights, bias) in enumerate([*encoder, *decoder]):
+        arrays |= {f"weight{index}": weights, f"bias{index}": bias}
+    return arrays
+
+
+def _whitening(differences: Floats) -> tuple[Floats, Floats]:
+    """NAP's μ and Σ⁻¹Vᵀ. Σ is shrunk, the more so the fewer inputs there are for each dimension."""
+    size, count = differences.shape
+    mean = differences.mean(axis=1, keepdims=True)
+    variances, axes = np.linalg.eigh((differences - mean) @ (differences - mean).T / count)
+    floor = NAP_FLOOR + 0.1 * variances.mean() * size / count
+    return mean, np.ascontiguousarray((axes / np.sqrt(variances + floor)).T)

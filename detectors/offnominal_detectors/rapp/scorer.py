@@ -1,30 +1,154 @@
-"""Scores with a fitted RaPP, in NumPy alone."""
+"""Scores with a fitted RaPP, in NumPy alone.
+
+A blended score is √(Σz⁴ + NAP²), over the standardised figures z of the views. Fourth powers let one
+figure that is far out stand above hundreds that are merely noisy. It reads as a squared number of sigmas.
+"""
 
 import numpy as np
 
 from offnominal_detectors.contract import Array, Explanation, Floats, Scorer, State
 from offnominal_detectors.rapp.network import pathway
+from offnominal_detectors.rapp.views import Views, as_windows, blocks
+
+FARTHEST = 1e9
+"""Readings are cut off this many standard deviations out, so that scores stay finite, in float32 too."""
 
 
-def summarise(X: Array) -> Floats:
-    return X if X.ndim == 2 else X[:, -4:].mean(axis=1)  # type: ignore[no-any-return]
+def standardise(figures: Floats, usual: Floats, gain: Floats) -> Floats:
+    """In place. Only a rise in roughness counts: a channel that goes quiet is the instrument checks' to report."""
+    figures -= usual
+    figures *= gain
+    if len(figures) > 2:
+        np.maximum(figures[-1], 0, out=figures[-1])
+    return figures
+
+
+def linear_evidence(squares: Floats) -> Floats:
+    evidence: Floats = np.einsum("ijk,ijk->k", squares, squares)
+    return evidence
 
 
 class RappScorer(Scorer):
     def __init__(self, state: State) -> None:
-        self._arrays = state.arrays
-        depth = state.settings["depth"]
-        layers = [(state.arrays[f"weight{i}"], state.arrays[f"bias{i}"]) for i in range(2 * depth)]
-        self._network = layers[:depth], layers[depth:]
+        arrays, settings = state.arrays, state.settings
+        self._centre, self._unit, self._relation = arrays["centre"], arrays["unit"], arrays["relation"]
+        self._usual, self._gain = arrays["usual"], arrays["gain"]
+        self._range, self._reach = arrays["range"], arrays["reach"]
+        self._offset, self._projection = arrays["offset"], arrays["projection"]
+        self._shape = (settings["steps"], len(self._centre))
+        self._views = Views(settings["steps"], self._centre, self._unit, self._relation, arrays["joint"])
+        self._blended = settings["scoring"] == "blend"
+        depth = settings["depth"]
+        layers = [(arrays[f"weight{index}"], arrays[f"bias{index}"]) for index in range(2 * depth)]
+        self._encoder, self._decoder = layers[:depth], layers[depth:]
 
     def score(self, X: Array) -> Floats:
-        scores: Floats = np.linalg.norm(self._differences(X) @ self._arrays["whiten"], axis=1)
-        return scores
+        parts = [self._score_block(block) for block in blocks(self._windows(X))]
+        return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
 
     def explain(self, X: Array) -> Explanation:
-        errors = self._differences(X)[:, : X.shape[-1]]
-        return Explanation(errors**2, summarise(X) - errors * self._arrays["scale"])
+        parts = [self._explain_block(block) for block in blocks(self._windows(X))]
+        blame, expected = np.concatenate([np.empty((2, 0, self._shape[1])), *parts], axis=1)
+        return Explanation(blame, expected)
 
-    def _differences(self, X: Array) -> Floats:
-        rows = np.nan_to_num((summarise(X) - self._arrays["centre"]) / self._arrays["scale"])
-        return pathway(*self._network, rows)
+    def _windows(self, X: Array) -> Array:
+        windows = as_windows(X)
+        if windows.shape[1:] != self._shape:
+            raise ValueError(
+                f"rapp was fitted on (steps, channels) {self._shape}, and got {windows.shape[1:]}"
+            )
+        return windows
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _score_block(self, windows: Array) -> Floats:
+        figures = self._figures(self._views.centred(windows))
+        scores = self._total(figures, self._network(figures)[0])
+        # Dead sensors and absurd readings are rare, and show in the result, so no pass is spent looking for them.
+        if not scores.max() < FARTHEST:
+            odd = ~(scores < FARTHEST)
+            figures, network, _ = self._guarded(windows[odd])
+            scores[odd] = self._total(figures, network)
+        return scores
+
+    def _figures(self, centred: Floats) -> Floats:
+        return standardise(self._views.figures(centred), self._usual, self._gain)
+
+    def _network(self, figures: Floats) -> tuple[Floats, Floats]:
+        """The network's scores, and its reconstruction errors."""
+        inputs = figures[0] if self._blended else figures.reshape(-1, figures.shape[2])
+        differences = pathway(self._encoder, self._decoder, inputs)
+        projected = self._projection @ (differences - self._offset)
+        return np.einsum("ij,ij->j", projected, projected), differences[: len(inputs)]
+
+    def _total(self, figures: Floats, network: Floats) -> Floats:
+        if not self._blended:
+            return network
+        figures *= figures
+        total: Floats = np.sqrt(linear_evidence(figures) + network * network)
+        return total
+
+    def _guarded(self, windows: Array) -> tuple[Floats, Floats, Floats]:
+        """Figures, network scores and reconstruction errors, for windows that may hold anything."""
+        centred = self._views.centred(windows)
+        dead = np.isnan(centred).any(axis=0)
+        centred[:, dead] = 0
+        farthest = FARTHEST * self._unit[:, None]
+        figures = self._figures(centred.clip(-farthest, farthest, out=centred))
+        if dead.any():
+            figures *= self._kept(dead)
+        network, errors = self._network(figures)
+        if self._blended:
+            # Nothing bounds what a network makes of an input with a hole in it, so it sits these out.
+            network[dead.any(axis=0)] = 0
+        return figures, network, errors
+
+    def _kept(self, lost: Array) -> Floats:
+        """How much of each figure can still be believed without the `lost` channels, (channels, windows)."""
+        each = len(self._views.spans)
+        relation, joint = self._reach @ lost
+        doubt = np.zeros((self._views.rows, *lost.shape))
+        doubt[each : 2 * each] = relation
+        doubt[2 * each :] = joint
+        kept: Floats = ~lost / (1 + doubt * self._gain)
+        return kept
+
+    def _explain_block(self, windows: Array) -> Floats:
+        """(2, windows, channels): the blame, and the expected values."""
+        figures, network, errors = self._guarded(windows)
+        channels = self._shape[1]
+        alive = ~np.isnan(windows).any(axis=1).T
+        by_channel = (errors**2).reshape(-1, channels, len(windows)).sum(axis=0) * alive
+        shares = by_channel / np.maximum(by_channel.sum(axis=0), 1e-300)
+        evidence = np.square(figures**2) * self._blended
+
+        # A fault shows in every figure that leans on its channel. The culprit is the channel whose loss would
+        # take most evidence with it, and the others answer only for what would remain.
+        taken = self._taken(evidence)
+        linear = evidence.sum(axis=(0, 1))
+        # A network spreads a fault over its outputs, so it gets no more say than the linear evidence has.
+        say = np.minimum(network**2, linear) if self._blended else 1.0
+        culprit = np.arange(channels)[:, None] == (taken + shares * say).argmax(axis=0)
+        remaining = (evidence * self._kept(culprit) ** 4).sum(axis=0)
+        blame = np.sqrt(
+            np.where(culprit, taken, remaining) + network**2 * (culprit if self._blended else shares)
+        )
+
+        expected = self._from_others(np.where(alive, windows[:, -1].T, self._centre[:, None]), culprit)
+        rebuilt = (
+            self._centre[:, None] + self._unit[:, None] * (figures[0] - errors[:channels]) / self._gain[0]
+        )
+        expected = np.where(network**2 > linear, rebuilt, expected)
+        return np.stack([blame.T, expected.T.clip(*self._range)])
+
+    def _taken(self, evidence: Floats) -> Floats:
+        """(channels, windows): the evidence that would go with each channel, were it lost."""
+        kept = self._kept(np.eye(self._shape[1], dtype=bool))
+        return np.tensordot(1 - np.square(kept**2), evidence, axes=([0, 1], [0, 1]))
+
+    def _from_others(self, last: Floats, culprit: Array) -> Floats:
+        """What the other channels say that each should read, once the culprit has been put right."""
+        centre, unit = self._centre[:, None], self._unit[:, None]
+        levels = (last.clip(centre - FARTHEST * unit, centre + FARTHEST * unit) - centre) / unit
+        levels -= culprit * (self._relation @ levels)
+        expected: Floats = centre + unit * (levels - self._relation @ levels)
+        return expected

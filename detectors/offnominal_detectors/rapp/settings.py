@@ -22,8 +22,9 @@ RANGES = {
 class Settings:
     autoencoder: str = "plain"
     scoring: str = "blend"
-    window: int = 20
-    width: int = 16
+    window: int = 32
+    width: int | None = None
+    """Units in the first layer. None chooses by the number of inputs."""
     depth: int = 2
     steps: int | None = None
     """Training steps. None chooses by the amount of data."""

@@ -17,16 +17,16 @@ PRIOR_WEIGHT = 0.1
 """How hard the variational and adversarial kinds pull their codes towards a standard normal."""
 
 
-def train(rows: Floats, settings: Settings, progress: Progress) -> tuple[Layers, Layers]:
+def train(columns: Floats, settings: Settings, progress: Progress) -> tuple[Layers, Layers]:
     """The encoder and the decoder, as NumPy arrays."""
     random = torch.Generator().manual_seed(int(settings.seed))
-    inputs = torch.tensor(rows, dtype=torch.float32)
-    model = _Autoencoder(rows.shape[1], settings, random)
-    steps = settings.steps or int(np.clip(len(rows) // 4, 100, 1500))
+    inputs = torch.tensor(columns.T, dtype=torch.float32)
+    model = _Autoencoder(len(columns), settings, random)
+    steps = settings.steps or int(np.clip(len(inputs) // 3, 120, 1000))
     optimiser = _Adam([*model.encoder, *model.decoder, *model.spread, *model.critic])
     with torch.enable_grad():
         for step in range(steps):
-            batch = inputs[torch.randint(len(inputs), (BATCH,), generator=random)]
+            batch = inputs[torch.randint(len(inputs), (BATCH,), generator=random)].T
             optimiser.descend(model.loss(batch), LEARNING_RATE * (1 - step / steps))
             if step % 50 == 0:
                 progress(step / steps)
@@ -35,8 +35,9 @@ def train(rows: Floats, settings: Settings, progress: Progress) -> tuple[Layers,
 
 class _Autoencoder:
     def __init__(self, features: int, settings: Settings, random: torch.Generator) -> None:
-        code = max(1, min(features, settings.width) // 2)
-        hidden = np.linspace(settings.width, code, settings.depth).round().astype(int).tolist()[:-1]
+        width = settings.width or int(np.clip(2 * features, 16, 128))
+        code = max(1, min(features, width) // 2)
+        hidden = np.linspace(width, code, settings.depth).round().astype(int).tolist()[:-1]
         sizes = [features, *hidden, code]
         self._random = random
         self.encoder = self._layers(sizes)
@@ -49,12 +50,12 @@ class _Autoencoder:
         penalty = torch.zeros(())
         if self.spread:
             log_variance = activations(self.spread, before_code)[-1].clip(-12, 4)
-            penalty = (code.square() + log_variance.exp() - log_variance - 1).sum(dim=1).mean() / 2
+            penalty = (code.square() + log_variance.exp() - log_variance - 1).sum(dim=0).mean() / 2
             code = code + (log_variance / 2).exp() * self._noise(code)
         if self.critic:
             penalty = self._contest(code)
         rebuilt = activations(self.decoder, code)[-1]
-        loss: torch.Tensor = (rebuilt - batch).square().sum(dim=1).mean() + PRIOR_WEIGHT * penalty
+        loss: torch.Tensor = (rebuilt - batch).square().sum(dim=0).mean() + PRIOR_WEIGHT * penalty
         return loss
 
     def _contest(self, code: torch.Tensor) -> torch.Tensor:
@@ -69,8 +70,12 @@ class _Autoencoder:
         return torch.randn(like.shape, generator=self._random)
 
     def _layers(self, sizes: Sequence[int]) -> Layers:
-        weights = [torch.randn(shape, generator=self._random) / shape[0] ** 0.5 for shape in pairwise(sizes)]
-        return [(each.requires_grad_(), torch.zeros(each.shape[1], requires_grad=True)) for each in weights]
+        layers = []
+        for before, after in pairwise(sizes):
+            weight = torch.randn(after, before, generator=self._random) / (2 * before) ** 0.5
+            bias = torch.randn(after, 1, generator=self._random) / 3
+            layers.append((weight.requires_grad_(), bias.requires_grad_()))
+        return layers
 
 
 class _Adam:
