@@ -4,7 +4,6 @@ import numpy as np
 
 from offnominal_detectors.contract import Array, Floats
 
-MARGIN = 1.0
 QUIET = 60
 """Normal steps that close an episode."""
 
@@ -17,17 +16,26 @@ def share_limit(scores: Floats, share: float) -> float:
     return max(extrapolated(scores, share), float(scores.max()))
 
 
-def episode_limit(scores: Floats, seen: Floats, steps: Array, rate: float) -> float:
-    """A level that normal scores will pass in at most `rate` episodes a step."""
-    allowed = rate * len(scores)
-    peaks = episode_peaks(scores, steps)
+def episode_limit(unseen: Floats, seen: Floats, steps: Array, rate: float) -> float:
+    """A level that normal scores will pass in at most `rate` episodes a step.
+
+    `unseen` and `seen` score the same `steps`: by models not fitted on them, and by the final model.
+    """
+    allowed = rate * len(unseen)
+    peaks = episode_peaks(unseen, steps)
     # A count of episodes is Poisson, so leave room for one standard deviation of it.
     shown = min(int(max(0.0, allowed - np.sqrt(allowed))), len(peaks) - 1)
     if shown >= 3:
         return float(peaks[shown])
-    return max(
-        extrapolated(scores[-len(scores) // 4 :], rate, MARGIN), float(episode_peaks(seen, steps)[shown])
-    )
+
+    # The error of a fitted tail falls with the square root of the independent spans behind it.
+    margin = 1 + 2 / np.sqrt(len(peaks))
+    # Only the latest part shows what lies ahead: scores of a future, from a model of its past.
+    # Earlier parts also count as strange whatever the final model has since learned, such as a warm-up.
+    ahead = extrapolated(unseen[-len(unseen) // 4 :], rate, margin)
+    # All of the history was given as normal, so the limit must also cover what only an earlier part held.
+    behind = max(extrapolated(seen, rate, margin), episode_peaks(seen, steps)[shown])
+    return float(max(ahead, behind))
 
 
 def episode_peaks(scores: Floats, steps: Array) -> Floats:
