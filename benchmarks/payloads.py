@@ -44,8 +44,17 @@ def kepware(seconds):
 
 def sparkplug(seconds):
     items = [(name, value, second * 1000) for second in seconds for name, value in values().items()]
-    metrics = [{"name": name, "float_value": value, "timestamp": time} for name, value, time in items]
+    metrics = [
+        {"name": name, "datatype": 9, "float_value": value, "timestamp": time} for name, value, time in items
+    ]
     return Payload(metrics=metrics).SerializeToString()
+
+
+def opcua(seconds):
+    def fields(second):
+        return {name: {"Value": value, "SourceTimestamp": iso(second)} for name, value in values().items()}
+
+    return {"MessageType": "ua-data", "Messages": [{"Payload": fields(second)} for second in seconds]}
 
 
 def columns(seconds):
@@ -69,6 +78,7 @@ PAYLOADS = {
     "batch of columns": (columns, ROWS_IN_A_BATCH, ROWS),
     "Telegraf batch": (lambda at: {"metrics": list(map(telegraf, at))}, ROWS_IN_A_BATCH, ROWS),
     "Influx batch": (lambda at: "\n".join(map(influx, at)), ROWS_IN_A_BATCH, ROWS),
+    "OPC UA batch": (opcua, ROWS_IN_A_BATCH, ROWS),
     "Kepware batch": (kepware, ROWS_IN_A_BATCH, ROWS),
     "Sparkplug B batch": (sparkplug, ROWS_IN_A_BATCH, {"topic": "spBv1.0/plant/DDATA/gateway/pump"}),
     "waveform": (
@@ -91,10 +101,17 @@ def messages_of(name, seconds):
     return messages
 
 
+def warmed_up(name):
+    """A decoder that has seen the payload's shape, and a Sparkplug device's birth."""
+    decoder = Decoder(Monitor(detector="rapp", **PAYLOADS[name][2]))
+    (first,) = messages_of(name, 1)
+    decoder.decode([Message(first.topic.replace("DDATA", "DBIRTH"), first.payload, first.received), first])
+    return decoder
+
+
 def speed(name, seconds, per_call):
     messages = messages_of(name, seconds)
-    decoder = Decoder(Monitor(detector="rapp", **PAYLOADS[name][2]))
-    decoder.decode(messages[:3])
+    decoder = warmed_up(name)
     calls = [messages[at : at + per_call] for at in range(0, len(messages), per_call)]
     results, cpu, _ = timed(lambda: [decoder.decode(call) for call in calls])
     assert not any(result.refused for result in results)
@@ -143,7 +160,7 @@ def main():
     parser.add_argument("--quick", action="store_true")
     seconds = 250 if parser.parse_args().quick else 40_000
     speeds = [speed(name, seconds, per_call=2000) for name in PAYLOADS]
-    speeds.append(speed("flat JSON, ISO time", seconds, per_call=20))
+    speeds += [speed("flat JSON, ISO time", seconds, per_call) for per_call in (20, 1)]
     header = [
         "Payload",
         "Messages a call",

@@ -14,7 +14,7 @@ from offnominal_detectors.contract import Floats
 SAMPLE_RATE = "sample_rate"
 """The channel that carries a burst's rate beside its features, whatever the monitor leaves out."""
 MIN_SAMPLES = 64
-MAX_SAMPLES = 2**21
+MAX_SAMPLES = 2**20
 
 # Bands are in percent of the highest frequency, half the sample rate, so that no name depends on the rate.
 BANDS = (0, 2, 5, 10, 20, 35, 50, 75, 100)

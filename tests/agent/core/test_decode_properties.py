@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from offnominal_agent.core.decode import REASONS, batch, mapping
+from offnominal_agent.core.decode.runs import Runs
 from offnominal_agent.core.samples import MAX_CHANNELS
 from tests.support.payloads import EPOCH, decode, decoder, flags, message, readings, rows
 
@@ -78,7 +79,9 @@ def test_the_result_does_not_depend_on_the_batches(monitor, regular, odd, random
         for at, each in enumerate(regular)
     ]
     singly, halved = decoder(**monitor), decoder(**monitor)
-    expected = outcome([singly.decode([each]) for each in sent])
+    with mock.patch.object(Runs, "notice"):
+        # It never learns a shape, so every message takes the general way.
+        expected = outcome([singly.decode([each]) for each in sent])
     assert outcome([decoder(**monitor).decode(sent)]) == expected
     assert outcome([halved.decode(sent[:cut]), halved.decode(sent[cut:])]) == expected
 
@@ -99,6 +102,10 @@ def test_any_payload_is_read_or_counted(monitor, payloads):
     [
         lambda at: {"ts": EPOCH + at % 7, "a": at, "b": [None, "2", "x", 1e40][at % 4]},
         lambda at: {"a": at},
+        lambda at: {"ts": EPOCH + at, "acc": {"x": at, "deep": {"y": "2"}}},
+        lambda at: {"ts": EPOCH + at, "acc": {"value": at, "q": False}},
+        lambda at: {"ts": EPOCH + at, "value": at},
+        lambda at: {"ts": EPOCH + at // 2, "k": at % 2, "a": at},
         lambda at: {"id": f"tag{at % 3}", "v": at, "q": at % 4 > 0, "t": (EPOCH + at // 3) * 1000},
         lambda at: {"id": "tag", "v": at, "q": 192, "t": EPOCH + at // 2},
         lambda at: {
@@ -109,11 +116,12 @@ def test_any_payload_is_read_or_counted(monitor, payloads):
         },
     ],
 )
-def test_a_long_batch_is_read_as_a_short_one_would_be(record):
-    payload = {"values": [record(at) for at in range(24)]}
-    by_column = outcome([decode(payload)])
+@pytest.mark.parametrize("monitor", [{}, {"topic": "plant/#"}, {"asset_field": "k"}])
+def test_a_long_batch_is_read_as_a_short_one_would_be(record, monitor):
+    payload = {"k": "line", "values": [record(at) for at in range(24)]}
+    by_column = outcome([decode(payload, **monitor)])
     with mock.patch.object(mapping, "MANY", 100):
-        assert outcome([decode(payload)]) == by_column
+        assert outcome([decode(payload, **monitor)]) == by_column
     assert by_column[0]
 
 
@@ -140,6 +148,7 @@ REFUSED = {
     "many lines": (lambda: b"m a=1\n" * 300_000, "too_large"),
     "long name": (lambda: {"x" * 300: 1}, "too_large"),
     "wide": (lambda: [0] * (MAX_CHANNELS + 1), "too_many_channels"),
+    "wide in parts": (lambda: {"a": [[0] * 1000] * 100}, "too_many_channels"),
     "very wide": (lambda: [0] * 100_000, "too_many_channels"),
     "sparse": (
         lambda: [{"id": f"x{at % 1000}", "v": 1, "t": EPOCH + at} for at in range(20_000)],

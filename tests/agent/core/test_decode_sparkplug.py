@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from offnominal_agent.core.decode import sparkplug
 from offnominal_agent.core.decode.sparkplug_schema import Payload
 from offnominal_agent.core.samples import SECOND, Flag
 from tests.support.payloads import RECEIVED, T, decode, decoder, flags, message, readings, rows
@@ -123,6 +124,29 @@ def test_a_historical_value_is_marked_and_keeps_its_time():
     decoded = decode(birth("amps"), sent("DDATA", {"alias": 0, "int_value": 7}, old), topic=PUMP)
     assert rows(decoded)[1:] == [(T - 5 * SECOND, {"amps": 99}), (T, {"amps": 7})]
     assert flags(decoded)[1:] == [Flag.ALIVE | Flag.HISTORICAL, Flag.ALIVE]
+
+
+KINDS = [(1, "int_value", 2**32 - 5), (INT16, "int_value", 2**16 - 5), (7, "int_value", 2**32 - 5)]
+KINDS += [(4, "long_value", 2**64 - 5), (FLOAT, "float_value", -999.9), (FLOAT, "float_value", 1.5)]
+KINDS += [(10, "double_value", float("inf")), (11, "boolean_value", True)]
+
+
+@pytest.mark.parametrize("historical", [False, True])
+@pytest.mark.parametrize("odd", [{}, {"is_null": True}, {"is_historical": True}, {"timestamp": T // 1000}])
+def test_a_long_message_is_read_as_a_short_one_would_be(historical, odd, monkeypatch):
+    born = [{"name": f"m{at}", "alias": at, "datatype": kind} for at, (kind, _, _) in enumerate(KINDS)]
+    metrics = [
+        {"alias": at, holder: value, "timestamp": T // 1000 + second, "is_historical": historical}
+        for second in range(8)
+        for at, (_, holder, value) in enumerate(KINDS)
+    ]
+    metrics[20] |= odd
+    messages = sent("DBIRTH", *born), sent("DDATA", *metrics)
+    long = decode(*messages, topic="spBv1.0/plant/+/gw1/+", missing=(-999.9,))
+    monkeypatch.setattr(sparkplug, "MANY_METRICS", 1000)
+    short = decode(*messages, topic="spBv1.0/plant/+/gw1/+", missing=(-999.9,))
+    assert (rows(long), flags(long)) == (rows(short), flags(short))
+    assert list(readings(long)[-1].values()) == [-5, -5, 2**32 - 5, -5, None, 1.5, None, 1]
 
 
 @pytest.mark.parametrize(("quality", "expected"), [(192, 2.0), (0, None), (500, None)])

@@ -165,7 +165,7 @@ def _append(
         if layout.kept is not None:
             spoken = (layout.select(values) != ABSENT).any(axis=1)
             times, values = times[spoken], values[spoken]
-        table.add_rows(layout, times, np.full(len(times), received), flag, values)
+        table.add_rows(layout, times, np.full(len(times), received), content.flag | flag, values)
         return
     for layout, row in zip(layouts, content, strict=True):
         if layout.channels:

@@ -1,19 +1,24 @@
 """Reads a long list of alike JSON objects by column. Each function declines a list that is irregular."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import chain
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from offnominal_agent.core.decode.content import Block, check_cells
-from offnominal_agent.core.decode.keys import Keys, is_good
+from offnominal_agent.config.schema import Monitor
+from offnominal_agent.core.decode.content import Block, pivot
+from offnominal_agent.core.decode.keys import Keys, is_good, keys_of
 from offnominal_agent.core.decode.reader import Reader
+from offnominal_agent.core.decode.refusal import MAX_NAME
 from offnominal_agent.core.decode.series import field_names, series_of
 from offnominal_agent.core.decode.stamps import UNSET, stamps
 from offnominal_agent.core.decode.syntax import Node, dotted
-from offnominal_agent.core.samples import ABSENT, MISSING
+from offnominal_agent.core.samples import MISSING
+
+_MAX_GROUPS = 3
+"""Records that nest deeper are read one by one."""
 
 
 def are_alike(records: list[Any]) -> bool:
@@ -27,13 +32,37 @@ def column(records: list[Node], key: str) -> list[Any]:
     return list(map(itemgetter(key), records))
 
 
-def flat_cells(records: list[Node], keys: Sequence[str]) -> list[Any] | None:
-    """The values under these keys, row after row, unless one is nested."""
-    if len(keys) == 1:
-        cells = column(records, keys[0])
-    else:
-        cells = list(chain.from_iterable(map(itemgetter(*keys), records)))
-    return cells if _are_flat(cells) else None
+def flat_columns(
+    records: list[Node], keys: Iterable[str], prefix: str, monitor: Monitor, depth: int = 0
+) -> dict[str, list[Any]] | None:
+    """The values under these keys by dotted name, unless one is neither a plain reading nor a group."""
+    columns = {}
+    for key in keys:
+        name, values = dotted(prefix, key), column(records, key)
+        if _are_flat(values):
+            columns[name] = values
+            continue
+        if (
+            depth >= _MAX_GROUPS
+            or len(name) > MAX_NAME
+            or not are_alike(values)
+            or not _is_group(values[0], monitor)
+        ):
+            return None
+        inner = flat_columns(values, values[0], name, monitor, depth + 1)
+        if inner is None:
+            return None
+        columns |= inner
+    return columns
+
+
+def split(records: list[Node], asset_field: str, reader: Reader) -> Iterable[tuple[Any, list[Node]]]:
+    """Each value of `asset_field`, with its records less that field."""
+    groups: dict[str, tuple[Any, list[Node]]] = {}
+    for record in records:
+        named = record.pop(asset_field)
+        groups.setdefault(reader.asset(named), (named, []))[1].append(record)
+    return groups.values()
 
 
 def pivot_items(records: list[Node], keys: Keys, prefix: str, inherited: int, reader: Reader) -> Block | None:
@@ -55,16 +84,9 @@ def pivot_items(records: list[Node], keys: Keys, prefix: str, inherited: int, re
     values = reader.fields.numbers("", cells)
     if bad := {quality for quality in set(qualities) if not is_good(keys.quality or "", quality)}:
         values[np.fromiter(map(bad.__contains__, qualities), bool, len(records))] = MISSING
-
-    position = {tag: at for at, tag in enumerate(dict.fromkeys(tags))}
-    instants, rows = np.unique(times, return_inverse=True)
-    check_cells(len(instants), len(position))
-    table = np.full((len(instants), len(position)), ABSENT)
-    table[rows, np.fromiter(map(position.__getitem__, tags), np.intp, len(tags))] = values
-    a_tag_repeats_at_one_time = np.count_nonzero(table != ABSENT) < len(records)
-    if a_tag_repeats_at_one_time:
-        return None
-    return Block(instants, tuple(dotted(prefix, tag) for tag in position), table)
+    block = pivot([dotted(prefix, tag) for tag in tags] if prefix else tags, times, values)
+    reader.count_cells(block.values.size if block else 0)
+    return block
 
 
 def read_metrics(records: list[Node], keys: Keys, prefix: str, asset: Any, reader: Reader) -> bool:
@@ -90,6 +112,12 @@ def read_metrics(records: list[Node], keys: Keys, prefix: str, asset: Any, reade
             own_asset, reader.names(own_asset, series, field_names(prefix, series, names)), times, cells
         )
     return True
+
+
+def _is_group(node: Node, monitor: Monitor) -> bool:
+    keys = keys_of(node, monitor.time_field)
+    may_hide_a_setting = monitor.asset_field is not None or "." in (monitor.time_field or "")
+    return keys.shape == "record" and keys.time is None and not may_hide_a_setting
 
 
 def _are_flat(values: list[Any]) -> bool:

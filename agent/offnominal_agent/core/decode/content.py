@@ -1,13 +1,13 @@
 """What one message says, under the source's own names. Every format is read into this."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from offnominal_agent.core.decode.refusal import MAX_LOOSE_VALUES, MAX_MESSAGE_CELLS, Refusal
 from offnominal_agent.core.decode.stamps import UNSET
-from offnominal_agent.core.samples import ABSENT, Times
+from offnominal_agent.core.samples import ABSENT, Flag, Times
 from offnominal_detectors.contract import Floats
 
 Values = dict[str, float]
@@ -25,26 +25,37 @@ class Block(NamedTuple):
     times: Times
     names: tuple[str, ...]
     values: Floats
+    flag: int = 0
 
     def rows(self) -> Iterator[Row]:
         is_sparse = (self.values == ABSENT).any()
         for time, row in zip(self.times.tolist(), self.values, strict=True):
             pairs = zip(self.names, row.tolist(), strict=True)
-            yield Row(
-                time, {name: value for name, value in pairs if value != ABSENT} if is_sparse else dict(pairs)
-            )
+            spoken = {name: value for name, value in pairs if value != ABSENT} if is_sparse else dict(pairs)
+            yield Row(time, spoken, self.flag)
 
 
 def check_cells(rows: int, channels: int) -> None:
     if rows * channels > MAX_MESSAGE_CELLS:
-        cause = f"{rows:,} rows of {channels:,} channels are more than {MAX_MESSAGE_CELLS:,} values"
+        cause = f"its rows times its channels come to over {MAX_MESSAGE_CELLS:,} values"
         raise Refusal("too_large", f"{cause}; send smaller batches")
+
+
+def pivot(names: Sequence[str], times: Times, values: Floats) -> Block | None:
+    """A row for each time, from a list of readings. None if a name comes twice at one time."""
+    position = {name: at for at, name in enumerate(dict.fromkeys(names))}
+    instants, rows = np.unique(times, return_inverse=True)
+    check_cells(len(instants), len(position))
+    table = np.full((len(instants), len(position)), ABSENT)
+    table[rows, np.fromiter(map(position.__getitem__, names), np.intp, len(names))] = values
+    is_whole = np.count_nonzero(table != ABSENT) == len(values)
+    return Block(instants, tuple(position), table) if is_whole else None
 
 
 class Content:
     """One message's readings of one asset."""
 
-    __slots__ = ("_block", "_latest", "_loose", "_rows", "envelope")
+    __slots__ = ("_block", "_latest", "_loose", "_rows", "envelope", "follows_a_gap")
 
     def __init__(self) -> None:
         self._rows: list[Row] = []
@@ -53,6 +64,7 @@ class Content:
         self._loose = 0
         self.envelope: Values = {}
         """Readings that stand beside a batch. They join its last row."""
+        self.follows_a_gap = False
 
     def add(self, time: int, values: Values, flag: int = 0) -> None:
         """Readings of one time share a row, unless that would overwrite one of them."""
@@ -85,10 +97,12 @@ class Content:
         if self.envelope:
             time, values, flag = self._rows.pop() if self._rows else Row(UNSET, {})
             self._rows.append(Row(time, self.envelope | values, flag))
+        if self.follows_a_gap and self._rows:
+            self._rows[0] = self._rows[0]._replace(flag=self._rows[0].flag | Flag.BREAK)
         return self._rows
 
     def _finish_block(self, block: Block, received: int) -> Block:
-        times, names, values = block
+        times, names, values, flag = block
         placed = np.where(times == UNSET, received, times)
         if (placed[1:] < placed[:-1]).any():
             order = np.argsort(placed, kind="stable")
@@ -98,7 +112,7 @@ class Content:
             beside = np.full((len(times), len(self.envelope)), ABSENT)
             beside[-1] = list(self.envelope.values())
             names, values = (*names, *self.envelope), np.hstack([values, beside])
-        return Block(times, names, values)
+        return Block(times, names, values, flag)
 
     def _spread_block(self) -> None:
         block, self._block = self._block, None

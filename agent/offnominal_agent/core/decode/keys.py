@@ -49,7 +49,7 @@ def keys_of(node: Node, time_field: str | None) -> Keys:
 
 def _study(keys: tuple[str, ...], time_field: str | None) -> Keys:
     # A capital V is volts.
-    spelled = {key.lower(): key for key in keys if key != "V"}
+    spelled = {key.lower(): key for key in keys if key not in ("V", time_field)}
 
     def first(candidates: tuple[str, ...]) -> str | None:
         return next((spelled[key] for key in candidates if key in spelled), None)

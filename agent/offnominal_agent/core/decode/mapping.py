@@ -1,10 +1,11 @@
 """The one mapping from a JSON document to readings."""
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from offnominal_agent.core.decode import bulk
+from offnominal_agent.core.decode import bulk, opcua
 from offnominal_agent.core.decode.bursts import Bursts
 from offnominal_agent.core.decode.content import Block, Values, check_cells
 from offnominal_agent.core.decode.keys import Keys, is_good, keys_of
@@ -14,7 +15,6 @@ from offnominal_agent.core.decode.series import Tags, field_names, series_of
 from offnominal_agent.core.decode.stamps import UNSET, stamps
 from offnominal_agent.core.decode.syntax import Node, dotted, take
 from offnominal_agent.core.samples import MISSING
-from offnominal_detectors.contract import Floats
 
 _BATCH_KEYS = {
     "values",
@@ -28,7 +28,6 @@ _BATCH_KEYS = {
     "items",
     "tags",
 }
-_UA_DATA_VALUE = {"Value", "Status", "StatusCode", "SourceTimestamp", "ServerTimestamp"}
 
 
 class Place(NamedTuple):
@@ -76,15 +75,10 @@ class Mapping:
             self._collect_object(node, keys, place, values)
         else:
             self._collect(node, place, values)
-        self._add_beside(place, values, before)
-
-    def _add_beside(self, place: Place, values: Values, inner_rows_before: int) -> None:
-        """Readings that stand beside other rows make no row of their own."""
-        if self._inner_rows == inner_rows_before:
+        if self._inner_rows == before:
             self._add(place, values)
         elif values and (place.asset is not None or not self._monitor.asset_field):
-            asset = self._reader.asset(place.asset)
-            self._reader.contents[asset].envelope.update(self._reader.qualified(asset, values, place.series))
+            self._reader.contents[self._reader.asset(place.asset)].envelope.update(values)
 
     def _add(self, place: Place, values: Values) -> None:
         if values:
@@ -111,6 +105,7 @@ class Mapping:
         return keys, Place(name, depth, time, asset, series, rate)
 
     def _collect(self, node: Any, place: Place, values: Values) -> None:
+        check_width(len(values))
         if type(node) is list:
             self._collect_list(node, place, values)
         elif type(node) is not dict:
@@ -147,7 +142,7 @@ class Mapping:
             self._collect_fields({key: node[key] for key in keys.others}, place.inside(name), values)
         elif keys.shape == "telegraf" and type(node["fields"]) is dict:
             self._read_telegraf(node, place)
-        elif keys.shape == "opcua" and _is_opcua(node):
+        elif keys.shape == "opcua" and opcua.is_opcua(node):
             self._read_opcua(node, place)
         elif keys.shape == "table" and type(node["columns"]) is list:
             self._read_table(node, place)
@@ -198,8 +193,12 @@ class Mapping:
         keys = keys_of(first, self._monitor.time_field)
         if keys.shape == "telegraf" and place.time == UNSET and not self._bursts:
             return bulk.read_metrics(records, keys, place.name, place.asset, self._reader)
-        if self._monitor.asset_field in first or (keys.time and type(first[keys.time]) is list):
+        if keys.time and type(first[keys.time]) is list:
             return False
+        if (field := self._monitor.asset_field) and field in first:
+            for named, own in bulk.split(records, field, self._reader):
+                self._read_batch(own, place._replace(asset=named))
+            return True
         if keys.shape == "item":
             block = bulk.pivot_items(records, keys, place.name, place.time, self._reader)
             if block is not None:
@@ -207,21 +206,23 @@ class Mapping:
             return block is not None
         time_key = keys.time_key(first)
         fields = [key for key in first if key != time_key and key not in keys.skipped]
-        is_one_value = keys.shape == "value" and len(fields) == 1
+        is_one_value = keys.shape == "value" and len(fields) == 1 and type(first[fields[0]]) is not dict
         if not fields or not (keys.shape == "record" or is_one_value):
             return False
-        cells = bulk.flat_cells(records, fields)
-        if cells is None:
+        columns = bulk.flat_columns(records, fields, place.name, self._monitor)
+        if not columns:
             return False
-        names = (
-            (place.name,) if is_one_value and place.name else tuple(dotted(place.name, key) for key in fields)
+        if is_one_value and place.name:
+            columns = {place.name: columns.popitem()[1]}
+        self._add_columns(
+            bulk.column(records, time_key) if time_key else [UNSET] * len(records), columns, place
         )
-        times = bulk.column(records, time_key) if time_key else [UNSET] * len(records)
-        self._add_block(times, names, self._fields.matrix(names, cells), place)
         return True
 
-    def _add_block(self, times: list[Any], names: tuple[str, ...], values: Floats, place: Place) -> None:
-        check_cells(*values.shape)
+    def _add_columns(self, times: list[Any], columns: dict[str, list[Any]], place: Place) -> None:
+        check_cells(len(times), len(columns))
+        names = tuple(columns)
+        values = np.column_stack([self._fields.numbers(name, column) for name, column in columns.items()])
         if self._bursts:
             row: Values = {}
             for name, samples in zip(names, values.T, strict=True):
@@ -242,8 +243,7 @@ class Mapping:
                 "bad_time", f'there are {len(times)} times, but not as many values of "{uneven[0]}"'
             )
         if times and columns:
-            values = np.column_stack([self._fields.numbers(name, column) for name, column in columns.items()])
-            self._add_block(times, tuple(columns), values, place)
+            self._add_columns(times, columns, place)
 
     def _find_columns(self, node: Node, place: Place, columns: dict[str, list[Any]], beside: Values) -> None:
         check_width(len(node) + len(columns))
@@ -281,21 +281,32 @@ class Mapping:
         """A network message, or one of the data set messages inside it."""
         source = {key: node[key] for key in ("PublisherId", "DataSetWriterId") if key in node}
         place = place._replace(series=series_of(None, (place.series or {}) | source))
-        if node.get("MessageType") in ("ua-metadata", "ua-status", "ua-keepalive", "ua-event"):
+        if node.get("MessageType") in opcua.WITHOUT_READINGS:
             raise Refusal("ignored", "it is an OPC UA message without readings")
         inner = node.get("Messages", [])
         for message in inner if type(inner) is list else [inner]:
             if type(message) is dict and type(message.get("Payload")) is dict:
                 self._read_row(message, place.inside(place.name))
-        if type(node.get("Payload")) is not dict:
-            return
-        check_width(len(node["Payload"]))
-        is_usable = is_good("status", node.get("Status"))
-        values: Values = {}
-        before = self._inner_rows
-        for name, field in node["Payload"].items():
-            self._collect(_data_value(field, is_usable), place.inside(dotted(place.name, name)), values)
-        self._add_beside(place, values, before)
+        if type(node.get("Payload")) is dict:
+            self._read_data_set(node, place)
+
+    def _read_data_set(self, message: Node, place: Place) -> None:
+        rows: defaultdict[int, Values] = defaultdict(dict)
+        last_written, time = None, place.time
+        for key, value, written in opcua.data_values(message):
+            if written != last_written:
+                last_written, time = written, self._reader.time(written) or place.time
+            name = dotted(place.name, key)
+            if type(value) in (dict, list):
+                self._collect(value, place._replace(time=time).inside(name), rows[time])
+            else:
+                rows[time][name] = self._fields.number(name, value)
+        # A field whose status is bad often has no time, and is taken to be as new as the others.
+        if UNSET in rows and len(rows) > 1:
+            untimed = rows.pop(UNSET)
+            rows[max(rows)].update(untimed)
+        for time, values in rows.items():
+            self._add(place._replace(time=time), values)
 
 
 def _names_its_tag(node: Node, keys: Keys, place: Place) -> bool:
@@ -304,19 +315,3 @@ def _names_its_tag(node: Node, keys: Keys, place: Place) -> bool:
     # A whole message with an `id` or further fields is more likely a part with its serial number.
     is_kepware = keys.value == "v" or keys.quality is not None
     return place.depth > 0 or (not keys.others and (is_kepware or (keys.name or "").lower() != "id"))
-
-
-def _is_opcua(node: Node) -> bool:
-    return type(node.get("Payload")) is dict or str(node.get("MessageType")).startswith("ua-")
-
-
-def _data_value(field: Any, is_usable: bool) -> Any:
-    """An OPC UA field as an object with a `Value`. The encoding leaves out a null one, and may box it."""
-    is_wrapped = type(field) is dict and (not field or not _UA_DATA_VALUE.isdisjoint(field))
-    wrapped = field if is_wrapped else {"Value": field}
-    value = wrapped.setdefault("Value", None)
-    if type(value) is dict and "Body" in value:
-        wrapped["Value"] = value["Body"]
-    if not is_usable:
-        wrapped["Status"] = "Bad"
-    return wrapped

@@ -15,11 +15,12 @@ MANY = 8
 
 
 class Reader:
-    __slots__ = ("_owners", "_topic_asset", "claims", "contents", "fields", "received")
+    __slots__ = ("_cells", "_owners", "_topic_asset", "claims", "contents", "fields", "received")
 
     def __init__(self, fields: Fields, owners: Owners, topic_asset: str, received: int) -> None:
         self.fields = fields
         self.received = received
+        self._cells = 0
         self._owners = owners
         self._topic_asset = topic_asset
         self.contents: defaultdict[str, Content] = defaultdict(Content)
@@ -37,6 +38,11 @@ class Reader:
         if type(named) not in (str, int) or not 0 < len(str(named)) <= MAX_NAME:
             raise Refusal("no_asset", f'no field or tag "{field}" names the asset; check asset_field')
         return f"{self._topic_asset}/{named}" if self._topic_asset else str(named)
+
+    def count_cells(self, cells: int) -> None:
+        """A sparse block is far larger than its text, so the limit holds for all of a message's together."""
+        self._cells += cells
+        check_cells(self._cells, 1)
 
     def qualified(self, asset: str, values: Values, series: Tags | None) -> Values:
         if series is None:

@@ -15,9 +15,6 @@ from offnominal_agent.core.decode.template import MAX_TEMPLATE_BYTES, Template, 
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import Times
 
-SHORTEST_RUN = 3
-"""Fewer messages are read sooner one by one."""
-
 
 class Runs:
     def __init__(self, fields: Fields, routes: Routes) -> None:
@@ -41,11 +38,11 @@ class Runs:
     def read(self, messages: Sequence[Message], start: int, batch: Batch) -> tuple[int, int]:
         """Reads the run at `start`. Returns its end, and up to where messages must be read singly."""
         template = self._template
-        if template is None or len(messages) - start < SHORTEST_RUN:
+        if template is None:
             return start, start + 1
         records = template.match(messages, start)
         end = start + len(records)
-        if len(records) < SHORTEST_RUN:
+        if not records:
             return start, end + 1
         run = messages[start:end]
         received = [message.received for message in run]

@@ -11,6 +11,7 @@ from offnominal_agent.core.decode.content import Content
 from offnominal_agent.core.decode.fields import Fields
 from offnominal_agent.core.decode.refusal import MAX_ITEMS, Refusal, check_name
 from offnominal_agent.core.decode.routes import Routes
+from offnominal_agent.core.decode.sparkplug_bulk import MANY_METRICS, read_columns
 from offnominal_agent.core.decode.sparkplug_metrics import SESSION, Metrics
 from offnominal_agent.core.decode.sparkplug_schema import Payload
 from offnominal_agent.core.decode.stamps import UNSET, stamp
@@ -21,7 +22,7 @@ from offnominal_agent.core.topics import SPARKPLUG
 REBIRTH_PAUSE = 300 * SECOND
 MAX_SPARKPLUG_BYTES = 4 * 2**20
 """Protobuf spends some fifty times the size of a tiny metric on it, before it can be counted."""
-_ALIVE, _BREAK = int(Flag.ALIVE), int(Flag.BREAK)
+_ALIVE = int(Flag.ALIVE)
 _BOOLEAN = 11
 _LEVELS = {"NBIRTH": 4, "NDATA": 4, "NDEATH": 4, "DBIRTH": 5, "DDATA": 5, "DDEATH": 5}
 
@@ -55,17 +56,17 @@ class Sparkplug:
             return
         if kind == "NBIRTH":
             self._node_is_born(node, payload)
-        flag = _BREAK if self._follows_a_gap(name, payload) else 0
+        follows_a_gap = self._follows_a_gap(name, payload)
         if not self._routes.topics.carries_readings(self._data_topic(device)):
             return
         is_birth = kind.endswith("BIRTH")
         if kind == "DDEATH":
             self._bury(node, [device], stamp(payload.timestamp, self._fields.zone, self._message.received))
             return
-        if flag or not (is_birth or node.sources.get(device, Source()).born):
+        if follows_a_gap or not (is_birth or node.sources.get(device, Source()).born):
             self._ask_for_rebirth(name)
         try:
-            self._read_metrics(node, device, payload, flag | _ALIVE, is_birth=is_birth)
+            self._read_metrics(node, device, payload, is_birth, follows_a_gap)
         except Refusal as refusal:
             if refusal.reason == "waiting_for_birth":
                 self._ask_for_rebirth(name)
@@ -85,7 +86,9 @@ class Sparkplug:
             )
         return payload
 
-    def _read_metrics(self, node: Node, device: str, payload: Any, flag: int, *, is_birth: bool) -> None:
+    def _read_metrics(
+        self, node: Node, device: str, payload: Any, is_birth: bool, follows_a_gap: bool
+    ) -> None:
         source = node.sources.get(device) or Source()
         if is_birth:
             # The old aliases are void even if this birth turns out to be unreadable.
@@ -93,7 +96,14 @@ class Sparkplug:
             source = Source(spoken=source.spoken, born=True)
         route = self._routes[self._data_topic(device)]
         metrics = Metrics(self._fields, source, route.prefix, is_birth=is_birth)
-        metrics.read(payload, self._message.received, flag)
+        metrics.content.follows_a_gap = follows_a_gap
+        is_long = len(payload.metrics) >= MANY_METRICS and not (is_birth or follows_a_gap)
+        if is_long and (
+            block := read_columns(self._message.payload, payload, source, route.prefix, self._fields)
+        ):
+            metrics.add_block(block, _ALIVE)
+        else:
+            metrics.read(payload, self._message.received, _ALIVE)
         if is_birth:
             dropped = [name for name in source.spoken if name not in metrics.spoken]
             metrics.content.envelope.update(dict.fromkeys(dropped, MISSING))

@@ -9,7 +9,7 @@ import numpy as np
 
 from offnominal_agent.core.decode.births import Source
 from offnominal_agent.core.decode.bursts import Bursts
-from offnominal_agent.core.decode.content import Content, Values
+from offnominal_agent.core.decode.content import Block, Content, Values
 from offnominal_agent.core.decode.fields import LARGEST, Fields
 from offnominal_agent.core.decode.keys import is_good
 from offnominal_agent.core.decode.refusal import MAX_DEPTH, Refusal, check_name, check_width, too_deep
@@ -18,8 +18,8 @@ from offnominal_agent.core.samples import MISSING, Flag
 from offnominal_agent.core.waveform import MIN_SAMPLES
 
 SESSION = "bdSeq"
-_NOT_READINGS = (SESSION, "Node Control/", "Device Control/")
-_SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
+NOT_READINGS = (SESSION, "Node Control/", "Device Control/")
+SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
 _DATE_TIME = 13
 _ARRAYS = dict(enumerate(("<i1", "<i2", "<i4", "<i8", "<u1", "<u2", "<u4", "<u8", "<f4", "<f8"), start=22))
 _HISTORICAL = int(Flag.HISTORICAL)
@@ -39,6 +39,7 @@ class Metrics:
         self._source = source
         self._prefix = f"{prefix}." if prefix else ""
         self._is_birth = is_birth
+        self._float_sentinels = float_sentinels(fields)
         self._bursts = Bursts(fields) if fields.monitor.kind == "waveform" else None
 
     def read(self, payload: Any, received: int, flag: int) -> None:
@@ -53,6 +54,10 @@ class Metrics:
                 row, moment = {}, (own_time, is_historical)
             self._collect(name, metric, row)
         self._add(row, moment, payload.timestamp, received, flag)
+
+    def add_block(self, block: Block, flag: int) -> None:
+        self.spoken.update(dict.fromkeys(block.names))
+        self.content.add_block(block._replace(flag=block.flag | flag))
 
     def _add(self, row: Values, moment: tuple[int, bool], sent: int, received: int, flag: int) -> None:
         if row:
@@ -81,7 +86,7 @@ class Metrics:
                 if metric.HasField("alias"):
                     aliases[metric.alias] = name
             if not metric.HasField("template_value"):
-                if not name.startswith(_NOT_READINGS):
+                if not name.startswith(NOT_READINGS):
                     yield name, metric, outer or metric
             elif not metric.template_value.is_definition:
                 yield from self._named(metric.template_value.metrics, f"{name}/", outer or metric, depth + 1)
@@ -132,16 +137,16 @@ class Metrics:
             parts[part.rpartition(".")[0]].append(part)
         return parts
 
-    @cached_property
-    def _float_sentinels(self) -> set[float]:
-        """A sentinel such as -999.9 is not the same number once it has been a 32-bit float."""
-        return {float(np.float32(number)) for number in self._fields.monitor.missing if abs(number) < LARGEST}
+
+def float_sentinels(fields: Fields) -> set[float]:
+    """A sentinel such as -999.9 is not the same number once it has been a 32-bit float."""
+    return {float(np.float32(number)) for number in fields.monitor.missing if abs(number) < LARGEST}
 
 
 def _whole_number(value: int, datatype: int) -> int | None:
     if datatype == _DATE_TIME:
         return None
-    bits = _SIGNED_BITS.get(datatype)
+    bits = SIGNED_BITS.get(datatype)
     if bits is None:
         return value
     # Publishers differ on whether they extend the sign beyond the type's width.

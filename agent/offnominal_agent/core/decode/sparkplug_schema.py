@@ -27,9 +27,13 @@ _MESSAGES = {
     "Properties": ["repeated string keys 1", "repeated Property values 2"],
     "Property": ["uint32 int_value 3", "uint64 long_value 4"],
 }
+# Protobuf merges every occurrence of a singular message, and appends to its repeated fields as it does.
+# So under this second schema the same bytes parse into a column for each field of the metrics.
+_MESSAGES["Columns"] = ["Column metrics 2"]
+_MESSAGES["Column"] = [f"repeated {member.removeprefix('oneof ')}" for member in _MESSAGES["Metric"]]
 
 
-def _payload_class() -> Any:
+def _classes(*names: str) -> list[Any]:
     file = descriptor_pb2.FileDescriptorProto(name="sparkplug.proto", syntax="proto2")
     for name, members in _MESSAGES.items():
         message = file.message_type.add(name=name)
@@ -44,7 +48,7 @@ def _payload_class() -> Any:
             message.oneof_decl.add(name="value")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Payload"))
+    return [message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in names]
 
 
-Payload = _payload_class()
+Payload, Columns = _classes("Payload", "Columns")

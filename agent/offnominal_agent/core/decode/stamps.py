@@ -1,6 +1,7 @@
 """Source times as devices write them, in microseconds since 1970."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import repeat
 from operator import sub
@@ -18,6 +19,8 @@ _LATEST = 9 * 10**15
 """In the year 2255. Up to here a float holds every microsecond."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH = datetime(1970, 1, 1)
+_FEW = 4
+"""This many are read sooner one by one than as an array."""
 _DAY = 86_400 * SECOND
 # A count of seconds stays below the first bound until the year 5138, and milliseconds passed it in 1973.
 _MILLISECONDS, _MICROSECONDS, _NANOSECONDS = 10**11, 10**14, 10**17
@@ -39,12 +42,11 @@ def stamp(value: Any, zone: ZoneInfo, received: int) -> int:
 
 def stamps(values: Sequence[Any], zone: ZoneInfo, received: Sequence[int] | int) -> Times:
     """`stamp` of each value."""
-    try:
-        times = _from_texts(values, zone) if type(values[0]) is str else _from_epochs(values)
-        if times.min() >= 0 and times.max() < _LATEST:
-            return times
-    except (ValueError, TypeError, OverflowError):
-        pass
+    if len(values) > _FEW:
+        with suppress(ValueError, TypeError, OverflowError):
+            times = _from_texts(values, zone) if type(values[0]) is str else _from_epochs(values)
+            if times.min() >= 0 and times.max() < _LATEST:
+                return times
     each_received = repeat(received) if isinstance(received, int) else received
     return np.fromiter(map(stamp, values, repeat(zone), each_received), np.int64, len(values))
 

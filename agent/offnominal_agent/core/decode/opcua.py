@@ -1,0 +1,31 @@
+"""The fields of an OPC UA PubSub data set message, in its JSON encoding."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from offnominal_agent.core.decode.keys import is_good
+from offnominal_agent.core.decode.refusal import check_width
+from offnominal_agent.core.decode.syntax import Node
+
+WITHOUT_READINGS = ("ua-metadata", "ua-status", "ua-keepalive", "ua-event")
+_DATA_VALUE_KEYS = {"Value", "Status", "StatusCode", "SourceTimestamp", "ServerTimestamp"}
+
+
+def is_opcua(node: Node) -> bool:
+    return type(node.get("Payload")) is dict or str(node.get("MessageType")).startswith("ua-")
+
+
+def data_values(message: Node) -> Iterator[tuple[str, Any, Any]]:
+    """Each field's name, value and own time. A value that is not good is None, and so is a time left out."""
+    check_width(len(message["Payload"]))
+    all_good = "Status" not in message or is_good("status", message["Status"])
+    for name, value in message["Payload"].items():
+        time = None
+        if type(value) is dict and (not value or not _DATA_VALUE_KEYS.isdisjoint(value)):
+            time = value.get("SourceTimestamp") or value.get("ServerTimestamp")
+            # The encoding leaves out a good status and a null value.
+            status = value.get("Status") or value.get("StatusCode")
+            value = value.get("Value") if not status or is_good("status", status) else None
+        if type(value) is dict and "Body" in value:
+            value = value["Body"]
+        yield name, value if all_good else None, time
