@@ -17,7 +17,7 @@ from offnominal_agent.core.samples import Flag, Samples
 from offnominal_agent.errors import UserError
 from offnominal_agent.store.tables.clock import check_timezone, parse_time
 from offnominal_agent.store.tables.files import find_files
-from offnominal_agent.store.tables.grids import open_grids
+from offnominal_agent.store.tables.formats import open_grids
 from offnominal_agent.store.tables.merge import ROW, TIME, merged
 from offnominal_agent.store.tables.source import Source, find_date_order
 from offnominal_agent.store.tables.survey import Survey

@@ -118,14 +118,14 @@ class Clock:
         text = "" if cell is None else str(cell).strip()
         spelling = spelling_of(text)
         if spelling and spelling.needs_order and self.order is None:
-            return f'"{text}" may have the day or the month first. Set date_order = "dmy" or "mdy" for this monitor.'
+            return f'"{text}" may have the day or the month first. Set date_order = "dmy" or "mdy".'
         if parse(pl.Series([text]), self.order, self.timezone)[0].count():
             return (
                 f'"{text}" does not exist in {self.timezone}, where clocks went forward then. If the source '
                 'ignores summer time, set a fixed timezone, such as "Etc/GMT-1" for UTC+1.'
             )
         if spelling and spelling.zone.upper() not in ("", "Z", "UTC", "GMT"):
-            return f'"{text}" is not a time of {self.timezone}. Set timezone to the zone that uses {spelling.zone}.'
+            return f'"{text}" is not a time of {self.timezone}. Set timezone to one that has {spelling.zone}.'
         if spelling and spelling.needs_order:
             return f'"{text}" is not a date in the order {self.order}. Correct it, or set date_order.'
         if not text:
@@ -196,7 +196,7 @@ def parse_time(text: str, monitor: Monitor) -> int:
 
 
 def order_by_custom(texts: pl.Series) -> str | None:
-    """Dates with points have the day first everywhere. On days such as 05/05 the order makes no difference."""
+    """Dates with points have the day first everywhere. On a day such as 05/05 order does not matter."""
     if texts.str.contains(r"^\s*\d\d?\.\d\d?\.").any():
         return "dmy"
     return "dmy" if parse(texts, "dmy", "UTC")[0].equals(parse(texts, "mdy", "UTC")[0]) else None

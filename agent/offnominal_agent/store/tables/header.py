@@ -35,11 +35,16 @@ def kind_of(cell: str) -> Literal["empty", "time", "value", "no value", "text"]:
     return "value" if common_unit([cell]) else "text"
 
 
+def is_comment(row: list[str]) -> bool:
+    """A spreadsheet's error, such as #DIV/0!, is a cell."""
+    return row[0].startswith(("#", "```")) and not re.fullmatch(r"#[A-Z/0]+[!?]?|#+", row[0])
+
+
 def find_header(head: Rows, time_field: str | None) -> tuple[int | None, int]:
     """The row of names, if there is one, and the first row of data."""
     kinds = [Counter(map(kind_of, row)) for row in head]
     is_data = [
-        bool(kind["value"] + kind["time"]) and not row[0].startswith("#")
+        bool(kind["value"] + kind["time"]) and not is_comment(row)
         for row, kind in zip(head, kinds, strict=True)
     ]
     data = [at for at in range(len(head)) if is_data[at]]
@@ -67,9 +72,14 @@ def find_header(head: Rows, time_field: str | None) -> tuple[int | None, int]:
     if header is not None and data and _is_within_data(head, header, data):
         header = None
     start = 0 if header is None else header + 1
-    while start < len(head) and not is_data[start] and (kinds[start]["text"] or not any(head[start])):
+    while start < len(head) and not is_data[start] and not _is_all_missing(head[start]):
         start += 1
     return header, start
+
+
+def _is_all_missing(row: list[str]) -> bool:
+    """A row of dashes is a row of units."""
+    return any(cell.strip("-") for cell in row) and "text" not in map(kind_of, row)
 
 
 def _is_within_data(head: Rows, row: int, data: list[int]) -> bool:
@@ -82,13 +92,13 @@ def _is_within_data(head: Rows, row: int, data: list[int]) -> bool:
 
 def column_names(row: list[str], above: list[str], width: int) -> list[str]:
     """Tidy names, "" where there is none. A name that repeats takes its group's from the row above."""
-    names = [_tidy(cell) for cell in row] + [""] * (width - len(row))
+    names = [tidy(cell) for cell in row] + [""] * (width - len(row))
     names[0] = names[0].removeprefix("# ")
     repeats = Counter(names)
     seen: Counter[str] = Counter()
     group = ""
     for at, name in enumerate(names):
-        group = (_tidy(above[at]) if at < len(above) else "") or group
+        group = (tidy(above[at]) if at < len(above) else "") or group
         if name and repeats[name] > 1:
             name = f"{group}.{name}" if group and sum(map(bool, above)) > 1 else name
             seen[name] += 1
@@ -96,6 +106,10 @@ def column_names(row: list[str], above: list[str], width: int) -> list[str]:
     return names
 
 
-def _tidy(cell: str) -> str:
+def tidy(cell: str) -> str:
     # An export puts an apostrophe before a name that a spreadsheet would run as a formula.
-    return re.sub(r"^'(?=[-=+@])", "", unicodedata.normalize("NFC", cell).strip().replace("\n", " "))
+    return re.sub(
+        r"^'(?=[-=+@])",
+        "",
+        unicodedata.normalize("NFC", cell).strip().replace("\n", " ").replace("\xa0", " "),
+    )

@@ -7,6 +7,7 @@ from itertools import pairwise
 import polars as pl
 
 from offnominal_agent.config.schema import Monitor
+from offnominal_agent.core.decode.keys import is_good
 from offnominal_agent.errors import UserError
 from offnominal_agent.store.tables.clock import Style, TimeColumns, style_of, unit_in
 from offnominal_agent.store.tables.grids import Grid, check_width
@@ -19,7 +20,7 @@ _TAG = re.compile(
 )
 _VALUE = re.compile(r"(tag|var|numeric|float)?(value|val)|reading|v|wert|messwert|valeur|valor")
 _QUALITY = re.compile(r"(opc|data)?quality(code)?|status(code)?|q")
-_ASSET = re.compile(r"(asset|device|machine|equipment|host|measurement)(name|id)?")
+_ASSET = re.compile(r"(asset|device|machine|equipment|logger|host|measurement)(name|id)?")
 _COUNTER = re.compile(
     r"unnamed\d*|index(level\d)?|idx|(record|rec|row|sample|scan|seq)?(number|num|no|nr|id)?|n"
 )
@@ -27,12 +28,19 @@ _TIME_HINT = re.compile(r"time|date|epoch|unix|zeit|datum|^t$|^ts|stamp|(created
 _CLOCK_NAME = re.compile(
     r"(elapsed)?time(stamp)?(s|sec|seconds|ms|us|ns|min|h|utc)?|elapsed(s|sec|seconds|ms)?"
 )
-_GOOD = r"(?i)^(good.*|ok|true|valid|(19[2-9]|2[0-4]\d|25[0-5])(\.0)?|)$"
-_BAD = r"(?i)bad|uncertain|questionable|invalid|error|fail|false|stale"
+_BAD_WORD = re.compile(r"(?i)bad|uncertain|questionable|invalid|error|fail|false|stale")
 
 
 class Layout:
     """Columns are given by position. `values` holds those that may carry readings."""
+
+    names: list[str]
+    header: list[str]
+    start: int
+    """The first row of data in the grid's head."""
+    _keys: list[str]
+    _cells: list[list[str]]
+    """The head's data, column by column."""
 
     def __init__(self, grid: Grid, monitor: Monitor) -> None:
         self.notes: list[str] = []
@@ -52,15 +60,12 @@ class Layout:
         self.decimal: str | None = monitor.decimal or self._find_decimal()
 
     def is_good(self, quality: int, cells: pl.Series) -> pl.Series:
-        """OPC UA writes good as 0 and OPC DA as 192, so where no known word shows, the usual code is good."""
-        texts = cells.cast(pl.String).str.strip_chars().fill_null("")
-        known = any(re.match(_GOOD, cell) for cell in self._cells[quality] if cell)
-        usual = Counter(cell for cell in self._cells[quality] if not re.search(_BAD, cell)).most_common(1)
-        if known or not usual or not usual[0][0]:
-            return texts.str.contains(_GOOD)
-        note = f'took "{usual[0][0]}" in column "{self.names[quality]}" to mean good quality'
-        self.notes += [note] * (note not in self.notes)
-        return texts.str.contains(_GOOD) | (texts == usual[0][0])
+        """By the rule for live payloads, and the further words that historians use."""
+        texts = cells.cast(pl.String).str.strip_chars().str.strip_suffix(".0").fill_null("")
+        key = self._keys[quality]
+        return texts.is_in(
+            [text for text in texts.unique() if is_good(key, text) and not _BAD_WORD.search(text)]
+        )
 
     def is_worded(self, at: int) -> bool:
         """Whether a column holds words from its first row on, so that "max" in it is no summary's label."""
@@ -221,12 +226,8 @@ class Layout:
                 names = [
                     name for name in (f"{key}quality", f"{key.removesuffix('value')}quality") if name in flags
                 ]
-            for quality in (flags[name] for name in names[:1]):
-                cells = set(filter(None, self._cells[quality]))
-                if self.tag is not None or (
-                    cells and all(_is_quality(cell) for cell in cells) and cells != {"0"}
-                ):
-                    found[at] = quality
+            if names and (self.tag is not None or _are_qualities(self._cells[flags[names[0]]])):
+                found[at] = flags[names[0]]
         return found
 
     def _is_numeric(self, at: int) -> bool:
@@ -250,7 +251,7 @@ class Layout:
             cell.lstrip("-").isdigit() and cell != "0" for at in dict(unclear) for cell in columns[at]
         )
         if grouped or len(marks) > 1 or (marks == {","} and self._grid.separator != ";"):
-            at, cell = unclear[0]
+            _, cell = unclear[0]
             line = 1 + next(
                 row for row, cells in enumerate(self._grid.head) if any(c.startswith(cell) for c in cells)
             )
@@ -262,8 +263,12 @@ class Layout:
         return marks.pop()
 
 
-def _is_quality(cell: str) -> bool:
-    return bool(re.match(_GOOD, cell) or re.search(_BAD, cell)) or (cell.isdigit() and int(cell[:9]) % 4 == 0)
+def _are_qualities(cells: list[str]) -> bool:
+    """Flags, unlike a measured "weld quality"."""
+    return (
+        any(cell.casefold().startswith("good") or cell == "192" or _BAD_WORD.search(cell) for cell in cells)
+        and len(set(cells)) <= 12
+    )
 
 
 def _steps_are_whole(cells: list[str]) -> bool:

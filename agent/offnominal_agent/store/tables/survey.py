@@ -1,4 +1,4 @@
-"""The first pass over a table. It meets every fault, and finds the channels and where in time each piece lies."""
+"""The first pass over a table. It meets every fault, and finds the channels and each piece's times."""
 
 import re
 from collections import Counter
@@ -64,10 +64,10 @@ class Survey:
         if not channels:
             raise UserError(
                 f"{path} has no channel with numbers among: {names}. Check the channels and ignore "
-                "settings, and that commas, semicolons or tabs separate the fields."
+                "settings, any quality column, and that commas, semicolons or tabs separate the fields."
             )
         if empty:
-            notes.append(f"left out for holding no numbers: {_listed(empty)}")
+            notes.append(f"left out for holding no usable numbers: {_listed(empty)}")
         if gaps := [f"{name} ({count:,})" for name in channels if (count := self._missing[column_of(name)])]:
             notes.append(f"text, sentinels or bad quality read as missing: {_listed(gaps)}")
         return tuple(channels)
