@@ -189,6 +189,16 @@ def test_a_spreadsheet_error_is_no_comment(read):
     assert_array_equal(read("a,b\n-,-\n#DIV/0!,1\n# note\n2,3\n").values, [[MISSING, 1], [2, 3]])
 
 
+def test_a_name_and_a_value_beside_other_readings_are_a_wide_table(read):
+    found = read(f"time,name,value,n\n{T0},p1,1,1480\n{T1},p1,2,1481\n{T2},p1,3,1480\n")
+    assert found.channels == ("value", "n")
+
+
+def test_t_is_a_time_only_if_it_rises_evenly_from_zero(read):
+    assert read("t,a\n0,1\n0.5,1\n1,1\n").channels == ("a",)
+    assert read("t,a\n20,1\n21,1\n22,1\n").channels == ("t", "a")
+
+
 def test_a_quality_column_beside_a_channel_marks_it_missing(read):
     found = read(f"time,amps,amps quality,weld,weld quality\n{T0},1,Good,5,80\n{T1},0,Comm Failure,6,92\n")
     assert_array_equal(found.values, [[1, 5, 80], [MISSING, 6, 92]])

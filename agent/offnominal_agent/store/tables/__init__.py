@@ -50,7 +50,10 @@ class Table:
 
         sources = [source for source in sources if source.rows]
         if not sources:
-            raise UserError(f"{path} holds no rows of data. Export it again, for a period that has some.")
+            raise UserError(
+                f"{path} holds no rows of data. Export a period that has some, "
+                "with commas, semicolons or tabs between the fields."
+            )
         filled = {source.grid for source in sources}
         self.notes += [f"{grid.name}: holds no rows of data" for grid in grids if grid not in filled]
         self.timed = _are_timed(sources)

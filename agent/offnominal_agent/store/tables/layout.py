@@ -1,5 +1,6 @@
 """What each column of a grid is for, judged from its name and first rows."""
 
+import math
 import re
 from collections import Counter
 from itertools import pairwise
@@ -12,7 +13,13 @@ from offnominal_agent.errors import UserError
 from offnominal_agent.store.tables.clock import Style, TimeColumns, style_of, unit_in
 from offnominal_agent.store.tables.grids import Grid, check_width
 from offnominal_agent.store.tables.header import TIME_NAMES, column_names, find_header, key_of, kind_of
-from offnominal_agent.store.tables.numbers import AmbiguousNumber, common_unit, is_ambiguous, marks_proved
+from offnominal_agent.store.tables.numbers import (
+    AmbiguousNumber,
+    common_unit,
+    is_ambiguous,
+    marks_proved,
+    meanings,
+)
 
 _TAG = re.compile(
     r"field|(tag|series|channel|sensor|variable|var|metric|signal|point|item|parameter|measurement)(name|id|path)?"
@@ -20,6 +27,7 @@ _TAG = re.compile(
 )
 _VALUE = re.compile(r"(tag|var|numeric|float)?(value|val)|reading|v|wert|messwert|valeur|valor")
 _QUALITY = re.compile(r"(opc|data)?quality(code)?|status(code)?|q")
+_ABOUT_A_ROW = re.compile(r"time|date|milli|^ms|table|valid|flag|id$")
 _ASSET = re.compile(r"(asset|device|machine|equipment|logger|host|measurement)(name|id)?")
 _COUNTER = re.compile(
     r"unnamed\d*|index(level\d)?|idx|(record|rec|row|sample|scan|seq)?(number|num|no|nr|id)?|n"
@@ -115,6 +123,7 @@ class Layout:
             first([at for at in hinted if self._looks_like_epoch(at)], "epoch"),
             first(named, "serial", "elapsed", "time of day"),
             first(dated, "time of day"),
+            first([at for at in hinted if self._keys[at] == "t" and _is_ramp(self._cells[at])], "elapsed"),
             # A column that is named as the time and holds something else is reported with its first bad cell.
             next((at for at in named if any(self._cells[at])), None),
         )
@@ -165,7 +174,8 @@ class Layout:
             if not self.header or not _COUNTER.fullmatch(self._keys[at]) or self._is_asked_for(name):
                 continue
             numbers = [int(cell) for cell in cells if re.fullmatch(r"\d{1,18}", cell)]
-            counts = 2 * sum(abs(b - a) == 1 for a, b in pairwise(numbers)) >= len(numbers) > 1
+            steps = Counter(b - a for a, b in pairwise(numbers))
+            counts = len(numbers) > 1 and max(steps[1], steps[-1]) >= 0.9 * steps.total()
             is_index = re.match("unnamed|index", self._keys[at]) or (at == 0 and not name)
             if len(numbers) >= sum(map(bool, cells)) and (
                 counts or (is_index and len(set(numbers)) == len(numbers))
@@ -201,6 +211,15 @@ class Layout:
             if 1.5 * len(set(times)) > len(set(zip(times, self._cells[texts[0]], strict=True))):
                 return None
             value, tags = numbers[0], texts
+        others = [at for at in numbers if at not in (value, tags[0]) and len(set(self._cells[at])) > 1]
+        readings = [at for at in others if not _ABOUT_A_ROW.search(self._keys[at])]
+        if readings and len(set(self._cells[tags[0]])) == 1:
+            return None
+        if others:
+            names = ", ".join(self.names[at] for at in others)
+            self.notes.append(
+                f'read "{self.names[value]}" for each "{self.names[tags[0]]}", and left out: {names}'
+            )
         self.values = [value]
         return tags[0]
 
@@ -269,6 +288,13 @@ def _are_qualities(cells: list[str]) -> bool:
         any(cell.casefold().startswith("good") or cell == "192" or _BAD_WORD.search(cell) for cell in cells)
         and len(set(cells)) <= 12
     )
+
+
+def _is_ramp(cells: list[str]) -> bool:
+    """Even steps upwards from zero, which tell `t` for time from `t` for temperature."""
+    numbers = [next(iter(meanings(cell).values()), math.nan) for cell in cells]
+    steps = [b - a for a, b in pairwise(numbers)]
+    return len(steps) > 1 and numbers[0] == 0 and all(0 < step < 2 * steps[0] for step in steps)
 
 
 def _steps_are_whole(cells: list[str]) -> bool:
