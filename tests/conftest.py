@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.needs import data_folder
+from tests.support.services import Mosquitto, Site
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=40, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -13,3 +14,16 @@ settings.load_profile("quick")
 def data():
     """The folder of public data sets."""
     return data_folder()
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Mosquitto(tmp_path / "broker") as running:
+        yield running
+
+
+@pytest.fixture
+def site(tmp_path, broker):
+    """An empty site whose config will point at a running broker."""
+    with Site(tmp_path / "site", broker.url) as made:
+        yield made

@@ -1,6 +1,6 @@
 """offnominal.toml: its schema, and loading it."""
 
-from offnominal_agent.config.schema import Broker, Config, Kind, Monitor
+from offnominal_agent.config.schema import Broker, Config, Kind, Monitor, configured_name
 from offnominal_agent.config.values import Address, Condition, Duration
 
-__all__ = ["Address", "Broker", "Condition", "Config", "Duration", "Kind", "Monitor"]
+__all__ = ["Address", "Broker", "Condition", "Config", "Duration", "Kind", "Monitor", "configured_name"]

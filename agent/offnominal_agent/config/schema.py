@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from offnominal_agent.config.values import Address, Condition, Duration
+from offnominal_agent.errors import UserError
 
 Kind = Literal["series", "vectors", "waveform", "frames"]
 Positive = Annotated[float, Meta(gt=0)]
@@ -21,7 +22,7 @@ class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class Broker(Section, frozen=True, kw_only=True):
     url: str = "mqtt://127.0.0.1:1883"
-    protocol: Literal["3.1.1", "5"] = "5"
+    protocol: Literal["auto", "3.1.1", "5"] = "auto"
     client_id: Text | None = None
     keepalive: Duration = Duration(30)
     username: str | None = None
@@ -39,6 +40,10 @@ class Web(Section, frozen=True, kw_only=True):
     hosts: tuple[str, ...] = ()
     cert_file: Path | None = None
     key_file: Path | None = None
+
+    @property
+    def url(self) -> str:
+        return f"{'https' if self.cert_file else 'http'}://{self.listen}/"
 
 
 class Metrics(Section, frozen=True, kw_only=True):
@@ -58,7 +63,7 @@ class Monitor(Section, frozen=True, kw_only=True):
     """Loading a config fills this in from the detector."""
     options: dict[str, Any] = {}
     device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
-    detector_timeout: Duration = Duration(60)
+    detector_timeout: Duration = Duration(30)
     history: Path | None = None
 
     # Reading payloads and files.
@@ -116,6 +121,19 @@ class Monitor(Section, frozen=True, kw_only=True):
         named = (self.run_when.channel if self.run_when else None, self.mode)
         return tuple(dict.fromkeys(name for name in named if name))
 
+    @property
+    def steps_to_open(self) -> int:
+        """Flagged steps in a row that open an episode."""
+        if self.kind != "series":
+            return self.delay or 1
+        # A machine that coasts to a stop looks wrong for a moment before its run condition fails.
+        return self.delay or (10 if self.run_when else 3)
+
+    @property
+    def steps_to_close(self) -> int:
+        """Normal steps in a row that close an episode."""
+        return self.clear_after or (60 if self.kind == "series" else 3)
+
     def options_for(self, detector: str) -> dict[str, Any]:
         """`options` holds a table for each detector, or the settings themselves where there is one."""
         if len(self.detectors) > 1 or isinstance(self.options.get(detector), dict):
@@ -141,6 +159,18 @@ class Config(Section, frozen=True, kw_only=True):
     metrics: Metrics = field(default_factory=Metrics)
     retention: Retention = field(default_factory=Retention)
     monitors: dict[str, Monitor] = {}
+
+    def monitor(self, name: str) -> Monitor:
+        if configured_name(name) not in self.monitors:
+            raise UserError(
+                f'there is no monitor "{name}". The config has: {", ".join(self.monitors) or "none"}'
+            )
+        return self.monitors[configured_name(name)]
+
+
+def configured_name(name: str) -> str:
+    """An asset's monitor is called MONITOR.ASSET, and has MONITOR's settings."""
+    return name.partition(".")[0]
 
 
 def _matches(channel: str, patterns: tuple[str, ...]) -> bool:

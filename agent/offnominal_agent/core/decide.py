@@ -18,7 +18,21 @@ class Verdict(IntEnum):
     ANOMALY = 3
 
 
+class Reason(IntEnum):
+    """Why a step's verdict is UNKNOWN."""
+
+    NONE = 0
+    NO_MODEL = 1
+    WARMING_UP = 2
+    MACHINE_OFF = 3
+    SETTLING = 4
+    UNKNOWN_MODE = 5
+    BAD_INPUT = 6
+    DETECTOR_FAILED = 7
+
+
 VERDICT_NAMES = tuple(verdict.name.lower() for verdict in Verdict)
+REASON_NAMES = tuple(reason.name.lower() if reason else "" for reason in Reason)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntFlag
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -69,22 +70,39 @@ class Samples:
             flags=self.flags[rows],
         )
 
+    def batches(self) -> list[Self]:
+        """In pieces that are large enough to be cheap a row, and small enough to stay in the cache."""
+        length = max(2**17 // max(len(self.channels), 8), 256)
+        if 0 < len(self) <= length:
+            return [self]
+        return [self.take(slice(start, start + length)) for start in range(0, len(self), length)]
+
     def columns(self, channels: tuple[str, ...]) -> Floats:
         """The values of these channels in this order, ABSENT for any that the rows lack."""
         if channels == self.channels:
             return self.values
-        position = {channel: index for index, channel in enumerate(self.channels)}
-        found = [index for index, channel in enumerate(channels) if channel in position]
+        wanted, found = _matching(channels, self.channels)
         values = np.full((len(self), len(channels)), ABSENT)
-        values[:, found] = self.values[:, [position[channels[index]] for index in found]]
+        values[:, wanted] = self.values[:, found]
         return values
+
+
+@lru_cache(maxsize=4096)
+def _matching(wanted: tuple[str, ...], held: tuple[str, ...]) -> tuple[list[int], list[int]]:
+    """Positions on each side of the names they share. Letter case counts only where it tells two apart."""
+    exact = {name: index for index, name in enumerate(held)}
+    folded = {name.casefold(): exact[name] for name in exact.keys() - set(wanted)}
+    pairs = {index: exact.get(name, folded.get(name.casefold())) for index, name in enumerate(wanted)}
+    shared = {index: position for index, position in pairs.items() if position is not None}
+    return list(shared), list(shared.values())
 
 
 def join(parts: Sequence[Samples]) -> Samples:
     """One batch from several, with the channels of all of them."""
     if len(parts) == 1:
         return parts[0]
-    channels = tuple(dict.fromkeys(channel for part in parts for channel in part.channels))
+    shapes = dict.fromkeys(part.channels for part in parts)
+    channels = tuple(dict.fromkeys(channel for shape in shapes for channel in shape))
     return Samples(
         channels,
         np.concatenate([part.times for part in parts]),

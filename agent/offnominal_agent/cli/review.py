@@ -1,0 +1,79 @@
+"""The review queue from a terminal."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table, user_name
+
+
+@click.group()
+def review() -> None:
+    """List and label episodes."""
+
+
+@review.command("list")
+@click.option("--monitor", help="Only this monitor's.")
+@click.option("--waiting", is_flag=True, help="Only those with no label, alarms first.")
+@click.option("--limit", type=click.IntRange(1, 10**9), default=200, show_default=True)
+@config_option
+@json_option
+def list_episodes(monitor: str | None, waiting: bool, limit: int, config_path: Path, as_json: bool) -> None:
+    """Show episodes, newest first."""
+    from offnominal_agent.store import episodes
+    from offnominal_agent.store.database import Database
+
+    config = load(config_path)
+    if monitor:
+        config.monitor(monitor)
+    with Database(config.data_dir) as database:
+        found = episodes.find(database, monitor=monitor, waiting=waiting, limit=limit + 1)
+    columns = ("id", "monitor", "verdict", "started", "steps", "open", "label", "summary")
+    if as_json:
+        print_json(found[:limit])
+    else:
+        print_table(columns, [[record[column] for column in columns] for record in found[:limit]])
+    if len(found) > limit:
+        click.echo(f"There are more than these {limit}. Raise --limit to see them.", err=True)
+
+
+@review.command()
+@click.argument("episode", metavar="ID", type=click.IntRange(0, 2**62))
+@click.argument("label", type=click.Choice(["normal", "fault", "sensor"], case_sensitive=False))
+@click.option("--kind", help="What kind of fault it was.")
+@click.option("--note")
+@config_option
+def label(episode: int, label: Any, kind: str | None, note: str | None, config_path: Path) -> None:
+    """Say what an episode was: normal, a fault of the machine, or a sensor problem."""
+    from offnominal_agent.store import labels
+    from offnominal_agent.store.database import Database
+
+    with Database(load(config_path).data_dir) as database:
+        labels.label(database, [episode], labels.Label(label, kind, note), user_name())
+    click.echo(f"Episode {episode} is labelled {label}.")
+
+
+@review.command()
+@click.argument("monitor")
+@click.argument("duration")
+@click.option("--note", default="")
+@config_option
+def shelve(monitor: str, duration: str, note: str, config_path: Path) -> None:
+    """Hold back a monitor's alarms for a time such as 8h. 0 ends it."""
+    from offnominal_agent.config import Duration
+    from offnominal_agent.store import shelves
+    from offnominal_agent.store.database import Database
+
+    config = load(config_path)
+    config.monitor(monitor)
+    try:
+        span = Duration.parse(duration)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    with Database(config.data_dir) as database:
+        shelves.shelve(database, monitor, span, user_name(), note)
+    click.echo(f"{monitor} is shelved for {span}." if span else f"{monitor} is no longer shelved.")
+
+
+COMMANDS = (review,)

@@ -1,0 +1,92 @@
+"""Commands that run the agent, or ask about it."""
+
+from pathlib import Path
+
+import click
+
+from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table
+from offnominal_agent.errors import UserError
+
+
+@click.command()
+@config_option
+def run(config_path: Path) -> None:
+    """Run the agent until it is stopped."""
+    from offnominal_agent.live.daemon import serve
+    from offnominal_agent.live.logs import start_logging
+
+    start_logging()
+    serve(lambda: load(config_path))
+
+
+@click.command()
+@config_option
+@json_option
+def check(config_path: Path, as_json: bool) -> None:
+    """Check the config, and that each model loads and matches it."""
+    from offnominal_agent.live.checks import check_models, check_settings
+
+    config = load(config_path)
+    check_settings(config)
+    models = check_models(config)
+    if as_json:
+        print_json(models)
+    else:
+        rows = [
+            (each.monitor, "refused" if each.problem else each.model or "no model yet") for each in models
+        ]
+        print_table(("monitor", "model"), rows)
+    if problems := [each.problem for each in models if each.problem]:
+        raise UserError("\n".join(problems))
+
+
+@click.command()
+@config_option
+@json_option
+def status(config_path: Path, as_json: bool) -> None:
+    """Show the state of each monitor."""
+    from offnominal_agent.live.lock import agent_folder
+    from offnominal_agent.live.status_socket import ask
+
+    config = load(config_path)
+    agent = ask(agent_folder(config))
+    if agent is None:
+        stopped = [{"name": name, "state": "stopped"} for name in config.monitors]
+        if as_json:
+            print_json({"monitors": stopped})
+        else:
+            print_table(("monitor", "state"), [list(each.values()) for each in stopped])
+        click.echo("The agent is not running, so nothing is watched. Start it with: offnominal run", err=True)
+        return
+    if as_json:
+        print_json(agent)
+        return
+    rows = [
+        (
+            each.name,
+            each.state + (" (shelved)" if each.shelved_until else ""),
+            None if each.score is None else f"{each.score:.4g}",
+            each.limits and f"{each.limits.review:.4g} / {each.limits.alarm:.4g}",
+            sum(each.tally.verdicts.values()),
+            sum(each.tally.refused.values()),
+            each.explanation,
+        )
+        for each in agent.monitors
+    ]
+    print_table(("monitor", "state", "score", "limits", "steps", "refused", "detail"), rows)
+    for problem in agent.problems():
+        click.echo(f"Problem: {problem}")
+
+
+@click.command()
+@click.option(
+    "--seconds", type=click.FloatRange(min=0), help="Stop after this long. By default, run until Ctrl-C."
+)
+def demo(seconds: float | None) -> None:
+    """Watch a simulated plant, with a broker of its own."""
+    from offnominal_agent.demo.show import show
+
+    show(seconds)
+
+
+COMMANDS = (run, check, status, demo)

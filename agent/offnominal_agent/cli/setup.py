@@ -1,0 +1,3 @@
+"""Commands that get a user to a working config."""
+
+COMMANDS = ()

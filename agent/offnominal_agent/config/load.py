@@ -1,0 +1,115 @@
+"""Reads and checks offnominal.toml."""
+
+import re
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
+import msgspec
+from msgspec.structs import replace
+
+from offnominal_agent.config.schema import Broker, Config, Kind, Metrics, Monitor, Retention, Section, Web
+from offnominal_agent.errors import UserError
+from offnominal_detectors import registry
+from offnominal_detectors.contract import Inputs
+
+S = TypeVar("S", bound=Section)
+MONITOR_NAME = re.compile(r"\w[\w -]{0,63}")
+_DEFAULT_KIND: dict[Inputs, Kind] = {"windows": "series", "vectors": "vectors", "frames": "frames"}
+_SECTIONS = {"broker": Broker, "web": Web, "metrics": Metrics, "retention": Retention}
+
+
+def load_config(path: Path) -> Config:
+    """The config, with absolute paths and each monitor's kind filled in."""
+    try:
+        return parse_config(path.read_text(encoding="utf-8-sig"), path.resolve().parent)
+    except FileNotFoundError:
+        raise UserError(f"{path} does not exist. Write one with: offnominal init HISTORY_FILE") from None
+    except (UserError, UnicodeDecodeError) as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def parse_config(text: str, folder: Path) -> Config:
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"not valid TOML: {error}") from None
+    tables = document.pop("monitors", {})
+    if not isinstance(tables, dict):
+        raise UserError("write each monitor as a table of its own: [monitors.NAME]")
+    for key, section in _SECTIONS.items():
+        _convert(document.get(key, {}), section, f"[{key}]", folder)
+    config = _convert({"data_dir": "data", **document}, Config, "top level", folder)
+    _check_broker(config.broker)
+    return replace(config, monitors={name: _monitor(name, table, folder) for name, table in tables.items()})
+
+
+def inputs_for(monitor: Monitor) -> Inputs:
+    """The form in which a monitor's detectors take its data."""
+    wanted: tuple[Inputs, ...] = ("frames",) if monitor.kind == "frames" else ("vectors",)
+    if monitor.kind == "series":
+        wanted = ("windows", "vectors")
+    for inputs in wanted:
+        if all(inputs in registry.find(name).inputs for name in monitor.detectors):
+            return inputs
+    raise ValueError(f'kind = "{monitor.kind}" does not suit detector {" and ".join(monitor.detectors)}')
+
+
+def _convert(table: Any, section: type[S], where: str, folder: Path) -> S:
+    def special(kind: Any, written: Any) -> Any:
+        return folder / Path(written).expanduser() if kind is Path else kind.parse(written)
+
+    known = section.__struct_fields__
+    for key in table if isinstance(table, dict) else ():
+        if key not in known:
+            close = get_close_matches(key.lower(), known, n=1)
+            hint = f'Did you mean "{close[0]}"?' if close else f"Known keys: {', '.join(known)}."
+            raise UserError(f'{where}: unknown key "{key}". {hint}')
+    try:
+        return msgspec.convert(table, section, dec_hook=special)
+    except msgspec.ValidationError as error:
+        problem = str(error).replace("`$.", "`").replace("Object missing required field", "needs")
+        raise UserError(f"{where}: {problem}") from None
+
+
+def _check_broker(broker: Broker) -> None:
+    if "@" in broker.url:
+        raise UserError("[broker] url must not hold credentials. Use username and password_file.")
+    try:
+        url = urlsplit(broker.url)
+        well_formed = url.scheme in ("mqtt", "mqtts") and url.hostname and url.port != 0
+    except ValueError:
+        well_formed = False
+    if not well_formed:
+        raise UserError(f'[broker] url "{broker.url}" is not like mqtt://HOST:1883 or mqtts://HOST:8883')
+    if url.scheme == "mqtt" and (broker.ca_file or broker.cert_file):
+        raise UserError("[broker] names certificates, but mqtt:// is not encrypted. Use mqtts:// in url.")
+    if (broker.password_file or broker.password_env) and not broker.username:
+        raise UserError("[broker] has a password, so it needs a username")
+
+
+def _monitor(name: str, table: Any, folder: Path) -> Monitor:
+    where = f"[monitors.{name}]"
+    if not MONITOR_NAME.fullmatch(name):
+        raise UserError(f"{where}: a name has up to 64 letters, digits, spaces, - and _")
+    monitor = _convert(table, Monitor, where, folder)
+    try:
+        ZoneInfo(monitor.timezone)
+    except (KeyError, ValueError, OSError):
+        raise UserError(f'{where}: timezone "{monitor.timezone}" is not like "Europe/Berlin"') from None
+    for key in ("period", "hold", "stale_after", "detector_timeout"):
+        if getattr(monitor, key) == 0:
+            raise UserError(f"{where}: {key} must be more than zero")
+    for channel, (low, high) in monitor.ranges.items():
+        if not low < high:
+            raise UserError(f'{where}: the range of "{channel}" must be [low, high]')
+    try:
+        kind = monitor.kind or _DEFAULT_KIND[registry.find(monitor.detectors[0]).inputs[0]]
+        monitor = replace(monitor, kind=kind)
+        inputs_for(monitor)
+    except ValueError as error:
+        raise UserError(f"{where}: {error}") from None
+    return monitor

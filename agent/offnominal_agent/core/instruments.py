@@ -1,0 +1,73 @@
+"""Tells a fault of a sensor from a fault of the machine, and keeps a dead sensor from the detector."""
+
+from enum import IntEnum
+
+import numpy as np
+from msgspec import Struct
+
+from offnominal_agent.core.model import Layout
+from offnominal_agent.core.samples import MISSING
+from offnominal_agent.core.streaks import latest, streak
+from offnominal_detectors.contract import Array, Floats
+
+BRIDGED_STEPS = 2
+"""A series keeps its last value over so short a dropout, which would otherwise cost it a whole window."""
+STEPS_TO_FAULT = 10
+
+
+class Fault(IntEnum):
+    NONE = 0
+    MISSING = 1
+    OUT_OF_RANGE = 2
+    STUCK = 3
+
+
+class Instruments(Struct):
+    last: Array
+    unchanged: Array
+    lost: Array
+
+    @classmethod
+    def start(cls, channels: int) -> "Instruments":
+        return cls(np.full(channels, MISSING), np.zeros(channels, int), np.zeros(channels, int))
+
+    def check(
+        self, layout: Layout, values: Floats, out_of_range: Array | None, running: Array
+    ) -> tuple[Floats, Array | None]:
+        """The values with NaN for dead sensors, and each value's Fault, or None where all is well."""
+        faults = None
+        if out_of_range is not None:
+            values = np.where(out_of_range, MISSING, values)
+        lost = np.isnan(values)
+        known = np.concatenate([self.last[None], values])
+        if lost.any():
+            known = np.take_along_axis(known, latest(~np.isnan(known)), axis=0)
+            lost_for = streak(lost, self.lost)
+            self.lost = lost_for[-1].copy()
+            faults = np.where(lost_for >= STEPS_TO_FAULT, np.uint8(Fault.MISSING), np.uint8(Fault.NONE))
+            if out_of_range is not None:
+                faults[out_of_range & (faults > 0)] = Fault.OUT_OF_RANGE
+            if layout.rule != "rows":
+                values = np.where(lost_for <= BRIDGED_STEPS, known[1:], values)
+        else:
+            self.lost.fill(0)
+        self.last = known[-1].copy()
+
+        stuck = self._stuck(layout, (known[1:] == known[:-1]) & ~lost & running[:, None])
+        if stuck is not None:
+            faults = np.where(
+                stuck, np.uint8(Fault.STUCK), np.uint8(Fault.NONE) if faults is None else faults
+            )
+            # A flow that sits at zero may be the truth, so a value that history never saw still counts.
+            usual = (values >= layout.usual[0]) & (values <= layout.usual[1])
+            values = np.where(stuck & usual, MISSING, values)
+        return values, faults
+
+    def _stuck(self, layout: Layout, same: Array) -> Array | None:
+        if not same.any():
+            self.unchanged.fill(0)
+            return None
+        unchanged = streak(same, self.unchanged)
+        self.unchanged = unchanged[-1].copy()
+        stuck: Array = unchanged >= layout.stuck_after
+        return stuck if stuck.any() else None

@@ -1,0 +1,103 @@
+"""Takes repeats and wrongly dated rows out of a stream, before it is recorded or scored."""
+
+import zlib
+from functools import lru_cache
+
+import numpy as np
+from msgspec import Struct, field
+
+from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples, join
+from offnominal_detectors.contract import Array
+
+REMEMBERED_ROWS = 1024
+LEAP = 60 * SECOND
+"""A row whose time gains this much more than the box's clock did needs the next row to bear it out."""
+_UNDATED = int(Flag.UNTIMED | Flag.TICK | Flag.HISTORICAL)
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Sequencer(Struct):
+    recent: Array = field(default_factory=lambda: np.empty(0, np.uint64))
+    newest: int | None = None
+    time: int | None = None
+    received: int = 0
+    stride: int = 0
+    suspect: Samples | None = None
+
+    def repeats(self, samples: Samples) -> Array:
+        """Which rows equal a recent one in both source time and content."""
+        prints = np.concatenate([self.recent, _fingerprints(samples)])
+        known = len(self.recent)
+        self.recent = prints[-REMEMBERED_ROWS:].copy()
+        times = samples.times
+        newest = times[0] - 1 if self.newest is None else self.newest
+        self.newest = int(max(newest, times.max()))
+        repeated = np.zeros(len(prints), bool)
+        if times[0] <= newest or (times[1:] <= times[:-1]).any():
+            order = np.argsort(prints, kind="stable")
+            repeated[order[1:]] = (np.diff(prints[order]) == 0) & (np.diff(order) <= REMEMBERED_ROWS)
+            repeated[known:] &= samples.flags & int(Flag.UNTIMED | Flag.TICK) == 0
+        return repeated[known:]
+
+    def without_leaps(self, samples: Samples) -> tuple[Samples, int]:
+        """The rows to go on with, and how many were set aside as dated in the future."""
+        if not len(samples):
+            return samples, 0
+        if self.suspect is None and self.time is not None and not samples.flags.any():
+            lead = samples.times - samples.received
+            steady = lead[0] - (self.time - self.received) <= LEAP and not (lead[1:] - lead[:-1] > LEAP).any()
+            if steady:
+                for row in range(max(len(samples) - 2, 0), len(samples)):
+                    self._accept(int(samples.times[row]), int(samples.received[row]))
+                return samples, 0
+        return self._row_by_row(samples)
+
+    def _row_by_row(self, samples: Samples) -> tuple[Samples, int]:
+        waiting = None
+        if self.suspect is not None:
+            samples, waiting = join([self.suspect, samples]), 0
+        times, received, flags = samples.times.tolist(), samples.received.tolist(), samples.flags.tolist()
+        kept: list[int] = []
+        set_aside = 0
+        for row in range(0 if waiting is None else 1, len(times)):
+            if flags[row] & _UNDATED:
+                kept.append(row)
+                continue
+            if waiting is not None and times[row] >= times[waiting] - LEAP:
+                self._accept(times[waiting], received[waiting])
+                kept.append(waiting)
+            elif waiting is not None:
+                set_aside += 1
+            waiting = row if self._leaps(times[row], received[row]) else None
+            if waiting is None:
+                self._accept(times[row], received[row])
+                kept.append(row)
+        self.suspect = None if waiting is None else samples.take(np.array([waiting]))
+        return samples.take(np.array(kept, int)), set_aside
+
+    def _leaps(self, time: int, received: int) -> bool:
+        if self.time is None:
+            return time - received > LEAP
+        gained = time - self.time
+        # A slow series that is replayed fast gains on the clock at every row.
+        return gained - (received - self.received) > LEAP and gained > 10 * self.stride
+
+    def _accept(self, time: int, received: int) -> None:
+        self.stride = 0 if self.time is None else time - self.time
+        self.time = time
+        self.received = received
+
+
+def _fingerprints(samples: Samples) -> Array:
+    """64 bits a row, whatever the order of the channels and whichever others the batch holds."""
+    bits = (np.ascontiguousarray(samples.values).view(np.uint64) ^ _salts(samples.channels)) * _MIX
+    bits ^= bits >> np.uint64(32)
+    bits *= samples.values != ABSENT
+    prints: Array = bits @ _salts(samples.channels) + samples.times.view(np.uint64) * _MIX
+    return prints
+
+
+@lru_cache(maxsize=4096)
+def _salts(channels: tuple[str, ...]) -> Array:
+    checksums = np.array([zlib.crc32(channel.encode(errors="replace")) for channel in channels], np.uint64)
+    return checksums * _MIX | np.uint64(1)

@@ -1,0 +1,148 @@
+"""From samples to the steps that a detector may see. Fitting and scoring both go through here."""
+
+import operator
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from offnominal_agent.config import Monitor
+from offnominal_agent.core.align import Aligned, Aligner
+from offnominal_agent.core.decide import Codes, Reason
+from offnominal_agent.core.instruments import Instruments
+from offnominal_agent.core.model import FOREVER, Layout
+from offnominal_agent.core.readings import reading
+from offnominal_agent.core.samples import MISSING, SECOND, Samples, Times
+from offnominal_agent.core.streaks import latest, streak
+from offnominal_detectors.contract import Array, Floats
+
+SAMPLE_RATE = "sample_rate"
+"""The channel in which a waveform's features carry its rate."""
+SETTLING_STEPS = 30
+_OPERATORS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Steps:
+    times: Times
+    values: Floats
+    """(steps, channels), with counters as rates and NaN for a dead sensor."""
+    modes: Floats
+    reasons: Codes
+    """Reason.NONE where the machine is running and settled."""
+    ages: Array
+    """How many such steps have come in a row, with no outage: the longest window that ends here."""
+    faults: Array | None
+    late: int
+
+
+class StepMemory(Struct):
+    aligner: Aligner
+    instruments: Instruments
+    totals: Array
+    totals_at: int = 0
+    mode: float | None = None
+    disturbed_at: int = -FOREVER
+    age: int = 0
+
+
+class Stepper:
+    def __init__(self, monitor: Monitor, layout: Layout, memory: StepMemory | None = None) -> None:
+        self._monitor = monitor
+        if monitor.hold:
+            layout = replace(layout, hold=np.full(len(layout.channels), monitor.hold.micros))
+        self._layout = replace(layout, silence=monitor.stale_after.micros) if monitor.stale_after else layout
+        self._context = (*monitor.context, *([SAMPLE_RATE] if layout.sample_rate else []))
+        self._columns = (*layout.channels, *self._context)
+        self._counters = [layout.channels.index(name) for name in layout.counters]
+        ranges = {name.casefold(): limits for name, limits in monitor.ranges.items()}
+        self._ranges = np.array(
+            [ranges.get(name.casefold(), (-np.inf, np.inf)) for name in layout.channels]
+        ).T
+        self.memory = memory or StepMemory(
+            Aligner.start(len(self._columns)),
+            Instruments.start(len(layout.channels)),
+            np.full(len(self._counters), MISSING),
+        )
+
+    def feed(self, samples: Samples) -> Steps:
+        memory, width = self.memory, len(self._layout.channels)
+        aligned = memory.aligner.feed(
+            self._layout, samples.times, samples.columns(self._columns), samples.flags
+        )
+        values = aligned.values[:, :width]
+        modes, reasons = np.zeros(len(values)), np.zeros(len(values), np.uint8)
+        if not len(values):
+            return Steps(aligned.times, values, modes, reasons, np.zeros(0, int), None, aligned.late)
+        if self._context:
+            modes, reasons = self._operation(aligned)
+        if self._counters:
+            values = self._with_rates(aligned, values)
+        out_of_range = (
+            (values < self._ranges[0]) | (values > self._ranges[1]) if self._monitor.ranges else None
+        )
+        usable = reasons == 0
+        values, faults = memory.instruments.check(self._layout, values, out_of_range, usable)
+        if usable.all() and not aligned.restarts.any():
+            ages = np.arange(memory.age + 1, memory.age + 1 + len(values))
+        else:
+            ages = np.minimum(streak(usable, memory.age), streak(~aligned.restarts, memory.age) + 1)
+        memory.age = int(ages[-1])
+        return Steps(aligned.times, values, modes, reasons, ages, faults, aligned.late)
+
+    def _operation(self, aligned: Aligned) -> tuple[Floats, Codes]:
+        """Each step's mode, and whether the machine was off or still settling."""
+        monitor, memory, times = self._monitor, self.memory, aligned.times
+        context = dict(zip(self._context, aligned.values[:, len(self._layout.channels) :].T, strict=True))
+        modes = context[monitor.mode] if monitor.mode else np.zeros(len(times))
+        unreadable = np.isnan(modes)
+        off = np.zeros(len(times), bool)
+        if condition := monitor.run_when:
+            state = context[condition.channel]
+            unreadable |= np.isnan(state)
+            off = ~np.isnan(state) & ~_OPERATORS[condition.operator](
+                state, reading(condition.value, words=True)
+            )
+        if self._layout.sample_rate:
+            unreadable |= np.abs(context[SAMPLE_RATE] / self._layout.sample_rate - 1) > 0.01
+
+        known = np.concatenate([[MISSING if memory.mode is None else memory.mode], modes])
+        known = known[latest(~np.isnan(known))]
+        changed = (known[1:] != known[:-1]) & ~np.isnan(known[:-1])
+        since = np.concatenate([[memory.disturbed_at], times])[
+            latest(np.concatenate([[True], off | changed]))
+        ]
+        memory.mode, memory.disturbed_at = float(known[-1]), int(since[-1])
+        elapsed = times - since[1:]
+        settling = (elapsed >= 0) & (elapsed < self._settling_time())
+        reasons = np.select(
+            [off, unreadable, settling], [Reason.MACHINE_OFF, Reason.BAD_INPUT, Reason.SETTLING]
+        )
+        return modes, reasons.astype(np.uint8)
+
+    def _settling_time(self) -> int:
+        settle = self._monitor.settle
+        if self._monitor.kind != "series":
+            return settle.micros if settle else 0
+        # At least the step of the change itself, so that no window holds two modes.
+        return SETTLING_STEPS * self._layout.period if settle is None else max(settle.micros, 1)
+
+    def _with_rates(self, aligned: Aligned, values: Floats) -> Floats:
+        """Counters as their rise in a second. A reset, or the first step after an outage, has no rate."""
+        memory = self.memory
+        totals = values[:, self._counters]
+        rise = np.diff(totals, axis=0, prepend=memory.totals[None])
+        seconds = np.diff(aligned.times, prepend=memory.totals_at)[:, None] / SECOND
+        memory.totals, memory.totals_at = totals[-1].copy(), int(aligned.times[-1])
+        sound = (rise >= 0) & (seconds > 0) & ~aligned.restarts[:, None]
+        values = values.copy()
+        values[:, self._counters] = np.divide(rise, seconds, out=np.full_like(rise, MISSING), where=sound)
+        return values

@@ -1,0 +1,46 @@
+"""The entry point of intake and of each worker: python -m offnominal_agent.live.child LINK_DESCRIPTOR."""
+
+import contextlib
+import logging
+import signal
+import sqlite3
+import sys
+from multiprocessing.connection import Connection
+
+from offnominal_agent.errors import UserError
+from offnominal_agent.live.link import Briefing, Failure
+from offnominal_agent.live.logs import start_logging
+
+
+def main() -> None:
+    # A terminal signals the whole group. The supervisor stops its children itself, in the right order.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    start_logging()
+    link = Connection(int(sys.argv[1]))
+    try:
+        _run(link.recv(), link)
+    except (EOFError, BrokenPipeError, ConnectionResetError):
+        return
+    except Exception as error:
+        if not isinstance(error, UserError | sqlite3.Error | OSError):
+            logging.getLogger("offnominal_agent").exception("unexpected error")
+        with contextlib.suppress(OSError):
+            link.send(Failure(str(error) or type(error).__name__))
+        sys.exit(1)
+
+
+def _run(briefing: Briefing, link: Connection) -> None:
+    # Intake stays small and starts fast by never importing what the workers need.
+    if briefing.part == "intake":
+        from offnominal_agent.live.intake import Intake
+
+        Intake(briefing, link).run()
+    else:
+        from offnominal_agent.live.worker import Worker
+
+        Worker(briefing, link).run()
+
+
+if __name__ == "__main__":
+    main()

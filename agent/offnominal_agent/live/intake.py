@@ -1,0 +1,150 @@
+"""Takes messages from the broker into the journal, and acknowledges each only once it is on the disk."""
+
+import contextlib
+import logging
+import os
+import select
+import time
+from functools import lru_cache
+from multiprocessing.connection import Connection
+from typing import Any
+
+from paho.mqtt.client import Client, MQTTMessage
+
+from offnominal_agent.core.message import BREAK_TOPIC, MAX_PAYLOAD_BYTES, Message
+from offnominal_agent.live.link import Briefing, Scored
+from offnominal_agent.live.routing import Router, worker_for
+from offnominal_agent.live.session import DROPPED_TOPIC, Session
+from offnominal_agent.store.broker_status import BrokerStatus
+from offnominal_agent.store.clock import now
+from offnominal_agent.store.journal import Journal, checksum, client_id
+
+_BATCH_MESSAGES = 2000
+_BATCH_BYTES = 8 * 2**20
+_BATCH_SECONDS = 0.010
+_LULL_SECONDS = 0.002
+"""So long a pause ends a batch early: the broker may be waiting for acknowledgements before it sends more."""
+log = logging.getLogger(__name__)
+
+
+class Intake:
+    def __init__(self, briefing: Briefing, link: Connection) -> None:
+        config = briefing.config
+        self._link, self._bells = link, briefing.bells
+        self._journal = Journal(briefing.folder)
+        self._journal.start_after(max(briefing.positions.values(), default=0))
+        self._scored = dict(briefing.positions)
+        router = Router(config.monitors, config.broker.prefix)
+        self._workers = lru_cache(maxsize=100_000)(
+            lambda topic: {worker_for(config.monitors[name]) for name in router.monitors(topic)}
+        )
+        kept_id, self._first_session = client_id(briefing.folder)
+        name = config.broker.client_id or kept_id
+        self._session = Session(config.broker, name, router.subscriptions, self._opened, self._arrived)
+        self._status = BrokerStatus()
+        self._committed: dict[int, int] = {}
+        self._start_batch()
+
+    def run(self) -> None:
+        reported_at, reported = 0.0, ""
+        try:
+            while True:
+                self._turn()
+                if time.monotonic() - reported_at > 1 or reported != str(self._session.problem):
+                    reported_at, reported = time.monotonic(), str(self._session.problem)
+                    self._report()
+        except EOFError:
+            self._commit()
+            self._session.close()
+
+    def _turn(self) -> None:
+        session = self._session
+        session.connect_if_due()
+        session.write()
+        wire = session.wire
+        sources: list[Any] = [self._link, wire] if wire else [self._link]
+        unsent = [wire] if wire and wire.outgoing else []
+        ready = select.select(sources, unsent, [], _LULL_SECONDS if self._count else 0.1)[0]
+        if wire in ready:
+            session.read()
+        if self._link in ready:
+            self._hear(self._link.recv())
+        full = self._count >= _BATCH_MESSAGES or self._bytes >= _BATCH_BYTES
+        # Packet ids mean nothing on the next connection, so a batch never outlives its own.
+        if not ready or full or not session.wire or time.monotonic() - self._began >= _BATCH_SECONDS:
+            self._commit()
+
+    def _start_batch(self) -> None:
+        self._batch: dict[str, list[Message]] = {worker: [] for worker in self._bells}
+        self._receipts: dict[int, int] = {}
+        self._mids: list[int] = []
+        self._count = self._bytes = 0
+        self._began = 0.0
+
+    def _note_arrival(self) -> None:
+        if not self._count:
+            self._began = time.monotonic()
+        self._count += 1
+
+    def _opened(self, session_present: bool) -> None:
+        self._status.connections += 1
+        if not session_present:
+            self._journal.forget_receipts()
+            self._note_arrival()
+            for messages in self._batch.values():
+                messages.append(Message(BREAK_TOPIC, b"", now()))
+            if not self._first_session:
+                self._status.sessions_lost += 1
+                log.warning("the broker had lost our session, and with it any messages queued for us")
+        self._first_session = False
+        self._committed = self._journal.receipts()
+
+    def _arrived(self, client: Client, userdata: Any, packet: MQTTMessage) -> None:
+        topic, payload, mid = packet.topic, packet.payload, packet.mid
+        if topic == DROPPED_TOPIC and not packet.qos:
+            self._status.dropped_by_broker = int(payload) if payload.isdigit() else None
+            return
+        self._note_arrival()
+        if packet.qos:
+            self._mids.append(mid)
+            receipt = checksum(topic, payload)
+            if packet.dup and self._committed.get(mid) == receipt:
+                self._status.redelivered += 1
+                return
+            self._receipts[mid] = receipt
+        self._status.received += 1
+        self._bytes += len(payload)
+        oversized = len(payload) > MAX_PAYLOAD_BYTES
+        message = Message(
+            topic, b"" if oversized else payload, now(), bool(packet.retain), oversized=oversized
+        )
+        workers = self._workers(topic)
+        self._status.unrouted += not workers
+        for worker in workers:
+            self._batch[worker].append(message)
+
+    def _commit(self) -> None:
+        """If the journal cannot be written, this process ends, and the broker keeps what was not acknowledged."""
+        if not self._count:
+            return
+        batches = {worker: messages for worker, messages in self._batch.items() if messages}
+        self._journal.append(batches, self._receipts)
+        for worker in batches:
+            with contextlib.suppress(BlockingIOError):
+                os.write(self._bells[worker], b".")
+        self._session.acknowledge(self._mids)
+        self._start_batch()
+
+    def _hear(self, word: Any) -> None:
+        if isinstance(word, Scored):
+            self._scored[word.worker] = word.batch
+        else:
+            self._session.publish(word)
+
+    def _report(self) -> None:
+        if self._scored:
+            self._journal.trim(self._scored)
+            self._scored = {}
+        self._status.connected = self._session.connected and self._session.problem != "subscribing"
+        self._status.problem = self._session.problem
+        self._link.send(self._status)

@@ -1,0 +1,86 @@
+"""Publishes a history file as a plant would have sent it."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from paho.mqtt.client import MQTTMessageInfo
+
+from offnominal_agent.config import Config, Monitor
+from offnominal_agent.core.samples import ABSENT, SECOND, Flag
+from offnominal_agent.core.timestamps import iso
+from offnominal_agent.core.topics import Topics
+from offnominal_agent.errors import UserError
+from offnominal_agent.live.mqtt import visit
+from offnominal_agent.store.sample_files import burst_payloads
+from offnominal_agent.store.tables import Table
+
+Sending = tuple[int, str, bytes]
+"""The time by the file, the topic and the payload."""
+_IN_FLIGHT = 20
+_LONGEST_PAUSE = 10.0
+
+
+def publish_file(config: Config, name: str, path: Path, speed: float) -> int:
+    """Rows keep their own times, so that they score as they do in the file. Returns the count of messages."""
+    monitor, asset = config.monitor(name), name.partition(".")[2]
+    topics = Topics(monitor)
+    if monitor.format in ("influx", "sparkplug") or monitor.topics[0].startswith("spBv1.0/"):
+        raise UserError(f"{name} does not read JSON, which is what replay sends. Use: offnominal-train score")
+    if monitor.kind == "waveform":
+        topic, bursts = topics.publish_topic(None, asset), burst_payloads(path, [])
+        sendings = ((number * SECOND, topic, payload) for number, (_, payload) in enumerate(bursts))
+        return _publish(config, sendings, speed)
+    return _publish(config, _rows(Table(path, monitor), monitor, topics, asset), speed)
+
+
+def _rows(table: Table, monitor: Monitor, topics: Topics, asset: str) -> Iterator[Sending]:
+    tags = {channel: topics.publish_topic(channel, asset) for channel in table.channels}
+    about = {monitor.asset_field: asset or "replay"} if monitor.asset_field else {}
+    for chunk in table.chunks():
+        samples = chunk.samples
+        for when, row, flag in zip(
+            samples.times.tolist(), samples.values, samples.flags.tolist(), strict=True
+        ):
+            stamp = {} if flag & Flag.UNTIMED else {monitor.time_field or "time": iso(when)}
+            said: dict[str, Any] = {
+                channel: samples.words.get(value, value)
+                for channel, value in zip(samples.channels, row.tolist(), strict=True)
+                if value != ABSENT
+            }
+            if topics.topic_per_tag:
+                for channel, value in said.items():
+                    yield when, tags[channel], msgspec.json.encode(stamp | about | {"value": value})
+            elif said:
+                yield when, tags[table.channels[0]], msgspec.json.encode(stamp | about | said)
+
+
+def _publish(config: Config, sendings: Iterator[Sending], speed: float) -> int:
+    unconfirmed: deque[MQTTMessageInfo] = deque()
+    count, previous = 0, None
+    with visit(config.broker) as client:
+        due = time.monotonic()
+        for count, (when, topic, payload) in enumerate(sendings, 1):  # noqa: B007
+            if speed and previous is not None:
+                due += min((when - previous) / SECOND / speed, _LONGEST_PAUSE)
+                time.sleep(max(due - time.monotonic(), 0))
+            previous = when
+            unconfirmed.append(client.publish(topic, payload, qos=1))
+            if len(unconfirmed) > _IN_FLIGHT:
+                _confirm(config, unconfirmed.popleft())
+        for sent in unconfirmed:
+            _confirm(config, sent)
+    return count
+
+
+def _confirm(config: Config, sent: MQTTMessageInfo) -> None:
+    try:
+        sent.wait_for_publish(30)
+        if sent.is_published():
+            return
+    except RuntimeError:
+        pass
+    raise UserError(f"the broker at {config.broker.url} stopped taking messages.")

@@ -1,0 +1,201 @@
+"""Live monitors of series, vectors and waveforms."""
+
+import logging
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct, field
+
+from offnominal_agent.config import Config
+from offnominal_agent.core.decode import REASONS, Decoder
+from offnominal_agent.core.message import Message
+from offnominal_agent.core.model import FOREVER, missing_channels
+from offnominal_agent.core.pipeline import Memory, Pipeline, marker
+from offnominal_agent.core.samples import SECOND, Flag, Samples, join
+from offnominal_agent.core.scoring import Judge
+from offnominal_agent.core.topics import Topics
+from offnominal_agent.live.feed import HUNG
+from offnominal_agent.live.ledger import Books, Ledger
+from offnominal_agent.live.link import Publication
+from offnominal_agent.live.serving import Serving
+from offnominal_agent.store import checkpoints, history
+from offnominal_agent.store.clock import now
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.status import MonitorStatus
+
+DEFAULT_STALE_AFTER = 300 * SECOND
+_LEAST_STALE_AFTER = 10 * SECOND
+_NO_SIGN_OF_LIFE = int(Flag.RETAINED | Flag.HISTORICAL | Flag.TICK)
+log = logging.getLogger(__name__)
+
+
+class _Saved(Struct, kw_only=True):
+    books: Books = field(default_factory=Books)
+    memory: Memory = field(default_factory=Memory)
+    skew: int | None = None
+    spread: int = 0
+    """How much older the first of a message's samples is than its last, for sources that send in batches."""
+    channels: dict[str, None] = {}
+    """Those heard so far."""
+    decoder: bytes = b""
+    assets: list[str] = []
+
+
+class _Watch:
+    """One pipeline: a monitor, or one asset of a wildcard monitor."""
+
+    def __init__(self, config: Config, name: str, saved: _Saved) -> None:
+        self.saved = saved
+        self.ledger = Ledger(config, name, saved.books)
+        self.pipeline = Pipeline(config.monitor(name), saved.memory)
+        self._unsaved: list[Samples] = []
+        self._online = True
+
+    def use(self, judge: Judge | None, problem: str | None, suspended: bool) -> None:
+        self.ledger.model_problem = problem
+        self.pipeline.suspension = HUNG if suspended else None
+        if judge is not self.pipeline.judge:
+            self.ledger.note(self.pipeline.use(judge))
+
+    def take(self, samples: Samples) -> None:
+        self.saved.channels |= dict.fromkeys(samples.channels)
+        for batch in samples.batches():
+            accepted = self.feed(batch)
+            live = accepted.take(accepted.flags & _NO_SIGN_OF_LIFE == 0) if accepted.flags.any() else accepted
+            if len(live):
+                received = self.saved.books.last_sample = int(live.received[-1])
+                self.saved.skew = int(live.times[-1]) - received
+                self.saved.spread = int(
+                    live.times[-1] - live.times[live.received.searchsorted(received) % len(live)]
+                )
+
+    def feed(self, samples: Samples) -> Samples:
+        outcome, ledger = self.pipeline.feed(samples), self.ledger
+        set_aside = ledger.books.tally.set_aside
+        set_aside["duplicate"] += int(outcome.repeated.sum())
+        set_aside["late"] += outcome.late
+        set_aside["future"] += outcome.future
+        ledger.unsaved = True
+        if len(outcome.accepted):
+            self._unsaved.append(outcome.accepted)
+        if len(outcome.times):
+            ledger.count(outcome.scores, outcome.verdicts, outcome.reasons, int(samples.received[-1]))
+            ledger.publish_verdicts(outcome.times, outcome.scores, outcome.verdicts, outcome.reasons)
+            ledger.note(outcome.episodes)
+            ledger.failure = outcome.failure
+        if outcome.failure:
+            log.error("%s: the detector failed: %s", ledger.name, outcome.failure)
+        return outcome.accepted
+
+    def tick(self, online: bool) -> None:
+        """Closes the grid steps that have passed since channels sent on change last spoke."""
+        self._online = online
+        saved, steps, judge = self.saved, self.saved.memory.steps, self.pipeline.judge
+        if not (online and judge and steps and steps.aligner.on_grid and saved.books.last_sample):
+            return
+        time, period = now(), judge.model.layout.period
+        source_time = time + (saved.skew or 0) - 2 * max(saved.spread, 0) - SECOND // 2
+        next_step = -(-steps.aligner.clock // period) * period
+        if source_time > next_step and time - saved.books.last_sample <= self._stale_after():
+            self.feed(marker(source_time, time, Flag.TICK))
+
+    def save(self, database: Database, shelved: bool) -> None:
+        if self._unsaved:
+            history.append(database, self.ledger.name, join(self._unsaved))
+        self._unsaved = []
+        self.ledger.save(database, shelved)
+        checkpoints.save(database, self.ledger.name, self.saved)
+
+    def status(self) -> MonitorStatus:
+        judge, tail = self.pipeline.judge, self.saved.memory.tail
+        limits = judge and judge.limits(tail.modes[-1] if tail else judge.model.baselines[0].mode)
+        status = self.ledger.status(
+            judge and judge.model, limits, self.pipeline.open_episodes, self._stale_after()
+        )
+        status.skew = None if self.saved.skew is None else round(self.saved.skew / SECOND, 1)
+        if judge and status.state in ("warming_up", "bad_input", "degraded"):
+            source = ", ".join(self.pipeline.monitor.topics)
+            status.detail = (
+                missing_channels(status.name, judge.model, self.saved.channels, source) or status.detail
+            )
+        return status
+
+    def _stale_after(self) -> int:
+        monitor, judge, steps = self.pipeline.monitor, self.pipeline.judge, self.saved.memory.steps
+        if steps and steps.aligner.alive and self._online:
+            return FOREVER
+        if monitor.stale_after:
+            return monitor.stale_after.micros
+        if judge is None or judge.model.layout.silence == FOREVER:
+            return DEFAULT_STALE_AFTER
+        return max(
+            judge.model.layout.silence, 2 * min(self.saved.spread, DEFAULT_STALE_AFTER), _LEAST_STALE_AFTER
+        )
+
+
+class SensorFeed:
+    def __init__(self, config: Config, name: str, database: Database) -> None:
+        self._config, self._name, self._database = config, name, database
+        monitor = config.monitors[name]
+        self._per_asset = Topics(monitor).per_asset
+        self._serving = Serving(config.data_dir, monitor, Judge)
+        self._suspended = False
+        self._watches: dict[str, _Watch] = {}
+        # Messages are counted here, before it is known which asset they are about.
+        self._whole = self._watch("")
+        tally = self._whole.ledger.books.tally
+        tally.refused = dict.fromkeys(REASONS, 0) | tally.refused
+        self._decoder = Decoder(monitor, self._whole.saved.decoder)
+        for asset in self._whole.saved.assets if self._per_asset else ():
+            self._watch(asset)
+
+    @property
+    def ledgers(self) -> Collection[Ledger]:
+        return [watch.ledger for watch in self._watches.values()]
+
+    def take(self, messages: Sequence[Message]) -> None:
+        decoded, ledger = self._decoder.decode(messages), self._whole.ledger
+        ledger.books.tally.received += len(messages)
+        ledger.refuse(decoded.refused, decoded.examples)
+        ledger.outbox += [
+            Publication(topic, payload, qos=0, always=True) for topic, payload in decoded.publish
+        ]
+        for asset, samples in decoded.samples.items():
+            self._watch(asset).take(samples)
+
+    def interrupt(self, received: int) -> None:
+        self._decoder.forget()
+        for watch in self._watches.values():
+            if watch.saved.skew is not None and watch.saved.books.last_sample:
+                watch.feed(marker(watch.saved.books.last_sample + watch.saved.skew, received, Flag.BREAK))
+
+    def tick(self, online: bool) -> None:
+        for watch in self._watches.values():
+            watch.tick(online)
+
+    def refresh(self, suspended: bool) -> None:
+        self._suspended = suspended
+        for watch in self._watches.values():
+            watch.use(*self._serving.current(watch.ledger.name), suspended)
+
+    def save(self, database: Database, shelved: Collection[str]) -> None:
+        if self._whole.ledger.unsaved:
+            self._whole.saved.decoder = self._decoder.state()
+            self._whole.saved.assets = [asset for asset in self._watches if asset]
+        for watch in self._watches.values():
+            if watch.ledger.unsaved:
+                watch.save(database, watch.ledger.name in shelved or self._name in shelved)
+
+    def statuses(self) -> list[MonitorStatus]:
+        whole, *assets = (watch.status() for watch in self._watches.values())
+        if assets:
+            whole.state, whole.detail = "assets", f"{len(assets)} assets"
+        return [whole, *assets]
+
+    def _watch(self, asset: str) -> _Watch:
+        if asset not in self._watches:
+            name = f"{self._name}.{asset}" if asset else self._name
+            watch = _Watch(self._config, name, checkpoints.load(self._database, name, _Saved) or _Saved())
+            self._watches[asset] = watch
+            if asset:
+                watch.use(*self._serving.current(name), self._suspended)
+        return self._watches[asset]

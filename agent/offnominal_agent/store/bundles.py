@@ -1,0 +1,131 @@
+"""Models on disk. A version is a folder that never changes, and an atomic pointer names the current one.
+
+models/MONITOR/current
+models/MONITOR/VERSION/model.json
+models/MONITOR/VERSION/arrays.safetensors
+"""
+
+import hashlib
+import secrets
+import shutil
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+
+from offnominal_agent.config import Monitor, configured_name
+from offnominal_agent.core.model import Model, differences
+from offnominal_agent.core.timestamps import iso_seconds
+from offnominal_agent.errors import UserError
+from offnominal_agent.store.clock import now
+from offnominal_agent.store.files import write_atomically
+from offnominal_detectors.contract import Array
+
+FORMAT = 1
+
+
+class _Manifest(msgspec.Struct):
+    format: int
+    sha256: str = ""
+    """Of `model` as written, followed by the arrays' file."""
+    model: msgspec.Raw = msgspec.Raw()
+
+
+class Bundles:
+    """The versions of one monitor's model."""
+
+    def __init__(self, data_dir: Path, name: str) -> None:
+        self.name = name
+        self.folder = data_dir / "models" / quote(name, safe="")
+
+    @classmethod
+    def serving(cls, data_dir: Path, name: str) -> "Bundles":
+        """An asset with no model of its own uses the one fitted for its monitor as a whole."""
+        own = cls(data_dir, name)
+        return own if "." not in name or own.current() else cls(data_dir, configured_name(name))
+
+    @staticmethod
+    def names(data_dir: Path) -> list[str]:
+        return sorted(unquote(path.parent.name) for path in data_dir.glob("models/*/current"))
+
+    def current(self) -> str | None:
+        try:
+            return (self.folder / "current").read_text(errors="replace").strip()
+        except FileNotFoundError:
+            return None
+
+    def versions(self) -> list[str]:
+        """Oldest first."""
+        return sorted(path.parent.name for path in self.folder.glob("[0-9]*/model.json"))
+
+    def save(self, model: Model) -> Model:
+        """Stores a new version, without making it current, and returns the model with its name."""
+        created = now()
+        stamp = iso_seconds(created).replace("-", "").replace(":", "")
+        version = f"{stamp}-{created % 1_000_000 // 1000:03}{secrets.token_hex(1)}"
+        model = msgspec.structs.replace(model, version=version, created=created)
+        arrays: dict[str, Array] = {}
+
+        def by_name(array: Array) -> str:
+            arrays[name := str(len(arrays))] = np.array(array, order="C")
+            return name
+
+        described = msgspec.json.encode(model, enc_hook=by_name)
+        tensors = safetensors.numpy.save(arrays)
+        manifest = _Manifest(FORMAT, hashlib.sha256(described + tensors).hexdigest(), msgspec.Raw(described))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        draft = self.folder / f".draft-{version}"
+        try:
+            draft.mkdir()
+            write_atomically(draft / "arrays.safetensors", tensors)
+            write_atomically(draft / "model.json", msgspec.json.encode(manifest))
+            draft.rename(self.folder / version)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return model
+
+    def activate(self, version: str) -> None:
+        self._require(version)
+        write_atomically(self.folder / "current", version.encode())
+
+    def load(self, version: str) -> Model:
+        self._require(version)
+        folder = self.folder / version
+        try:
+            manifest = msgspec.json.decode((folder / "model.json").read_bytes(), type=_Manifest)
+            if manifest.format > FORMAT:
+                raise UserError(f"{self.name}: model {version} is from a newer offnominal. Upgrade this one.")
+            tensors = (folder / "arrays.safetensors").read_bytes()
+            if hashlib.sha256(bytes(manifest.model) + tensors).hexdigest() != manifest.sha256:
+                raise ValueError("its checksum does not match")
+            arrays = safetensors.numpy.load(tensors)
+
+            def array_named(kind: type, name: Any) -> Array:
+                return arrays[name]
+
+            return msgspec.json.decode(manifest.model, type=Model, dec_hook=array_named)
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            raise UserError(f"{self.name}: model {version} is damaged ({error}). {self._way_out}") from None
+
+    def load_for(self, monitor: Monitor, version: str | None = None) -> Model:
+        """This version or the current one, refused if it does not fit the monitor's config."""
+        version = version or self.current()
+        if version is None:
+            raise UserError(f"{self.name} has no model yet. Fit one: offnominal-train fit {self.name}")
+        model = self.load(version)
+        if found := differences(model, monitor):
+            raise UserError(
+                f"{self.name}: the model does not match the config: {'; '.join(found)}. {self._way_out}"
+            )
+        return model
+
+    @property
+    def _way_out(self) -> str:
+        return f"Fit again: offnominal-train fit {self.name}"
+
+    def _require(self, version: str) -> None:
+        if version not in self.versions():
+            raise UserError(f'{self.name}: there is no model "{version}". {self._way_out}')

@@ -1,0 +1,49 @@
+"""Recorded history and scores as CSV."""
+
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from offnominal_agent.config import Config
+from offnominal_agent.core.samples import ABSENT, Samples, Times
+from offnominal_agent.errors import UserError
+from offnominal_agent.store import history
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.spreadsheet import as_text
+
+
+def time_column(times: Times) -> pl.Series:
+    return pl.Series("time", times).cast(pl.Datetime("us"))
+
+
+def write_csv(frame: pl.DataFrame, out: BinaryIO, *, header: bool = True) -> None:
+    frame.write_csv(out, include_header=header, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
+
+
+def write_history(config: Config, name: str, out: BinaryIO) -> None:
+    """A cell is empty where there was no value."""
+    if config.monitor(name).kind == "frames":
+        raise UserError(f"{name} is a camera, and its history is frames, not a table.")
+    with Database(config.data_dir) as database:
+        if assets := [each for each in history.monitors(database) if each.startswith(f"{name}.")]:
+            raise UserError(f"{name} has a history for each asset. Name one, such as {assets[0]}.")
+        # One snapshot for both passes: the first finds the channels that any row has a value for.
+        database.execute("BEGIN")
+        valued: dict[str, None] = {}
+        for chunk in history.read(database, name):
+            valued |= dict.fromkeys(np.array(chunk.channels, object)[np.isfinite(chunk.values).any(axis=0)])
+        channels = tuple(valued)
+        write_csv(_frame(Samples.of((), np.zeros(0), np.zeros(0)), channels), out)
+        for chunk in history.read(database, name):
+            write_csv(_frame(chunk.take((chunk.values != ABSENT).any(axis=1)), channels), out, header=False)
+
+
+def _frame(samples: Samples, channels: tuple[str, ...]) -> pl.DataFrame:
+    columns = [time_column(samples.times)]
+    words = {str(code): as_text(word) for code, word in samples.words.items()}
+    for channel, values in zip(channels, samples.columns(channels).T, strict=True):
+        title = as_text(channel) + ("_" if channel == "time" else "")
+        column = pl.Series(title, np.where(values == ABSENT, np.nan, values), nan_to_null=True)
+        columns.append(column.cast(pl.String).replace(words) if words else column)
+    return pl.DataFrame(columns)

@@ -1,0 +1,62 @@
+"""What each monitor has received, as it came, in chunks of arrays."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+
+from offnominal_agent.core.samples import Samples, join
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.packing import pack, unpack
+
+_LOOSE_CHUNKS = 256
+_SEALED_BYTES = 2**20
+_READ_VALUES = 2**20
+
+
+def append(database: Database, monitor: str, samples: Samples) -> None:
+    """Call it inside a transaction. Small chunks are kept loose, and sealed together as they add up."""
+    _insert(database, monitor, samples, sealed=False)
+    loose = "FROM history WHERE monitor = ? AND sealed = 0"
+    count, size = database.execute(f"SELECT count(*), sum(length(body)) {loose}", monitor).fetchone()
+    if count >= _LOOSE_CHUNKS or size >= _SEALED_BYTES:
+        bodies = database.execute(f"SELECT body {loose} ORDER BY id", monitor).fetchall()
+        database.execute(f"DELETE {loose}", monitor)
+        _insert(database, monitor, join([unpack(body, Samples) for (body,) in bodies]), sealed=True)
+
+
+def read(
+    database: Database, monitor: str, spans: Sequence[tuple[int, int]] | None = None
+) -> Iterator[Samples]:
+    """Rows in the order received. With `spans`, only the chunks that touch one of those times."""
+    parts: list[Samples] = []
+    values = 0
+    # One statement is one snapshot, whatever the agent seals meanwhile. Sealed chunks are the older.
+    query = "SELECT first, last, sealed, body FROM history WHERE monitor = ? ORDER BY sealed DESC, id"
+    for chunk in database.execute(query, monitor):
+        if spans is None or any(chunk["first"] <= end and chunk["last"] >= start for start, end in spans):
+            parts.append(
+                unpack(zlib.decompress(chunk["body"]) if chunk["sealed"] else chunk["body"], Samples)
+            )
+            values += parts[-1].values.size
+        if values >= _READ_VALUES:
+            yield join(parts)
+            parts, values = [], 0
+    if parts:
+        yield join(parts)
+
+
+def rows(database: Database, monitor: str) -> int:
+    return int(database.execute("SELECT total(rows) FROM history WHERE monitor = ?", monitor).fetchone()[0])
+
+
+def monitors(database: Database) -> list[str]:
+    """Every monitor that has recorded samples or frames."""
+    found = database.execute("SELECT DISTINCT monitor FROM history UNION SELECT DISTINCT monitor FROM frames")
+    return [name for (name,) in found]
+
+
+def _insert(database: Database, monitor: str, samples: Samples, *, sealed: bool) -> None:
+    body = zlib.compress(pack(samples), 1) if sealed else pack(samples)
+    span = int(samples.times.min()), int(samples.times.max()), int(samples.received[-1])
+    database.execute(
+        "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", monitor, *span, len(samples), sealed, body
+    )

@@ -1,0 +1,92 @@
+"""Messages that have been acknowledged and not yet scored. Intake writes it; workers read it."""
+
+import secrets
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import msgpack
+
+from offnominal_agent.core.message import Message
+from offnominal_agent.store.clock import now
+from offnominal_agent.store.files import write_atomically
+from offnominal_agent.store.sqlite import SqliteFile
+
+REMEMBERED_RECEIPTS = 30_000
+"""More than a broker keeps in flight, and fewer than the 65,535 packet ids after which one is used again."""
+_MESSAGES = msgpack.Decoder(list[Message])
+_FORMAT_1 = """
+CREATE TABLE batches (id INTEGER PRIMARY KEY, worker TEXT NOT NULL, body BLOB NOT NULL);
+CREATE TABLE receipts (total INTEGER PRIMARY KEY, body BLOB NOT NULL)
+"""
+
+
+def checksum(topic: str, payload: bytes) -> int:
+    return zlib.crc32(payload, zlib.crc32(topic.encode()))
+
+
+def client_id(folder: Path) -> tuple[str, bool]:
+    """The name of this agent's session at the broker, and whether it is new. It outlives the journal."""
+    path = folder / "client-id"
+    if path.exists() and (kept := path.read_text().strip()):
+        return kept, False
+    fresh = f"offnominal-{secrets.token_hex(6)}"
+    write_atomically(path, fresh.encode())
+    return fresh, True
+
+
+class Journal(SqliteFile):
+    migrations = (_FORMAT_1,)
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder / "journal.db")
+        self._last_id = self.execute("SELECT coalesce(max(id), 0) FROM batches").fetchone()[0]
+        self._total = self.execute("SELECT coalesce(max(total), 0) FROM receipts").fetchone()[0]
+
+    def start_after(self, batch: int) -> None:
+        """Keeps new batches ahead of what a worker has read, even from a journal that was replaced."""
+        self._last_id = max(self._last_id, batch)
+
+    def append(self, by_worker: Mapping[str, Sequence[Message]], receipts: Mapping[int, int]) -> None:
+        """`receipts` maps the packet id of each message that is about to be acknowledged to its checksum."""
+        with self.writing():
+            for worker, messages in by_worker.items():
+                self._last_id = max(self._last_id + 1, now())
+                body = msgpack.encode(messages)
+                self.execute("INSERT INTO batches VALUES (?, ?, ?)", self._last_id, worker, body)
+            if receipts:
+                self._total += len(receipts)
+                self.execute("INSERT INTO receipts VALUES (?, ?)", self._total, msgpack.encode(receipts))
+
+    def receipts(self) -> dict[int, int]:
+        """Those of recent messages, which the broker sends again if it missed their acknowledgement."""
+        rows = self.execute("SELECT body FROM receipts WHERE total > ?", self._total - REMEMBERED_RECEIPTS)
+        return {mid: crc for (body,) in rows for mid, crc in msgpack.decode(body).items()}
+
+    def forget_receipts(self) -> None:
+        with self.writing():
+            self.execute("DELETE FROM receipts")
+
+    def trim(self, scored: Mapping[str, int]) -> None:
+        """Drops what each worker has scored and saved."""
+        with self.writing():
+            for worker, batch in scored.items():
+                self.execute("DELETE FROM batches WHERE id <= ? AND worker = ?", batch, worker)
+            self.execute("DELETE FROM receipts WHERE total <= ?", self._total - REMEMBERED_RECEIPTS)
+            # Emptied pages are kept for the next messages, but a backlog's worth goes back to the disk.
+            if self.execute("PRAGMA freelist_count").fetchone()[0] > 25_000:
+                self.execute("PRAGMA incremental_vacuum").fetchall()
+
+    def read(self, worker: str, after: int, most_bytes: int) -> tuple[int, list[Message], bool]:
+        """The last batch's id, its and the earlier ones' messages, and whether more may be waiting."""
+        messages: list[Message] = []
+        rows = self.execute(
+            "SELECT id, body FROM batches WHERE id > ? AND worker = ? ORDER BY id", after, worker
+        )
+        for after, body in rows:
+            messages += _MESSAGES.decode(body)
+            most_bytes -= len(body)
+            if most_bytes <= 0:
+                rows.close()
+                return after, messages, True
+        return after, messages, False

@@ -1,0 +1,72 @@
+"""A SQLite file with a format version, durable commits and one writer at a time."""
+
+import fcntl
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from offnominal_agent.errors import UserError
+
+
+class SqliteFile:
+    """For use by one thread at a time."""
+
+    migrations: Sequence[str]
+    """Script i takes a file from format i to format i + 1. Never edit one that has been released."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.path = path
+        # SQLite up to 3.51.2 can lose a commit when two connections write and checkpoint at once.
+        self._turn = path.with_suffix(".turn").open("a")
+        self.connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+        self.connection.row_factory = sqlite3.Row
+        try:
+            self.connection.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")
+            if self._format() != len(self.migrations):
+                self._migrate()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.connection.close()
+        self._turn.close()
+
+    def execute(self, sql: str, *values: Any) -> sqlite3.Cursor:
+        return self.connection.execute(sql, values)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """A transaction: all of it is on the disk when this ends, or none of it."""
+        with self._in_turn(), self.connection:
+            self.execute("BEGIN IMMEDIATE")
+            yield
+
+    @contextmanager
+    def _in_turn(self) -> Iterator[None]:
+        fcntl.flock(self._turn, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(self._turn, fcntl.LOCK_UN)
+
+    def _format(self) -> int:
+        return int(self.execute("PRAGMA user_version").fetchone()[0])
+
+    def _migrate(self) -> None:
+        with self._in_turn():
+            found = self._format()
+            if found > len(self.migrations):
+                raise UserError(f"{self.path} has format {found}, from a newer offnominal. Upgrade this one.")
+            self.connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
+            for version, script in enumerate(self.migrations[found:], found + 1):
+                self.connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {version}; COMMIT")

@@ -1,0 +1,14 @@
+"""The `offnominal-train` command."""
+
+from offnominal_agent.cli.shared import command_group
+from offnominal_training.cli import fit, score
+
+
+@command_group
+def main() -> None:
+    """Fit, test and retrain the models that offnominal scores with."""
+
+
+for module in (fit, score):
+    for command in module.COMMANDS:
+        main.add_command(command)

@@ -1,0 +1,43 @@
+"""Scores a file, and writes one line for each of its rows."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from offnominal_agent.config import Monitor
+from offnominal_agent.core.decide import REASON_NAMES, VERDICT_NAMES
+from offnominal_agent.core.model import Model, missing_channels
+from offnominal_agent.core.samples import Samples
+from offnominal_agent.errors import UserError
+from offnominal_agent.store.export import time_column, write_csv
+from offnominal_agent.store.sample_files import open_samples
+from offnominal_training import offline
+
+
+def write_scores(name: str, monitor: Monitor, model: Model, path: Path, out: BinaryIO) -> None:
+    table = open_samples(path, monitor)
+    if problem := missing_channels(name, model, table.channels, path):
+        raise UserError(f"{name}: {problem}")
+    positions = []
+
+    def in_time_order() -> Iterator[Samples]:
+        for chunk in table.chunks():
+            positions.append(chunk.rows)
+            yield chunk.samples
+
+    rows = offline.run(monitor, model, in_time_order(), episodes=False).rows()
+    write_verdicts(rows.take(np.argsort(np.concatenate(positions), kind="stable")), out)
+
+
+def write_verdicts(rows: offline.Scored, out: BinaryIO, names: pl.Series | None = None) -> None:
+    """`names` stands in the `time` column where the rows are images."""
+    columns = {
+        "time": time_column(rows.times) if names is None else names,
+        "score": pl.Series(rows.scores, nan_to_null=True),
+        "verdict": pl.Series(VERDICT_NAMES).gather(rows.verdicts),
+        "reason": pl.Series([reason or None for reason in REASON_NAMES]).gather(rows.reasons),
+    }
+    write_csv(pl.DataFrame(columns), out)

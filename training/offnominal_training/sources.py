@@ -1,0 +1,80 @@
+"""Where a monitor's history comes from: the files that its config names, or what the agent recorded."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from offnominal_agent.config import Config, Monitor, configured_name
+from offnominal_agent.core.samples import SECOND, Flag, Samples
+from offnominal_agent.errors import UserError
+from offnominal_agent.store import history
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.sample_files import open_samples
+from offnominal_detectors.contract import Progress, silent
+from offnominal_training.selection import Selection
+
+MARGIN_STEPS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    rows: int
+    chunks: Iterator[Samples]
+    notes: list[str] = field(default_factory=list)
+
+    def read(self, selection: Selection, progress: Progress = silent) -> Iterator[Samples]:
+        """The selected rows. Where others were left out, the next is marked as a break."""
+        done, broken = 0, False
+        for chunk in self.chunks:
+            done += len(chunk)
+            progress(min(done / max(self.rows, 1), 1))
+            if selection.use or selection.skip:
+                allowed = selection.allows(chunk.times)
+                after_gap = np.concatenate([[broken], ~allowed[:-1]])
+                broken = not allowed[-1]
+                chunk = replace(chunk, flags=chunk.flags | after_gap * np.uint8(Flag.BREAK)).take(allowed)
+            if len(chunk):
+                yield chunk
+
+
+def from_files(path: Path, monitor: Monitor) -> Source:
+    table = open_samples(path, monitor)
+    return Source(table.rows, (chunk.samples for chunk in table.chunks()), table.notes)
+
+
+def recorded(database: Database, name: str) -> Source:
+    rows = history.rows(database, name)
+    if not rows:
+        raise UserError(
+            "it has no history. Name a file with `history`, or let `offnominal run` record first."
+        )
+    return Source(rows, history.read(database, name))
+
+
+def doubtful_spans(database: Database, name: str) -> list[tuple[int, int]]:
+    """The times, with a margin, of episodes that nobody has called normal."""
+    query = "SELECT started, ended, steps FROM episodes WHERE monitor = ? AND kind != 'mode' AND label IS NOT 'normal'"
+    spans = []
+    for started, ended, steps in database.execute(query, name):
+        margin = max(MARGIN_STEPS * (ended - started) // max(steps - 1, 1), SECOND)
+        spans.append((started - margin, ended + margin))
+    return spans
+
+
+def targets(config: Config, names: tuple[str, ...]) -> dict[str, Monitor]:
+    """The monitors named, or all. A wildcard monitor with no history file stands for each recorded asset."""
+    chosen = {name: config.monitor(name) for name in names or config.monitors}
+    if not chosen:
+        raise UserError("the config has no monitors. Add one under [monitors.NAME].")
+    assets: dict[str, list[str]] = {}
+    if any(monitor.history is None for monitor in chosen.values()):
+        with Database(config.data_dir) as database:
+            for name in history.monitors(database):
+                assets.setdefault(configured_name(name), []).append(name)
+    return {
+        target: monitor
+        for name, monitor in chosen.items()
+        for target in ([name] if monitor.history else assets.get(name, [name]))
+    }
