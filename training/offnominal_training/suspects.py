@@ -28,6 +28,19 @@ def bad_stretches(scores: Floats, steps: Array, reach: int) -> list[tuple[int, i
     return list(zip(steps[high[starts[bad]]].tolist(), steps[high[ends[bad]]].tolist(), strict=True))
 
 
+def remoteness(readings: Array, steps: Array) -> Floats:
+    """How far the remotest channel lies from its median, squared, at each of `steps`. It needs no model.
+
+    A model that has learned from one bad stretch forgives the next, so this finds the gross ones first.
+    """
+    remotest = np.zeros(len(steps))
+    for channel in readings.T:
+        distance = np.abs(channel[steps] - np.median(channel[steps]))
+        if usual := np.quantile(distance, 1 - MOST_SHARE):
+            remotest = np.maximum(remotest, np.minimum(distance / usual, 1e9) ** 2)
+    return remotest
+
+
 def outside(steps: Array, stretches: list[tuple[int, int]], reach: int) -> Array:
     """Which of `steps` lie further than `reach` from every stretch."""
     clear = np.ones(len(steps), dtype=bool)

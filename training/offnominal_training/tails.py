@@ -34,8 +34,11 @@ def episode_limit(unseen: Floats, seen: Floats, steps: Array, rate: float) -> fl
     # Earlier parts also count as strange whatever the final model has since learned, such as a warm-up.
     ahead = extrapolated(unseen[-len(unseen) // 4 :], rate, margin)
     # All of the history was given as normal, so the limit must also cover what only an earlier part held.
-    behind = max(extrapolated(seen, rate, margin), episode_peaks(seen, steps)[shown])
-    return float(max(ahead, behind))
+    behind = extrapolated(seen, rate, margin)
+    # A tail that is heavier than the fitted one shows in its peaks, so go on from the highest too.
+    further = extrapolated(seen, rate) - extrapolated(seen, (shown + 1) / len(seen))
+    beyond = episode_peaks(seen, steps)[shown] + max(0.0, further)
+    return float(max(ahead, behind, beyond))
 
 
 def episode_peaks(scores: Floats, steps: Array) -> Floats:

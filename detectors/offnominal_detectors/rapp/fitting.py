@@ -14,9 +14,10 @@ from offnominal_detectors.rapp.views import ORDER, Views, as_windows, blocks
 MOST_INPUTS = 50_000
 MOST_READINGS = 2_000_000
 """Inputs times channels."""
-WEAK_RELATION = 0.3
-"""A relation that leaves more than this share of a channel's variance says little that its level does not."""
-NETWORK_WEIGHT = 0.5
+WEAK_RELATION = 0.1
+"""A relation that leaves more than this share of a channel's variance adds little to the joint view."""
+NETWORK_WEIGHT = {"windows": 0.5, "vectors": 2.0}
+"""Where the network's upper tail is put, against that of the linear evidence, which for vectors is slight."""
 NAP_FLOOR = 1e-4
 Arrays = dict[str, Array]
 
@@ -33,7 +34,9 @@ def fit(X: Array, settings: Settings, progress: Progress) -> State:
     inputs = figures[0] if settings.scoring == "blend" else figures.reshape(-1, len(windows))
     # The network is shown each input over all the room that it has been given, or NAP would take that back.
     inputs = inputs + room.reshape(-1, 1)[: len(inputs)] * random.standard_normal(inputs.shape)
-    arrays |= _fit_network(inputs, linear_evidence(figures**2), settings, progress)
+    weight = NETWORK_WEIGHT["windows" if len(figures) > 2 else "vectors"]
+    tail = weight * np.quantile(linear_evidence(figures**2) ** 0.5, 0.99)
+    arrays |= _fit_network(inputs, tail, settings, progress)
     progress(1.0)
     return State(
         {"steps": windows.shape[1], "depth": int(settings.depth), "scoring": settings.scoring}, arrays
@@ -49,7 +52,7 @@ def _thinned(windows: Array, random: np.random.Generator) -> Array:
 
 
 def _fit_views(windows: Array) -> tuple[Arrays, Floats, Floats]:
-    """The views' arrays; the standardised figures; and the part of each one's scale that history left unused."""
+    """The views' arrays, the standardised figures, and each figure's room beyond what history showed."""
     count, steps, channels = windows.shape
     last = windows[:, -1].astype(float)
     centre = last.mean(axis=0)
@@ -76,7 +79,8 @@ def _fit_views(windows: Array) -> tuple[Arrays, Floats, Floats]:
     scale = np.maximum(scale, scales.resolution(last) / unit / 3 / np.array(dilution)[:, None])
 
     gain = 1 / scale
-    gain[each : 2 * each, deviations[each].var(axis=1) > WEAK_RELATION] = 0
+    weak = deviations[each].var(axis=1) > (WEAK_RELATION if views.dynamic else 0.99)
+    gain[each : 2 * each, weak] = 0
     # Where a channel is lost, the figures that lean on it are off by up to this many times three.
     extent = np.maximum(1, np.abs(recent[:, -1]).max(axis=0) / 3)
     arrays = {
@@ -93,7 +97,7 @@ def _fit_views(windows: Array) -> tuple[Arrays, Floats, Floats]:
 
 
 def _drift(last_values: Floats, relation: Floats, joint: Floats) -> Floats:
-    """(3, channels): the variance that drift may add to each view. `joint` is its response to a lasting offset."""
+    """The variance that drift may add to each view. `joint` is that view's response to a lasting offset."""
     levels, relations, joints = last_values
     room = scales.drift(levels.T)
     # A residual gets no more room, for its size, than its channel: what drifts together stays related.
@@ -102,7 +106,7 @@ def _drift(last_values: Floats, relation: Floats, joint: Floats) -> Floats:
     return np.stack([scales.STILL * room, scales.STILL * of_relation, of_joint])
 
 
-def _fit_network(inputs: Floats, linear: Floats, settings: Settings, progress: Progress) -> Arrays:
+def _fit_network(inputs: Floats, tail: float, settings: Settings, progress: Progress) -> Arrays:
     """The layers, and the map from the pathway to a vector whose squared length is the network's score."""
     count = inputs.shape[1]
     # Two of eight blocks, the latest among them, are kept back to weigh the network.
@@ -119,8 +123,7 @@ def _fit_network(inputs: Floats, linear: Floats, settings: Settings, progress: P
     if held.any():
         # An overfitted network errs widely on what it has not seen, and so gets little say.
         unseen = ((projection @ (differences[:, held] - offset)) ** 2).sum(axis=0)
-        weight = NETWORK_WEIGHT * np.quantile(linear**0.5, 0.99) / max(np.quantile(unseen, 0.99), 1.0)
-        projection *= weight**0.5
+        projection *= np.sqrt(tail / max(np.quantile(unseen, 0.99), 1.0))
 
     arrays = {"offset": offset, "projection": projection}
     for index, (weights, bias) in enumerate([*encoder, *decoder]):

@@ -5,9 +5,11 @@ import numpy as np
 from offnominal_detectors.contract import Floats
 
 DRIFT = 25.0
+"""The most room that a residual gets for drift, as a multiple of its variance: five standard deviations."""
 STILL = 4.0
-POWER = 4
+"""Views with no memory take the whole of a drift, and so get this many times the room."""
 RECURRENCES = 6
+"""A peak that comes this often is the channel's habit."""
 CONSTANT_UNIT = 1e-3
 """The unit of a channel that never moved, as a share of its value (or of 1, if that is more)."""
 
@@ -23,8 +25,8 @@ def units(readings: Floats) -> tuple[Floats, Floats]:
 def resolution(readings: Floats) -> Floats:
     """The smallest change that each channel has shown, or 0. It is large for an on/off channel."""
     gaps = np.diff(np.sort(readings, axis=0), axis=0)
-    smallest: Floats = gaps.min(axis=0, where=gaps > 0, initial=gaps.max())
-    return np.minimum(smallest, gaps.max(axis=0))
+    smallest = gaps.min(axis=0, where=gaps > 0, initial=np.inf)
+    return np.where(np.isfinite(smallest), smallest, 0)
 
 
 def drift(series: Floats) -> Floats:
@@ -36,7 +38,7 @@ def drift(series: Floats) -> Floats:
     phases = np.pi * (np.arange(len(series)) + 0.5) / len(series)
     cosines = np.cos(np.arange(1, 4)[:, None] * phases)
     slow = 2 * ((cosines @ series / len(series)) ** 2).sum(axis=0)
-    room: Floats = DRIFT * (slow / np.maximum(series.var(axis=0), 1e-12)) ** POWER
+    room: Floats = DRIFT * (slow / np.maximum(series.var(axis=0), 1e-12)) ** 4
     return room
 
 

@@ -12,14 +12,18 @@ from offnominal_detectors.rapp.views import Views, as_windows, blocks
 
 FARTHEST = 1e9
 """Readings are cut off this many standard deviations out, so that scores stay finite, in float32 too."""
+DOUBLED_ROUGHNESS = 7.0
+"""About how many of its standard deviations roughness rises when Gaussian noise doubles."""
 
 
 def standardise(figures: Floats, usual: Floats, gain: Floats) -> Floats:
-    """In place. Only a rise in roughness counts: a channel that goes quiet is the instrument checks' to report."""
+    """In place. Only a rise in roughness counts: a sensor that goes quiet is an instrument fault."""
     figures -= usual
     figures *= gain
     if len(figures) > 2:
-        np.maximum(figures[-1], 0, out=figures[-1])
+        # Noise changes by factors, so a rise is taken on a log scale.
+        rise = np.maximum(figures[-1], 0) / DOUBLED_ROUGHNESS
+        np.multiply(np.log1p(rise), DOUBLED_ROUGHNESS, out=figures[-1])
     return figures
 
 
@@ -63,7 +67,7 @@ class RappScorer(Scorer):
     def _score_block(self, windows: Array) -> Floats:
         figures = self._figures(self._views.centred(windows))
         scores = self._total(figures, self._network(figures)[0])
-        # Dead sensors and absurd readings are rare, and show in the result, so no pass is spent looking for them.
+        # Dead sensors and absurd readings are rare and show in the result, so no pass looks for them.
         if not scores.max() < FARTHEST:
             odd = ~(scores < FARTHEST)
             figures, network, _ = self._guarded(windows[odd])
@@ -90,7 +94,7 @@ class RappScorer(Scorer):
     def _guarded(self, windows: Array) -> tuple[Floats, Floats, Floats]:
         """Figures, network scores and reconstruction errors, for windows that may hold anything."""
         centred = self._views.centred(windows)
-        dead = np.isnan(centred).any(axis=0)
+        dead: Array = np.asarray(np.isnan(centred).any(axis=0))
         centred[:, dead] = 0
         farthest = FARTHEST * self._unit[:, None]
         figures = self._figures(centred.clip(-farthest, farthest, out=centred))
@@ -125,8 +129,9 @@ class RappScorer(Scorer):
         # take most evidence with it, and the others answer only for what would remain.
         taken = self._taken(evidence)
         linear = evidence.sum(axis=(0, 1))
-        # A network spreads a fault over its outputs, so it gets no more say than the linear evidence has.
-        say = np.minimum(network**2, linear) if self._blended else 1.0
+        # A network spreads a fault over its outputs, so it has a say only where it leads, and a capped one.
+        leads = network**2 > linear
+        say = leads * linear if self._blended else 1.0
         culprit = np.arange(channels)[:, None] == (taken + shares * say).argmax(axis=0)
         remaining = (evidence * self._kept(culprit) ** 4).sum(axis=0)
         blame = np.sqrt(
@@ -137,7 +142,7 @@ class RappScorer(Scorer):
         rebuilt = (
             self._centre[:, None] + self._unit[:, None] * (figures[0] - errors[:channels]) / self._gain[0]
         )
-        expected = np.where(network**2 > linear, rebuilt, expected)
+        expected = np.where(leads, rebuilt, expected)
         return np.stack([blame.T, expected.T.clip(*self._range)])
 
     def _taken(self, evidence: Floats) -> Floats:

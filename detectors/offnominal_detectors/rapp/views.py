@@ -38,9 +38,9 @@ def blocks(windows: Array) -> Iterator[Array]:
 
 
 class Views:
-    """`relation` is (channels, channels) and `joint` is (channels, (ORDER + 1) · channels), oldest step first.
+    """`relation` and `joint` give residuals from standardised channels.
 
-    Both give residuals from standardised channels.
+    They are (channels, channels), and (channels, (ORDER + 1) · channels) with the oldest step first.
     """
 
     def __init__(self, steps: int, centre: Floats, unit: Floats, relation: Floats, joint: Floats) -> None:
@@ -69,7 +69,7 @@ class Views:
         if not self.dynamic:
             return figures
 
-        # Each step with the ORDER before it is one contiguous matrix, so this overlapping view copies nothing.
+        # A step and the ORDER before it form one contiguous matrix, so this view copies nothing.
         shape = (steps - ORDER, (ORDER + 1) * channels, count)
         lagged = np.ndarray(shape, buffer=centred.data, strides=(8 * channels * count, 8 * count, 8))
         residuals = (self._joint @ lagged).reshape(steps - ORDER, -1)
