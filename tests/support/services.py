@@ -70,7 +70,7 @@ class Mosquitto:
         return visit(Broker(url=self.url))
 
     def publish(self, topic, payloads, *, retain=False):
-        """At QoS 1. A payload that is not bytes goes as JSON, and a (topic, payload) pair to its own topic."""
+        """At QoS 1. What is not bytes goes as JSON, and a (topic, payload) pair to its own topic."""
         with self.client() as client:
             for count, each in enumerate(payloads):
                 to, payload = each if isinstance(each, tuple) else (topic, each)

@@ -98,7 +98,8 @@ def findings(
     """What a person should know about a calibration. `times` are those of its inputs."""
     limits = calibration.limits
     lines = [
-        f"{title}Review above {limits.review:.4g} and alarm above {limits.alarm:.4g}, set on {calibration.held_out:,} held-out scores."
+        f"{title}Review above {limits.review:.4g} and alarm above {limits.alarm:.4g},"
+        f" set on {calibration.held_out:,} held-out scores."
     ]
     if calibration.supported > budget.alarm:
         if budget.episodes:
@@ -147,7 +148,8 @@ def _by_mode(
     modes, counts = np.unique(steps.modes[usable], return_counts=True)
     if len(modes) > MOST_MODES:
         raise UserError(
-            f'mode "{monitor.mode}" has {len(modes)} values, and at most {MOST_MODES} can have a baseline.'
+            f'mode "{monitor.mode}" has {len(modes)} values,"
+            f" and at most {MOST_MODES} can have a baseline.'
         )
     if not (counts >= least).any():
         raise UserError(_too_little(layout, steps, int(counts.max(initial=0)), least, window))

@@ -55,7 +55,10 @@ def recorded(database: Database, name: str) -> Source:
 
 def doubtful_spans(database: Database, name: str) -> list[tuple[int, int]]:
     """The times, with a margin, of episodes that nobody has called normal."""
-    query = "SELECT started, ended, steps FROM episodes WHERE monitor = ? AND kind != 'mode' AND label IS NOT 'normal'"
+    query = (
+        "SELECT started, ended, steps FROM episodes"
+        " WHERE monitor = ? AND kind != 'mode' AND label IS NOT 'normal'"
+    )
     spans = []
     for started, ended, steps in database.execute(query, name):
         margin = max(MARGIN_STEPS * (ended - started) // max(steps - 1, 1), SECOND)

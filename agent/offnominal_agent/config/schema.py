@@ -117,7 +117,7 @@ class Monitor(Section, frozen=True, kw_only=True):
 
     @property
     def context(self) -> tuple[str, ...]:
-        """The fields that say what the machine is doing. They are kept even where ignored, and may be text."""
+        """The fields that say what the machine is doing. They are kept even if ignored, and may be text."""
         named = (self.run_when.channel if self.run_when else None, self.mode)
         return tuple(dict.fromkeys(name for name in named if name))
 

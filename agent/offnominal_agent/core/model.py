@@ -20,7 +20,7 @@ class Layout(Struct, frozen=True, kw_only=True):
 
     channels: tuple[str, ...]
     rule: Literal["rows", "series", "grid"]
-    """rows: each row is a step. series: so is each complete row, and others meet on the grid. grid: all do."""
+    """rows: each row is a step. series: so is a complete row, and others meet on the grid. grid: all do."""
     period: int
     silence: int
     """A longer gap between rows is an outage, which no window spans."""
@@ -35,7 +35,7 @@ class Layout(Struct, frozen=True, kw_only=True):
 
 
 class Relations(Struct, frozen=True):
-    """How channels move together in history, as a Gaussian. It says what one should read, given the others."""
+    """How channels move together in history, as a Gaussian. It says what one should read, given the rest."""
 
     mean: Array
     scale: Array
@@ -139,7 +139,8 @@ def missing_channels(name: str, model: Model, found: Iterable[str], source: obje
         return None
     return (
         f"the model expects channel {', '.join(lacking[:20])}, but {source} has only"
-        f" {', '.join(list(held.values())[:40])}. Map it with `rename`, or fit again: offnominal-train fit {name}"
+        f" {', '.join(list(held.values())[:40])}. Map it with `rename`,"
+        f" or fit again: offnominal-train fit {name}"
     )
 
 

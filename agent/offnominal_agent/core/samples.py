@@ -20,7 +20,7 @@ MAX_CHANNELS = 2000
 MISSING = np.nan
 """The source spoke of this channel and had no good value: null, bad quality, a sentinel, or not a number."""
 ABSENT = np.inf
-"""The row says nothing of this channel, so its last value stands. Readers turn a real infinity into MISSING."""
+"""The row says nothing of this channel, so its last value stands. A real infinity is read as MISSING."""
 
 
 class Flag(IntFlag):

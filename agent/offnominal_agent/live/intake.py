@@ -124,7 +124,7 @@ class Intake:
             self._batch[worker].append(message)
 
     def _commit(self) -> None:
-        """If the journal cannot be written, this process ends, and the broker keeps what was not acknowledged."""
+        """If the journal cannot be written this process ends, and the broker keeps the messages."""
         if not self._count:
             return
         batches = {worker: messages for worker, messages in self._batch.items() if messages}

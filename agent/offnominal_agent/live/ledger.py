@@ -1,4 +1,4 @@
-"""The book-keeping that every kind of monitor shares: counts, the latest verdict, and what is not yet saved."""
+"""The book-keeping that all kinds of monitor share: counts, the latest verdict, and unsaved episodes."""
 
 import logging
 from collections import Counter

@@ -70,7 +70,7 @@ def visit(broker: Broker) -> Iterator[Client]:
 
 
 class BufferedSocket:
-    """paho makes four system calls for each message that it reads and acknowledges. This makes two a batch."""
+    """paho makes four system calls to read and acknowledge a message. This makes two a batch."""
 
     def __init__(self, raw: socket.socket) -> None:
         raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

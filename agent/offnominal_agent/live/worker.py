@@ -30,7 +30,11 @@ _DRAIN_SECONDS = 3
 
 
 def _feed(config: Config, name: str, database: Database) -> Feed:
-    return SensorFeed(config, name, database)
+    if config.monitors[name].kind != "frames":
+        return SensorFeed(config, name, database)
+    from offnominal_agent.live.cameras import CameraFeed
+
+    return CameraFeed(config, name, database)
 
 
 class Worker:
@@ -160,7 +164,7 @@ class Worker:
         self._busy = None
 
     def _watchdog(self) -> None:
-        """A call that hangs cannot be interrupted, so the process ends and names the monitor to leave alone."""
+        """A call that hangs cannot be interrupted, so the process ends, naming the monitor."""
         while True:
             time.sleep(0.5)
             if (busy := self._busy) and time.monotonic() - busy[1] > self._config.monitors[

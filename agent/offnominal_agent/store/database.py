@@ -46,7 +46,9 @@ CREATE TABLE audit (
     monitor TEXT NOT NULL, episode INTEGER, before TEXT, after TEXT
 );
 CREATE INDEX audit_by_episode ON audit (episode);
-CREATE TABLE shelves (monitor TEXT PRIMARY KEY, until INTEGER NOT NULL, who TEXT NOT NULL, note TEXT NOT NULL);
+CREATE TABLE shelves (
+    monitor TEXT PRIMARY KEY, until INTEGER NOT NULL, who TEXT NOT NULL, note TEXT NOT NULL
+);
 CREATE TABLE facts (monitor TEXT NOT NULL, key TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (monitor, key))
 """
 

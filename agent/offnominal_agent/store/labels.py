@@ -34,7 +34,8 @@ def write(database: Database, episode: int, decision: Label, who: str, action: s
         raise UserError(f"there is no episode {episode}. See them with: offnominal review list")
     signature = (who, now()) if decision.label else (None, None)
     database.execute(
-        "UPDATE episodes SET label = ?, fault_kind = ?, note = ?, labelled_by = ?, labelled_at = ? WHERE id = ?",
+        "UPDATE episodes SET label = ?, fault_kind = ?, note = ?, labelled_by = ?, labelled_at = ?"
+        " WHERE id = ?",
         *msgspec.structs.astuple(decision),
         *signature,
         episode,
