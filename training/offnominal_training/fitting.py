@@ -147,10 +147,7 @@ def _by_mode(
     least = needed(inputs_for(monitor), window)
     modes, counts = np.unique(steps.modes[usable], return_counts=True)
     if len(modes) > MOST_MODES:
-        raise UserError(
-            f'mode "{monitor.mode}" has {len(modes)} values,"
-            f" and at most {MOST_MODES} can have a baseline.'
-        )
+        raise UserError(f'mode "{monitor.mode}" has {len(modes)} values, and the limit is {MOST_MODES}.')
     if not (counts >= least).any():
         raise UserError(_too_little(layout, steps, int(counts.max(initial=0)), least, window))
     if thin := [mode_name(mode, words) for mode in modes[counts < least].tolist()]:
@@ -160,7 +157,8 @@ def _by_mode(
 
 def _too_little(layout: Layout, steps: Steps, found: int, least: int, window: int) -> str:
     rows = least + window - 1
-    message = f"too little history. At least {rows} rows of normal running are needed, and it has {len(steps.times)}"
+    message = f"too little history. At least {rows} rows of normal running are needed"
+    message += f", and it has {len(steps.times)}"
     if len(steps.times) < rows:
         return f"{message}. Record or export a longer stretch."
     gaps = np.isnan(steps.values).mean(axis=0)

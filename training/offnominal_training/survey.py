@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.model import FOREVER, Layout
 from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples, Times
-from offnominal_agent.core.steps import SAMPLE_RATE, Steps
+from offnominal_agent.core.steps import Steps
 from offnominal_agent.core.streaks import streak
 from offnominal_agent.core.topics import Topics
+from offnominal_agent.core.waveform import SAMPLE_RATE
 from offnominal_agent.errors import UserError
 from offnominal_detectors.contract import Array, Floats
 

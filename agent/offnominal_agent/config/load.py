@@ -25,7 +25,8 @@ _SECTIONS = {"broker": Broker, "web": Web, "metrics": Metrics, "retention": Rete
 def load_config(path: Path) -> Config:
     """The config, with absolute paths and each monitor's kind filled in."""
     try:
-        return parse_config(path.read_text(encoding="utf-8-sig"), path.resolve().parent)
+        config = parse_config(path.read_text(encoding="utf-8-sig"), path.resolve().parent)
+        return replace(config, path=path.resolve())
     except FileNotFoundError:
         raise UserError(f"{path} does not exist. Write one with: offnominal init HISTORY_FILE") from None
     except (UserError, UnicodeDecodeError) as error:
@@ -62,7 +63,7 @@ def _convert(table: Any, section: type[S], where: str, folder: Path) -> S:
     def special(kind: Any, written: Any) -> Any:
         return folder / Path(written).expanduser() if kind is Path else kind.parse(written)
 
-    known = section.__struct_fields__
+    known = [key for key in section.__struct_fields__ if key != "path"]
     for key in table if isinstance(table, dict) else ():
         if key not in known:
             close = get_close_matches(key.lower(), known, n=1)

@@ -159,6 +159,8 @@ class Config(Section, frozen=True, kw_only=True):
     metrics: Metrics = field(default_factory=Metrics)
     retention: Retention = field(default_factory=Retention)
     monitors: dict[str, Monitor] = {}
+    path: Path = Path("offnominal.toml")
+    """The file that this came from. It is not a setting."""
 
     def monitor(self, name: str) -> Monitor:
         if configured_name(name) not in self.monitors:

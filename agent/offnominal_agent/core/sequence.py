@@ -1,6 +1,7 @@
 """Takes repeats and wrongly dated rows out of a stream, before it is recorded or scored."""
 
 import zlib
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -13,6 +14,7 @@ REMEMBERED_ROWS = 1024
 LEAP = 60 * SECOND
 """A row whose time gains this much more than the box's clock did needs the next row to bear it out."""
 _UNDATED = int(Flag.UNTIMED | Flag.TICK | Flag.HISTORICAL)
+_UNTIMED = int(Flag.UNTIMED)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -43,7 +45,9 @@ class Sequencer(Struct):
         """The rows to go on with, and how many were set aside as dated in the future."""
         if not len(samples):
             return samples, 0
-        if self.suspect is None and self.time is not None and not samples.flags.any():
+        if self.time is None and self.suspect is None and (samples.flags & _UNDATED).all():
+            return samples, 0
+        if self.suspect is None and self.time is not None and not (samples.flags & _UNDATED).any():
             lead = samples.times - samples.received
             steady = lead[0] - (self.time - self.received) <= LEAP and not (lead[1:] - lead[:-1] > LEAP).any()
             if steady:
@@ -61,6 +65,13 @@ class Sequencer(Struct):
         set_aside = 0
         for row in range(0 if waiting is None else 1, len(times)):
             if flags[row] & _UNDATED:
+                # A death notice has only the box's time, which must not make the source's next rows late.
+                if (
+                    self.time is not None
+                    and not np.isfinite(samples.values[row]).any()
+                    and flags[row] & _UNTIMED
+                ):
+                    times[row] = self.time + 1
                 kept.append(row)
                 continue
             if waiting is not None and times[row] >= times[waiting] - LEAP:
@@ -73,7 +84,7 @@ class Sequencer(Struct):
                 self._accept(times[row], received[row])
                 kept.append(row)
         self.suspect = None if waiting is None else samples.take(np.array([waiting]))
-        return samples.take(np.array(kept, int)), set_aside
+        return replace(samples, times=np.array(times)).take(np.array(kept, int)), set_aside
 
     def _leaps(self, time: int, received: int) -> bool:
         if self.time is None:

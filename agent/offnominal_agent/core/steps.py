@@ -15,10 +15,9 @@ from offnominal_agent.core.model import FOREVER, Layout
 from offnominal_agent.core.readings import reading
 from offnominal_agent.core.samples import MISSING, SECOND, Samples, Times
 from offnominal_agent.core.streaks import latest, streak
+from offnominal_agent.core.waveform import SAMPLE_RATE
 from offnominal_detectors.contract import Array, Floats
 
-SAMPLE_RATE = "sample_rate"
-"""The channel in which a waveform's features carry its rate."""
 SETTLING_STEPS = 30
 _OPERATORS = {
     "<": operator.lt,
