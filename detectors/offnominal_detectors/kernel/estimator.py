@@ -220,7 +220,7 @@ class DSHDD(_KernelEstimator):
     def verdict(self, X: Any) -> Array:
         """One of "normal", "review" and "anomaly" for each row."""
         scores = self.anomaly_score(X)
-        inner, outer = self._fit.limits[[0, -1]]
+        inner, outer = self.limits_
         return np.select([scores > outer, scores > inner], ["anomaly", "review"], default="normal")
 
     def _calibrates(self) -> bool:
@@ -234,5 +234,6 @@ class DSHDD(_KernelEstimator):
 
     def _describe(self, fit: fitting.Fit, count: int) -> None:
         self.alpha_ = 2 * fit.weights
+        self.limits_ = fit.limits[[0, -1]]
         self.objective_ = 2 * (fit.mean_diagonal - fit.norm) * self._kernel_unit(fit)
         self.inner_radius_, self.outer_radius_ = self._radii(fit)[[0, -1]].tolist()

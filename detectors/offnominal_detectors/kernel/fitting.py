@@ -61,7 +61,7 @@ def fit(X: Floats, recipe: Recipe, progress: Progress) -> Fit:
     if gaussian and recipe.sigma is None:
         kept = neighbours.representatives(rows)
         rows = rows[kept]
-    gram = GaussianGram(rows) if gaussian else LinearGram(rows)
+    gram = GaussianGram(rows, exact=recipe.solver == "cvxpy") if gaussian else LinearGram(rows)
     solution, norm = _solve(gram, recipe, len(X), progress)
     support = np.flatnonzero(solution.weights)
     weights = solution.weights[support]
@@ -91,7 +91,7 @@ def fit(X: Floats, recipe: Recipe, progress: Progress) -> Fit:
         norm=norm,
         mean_diagonal=float(weights @ gram.diagonal[support]),
         levels=np.maximum.accumulate(levels),
-        limits=np.maximum.accumulate(limits + _ROUNDING * np.maximum(np.abs(limits), 1)),
+        limits=np.maximum.accumulate(limits + _ROUNDING * np.maximum(np.abs(limits), gram.contrast)),
         left_out=left_out,
         steps=solution.steps,
         evaluations=gram.evaluations,

@@ -9,6 +9,8 @@ from offnominal_detectors.contract import Array, Floats
 
 SINGLE_REACH = 128.0
 """The largest ‖x‖², in kernel widths, at which float32 keeps an exponent to about 1e-5."""
+FLAT = 0.2
+"""Below this mean ‖x‖² all kernel values are close to 1, and float32 would blur their differences."""
 TILE = 2**17
 """Kernel values computed at a time: few enough to stay in a core's cache between GEMM and exp."""
 
@@ -37,6 +39,8 @@ class Gram(ABC):
     """The kernel matrix K of some rows."""
 
     diagonal: Floats
+    contrast = 1.0
+    """About how much kernel values differ, which tolerances follow."""
     evaluations = 0
     """Kernel values computed so far."""
 
@@ -68,11 +72,13 @@ class LinearGram(Gram):
 class GaussianGram(Gram):
     """Takes centred rows, in kernel widths."""
 
-    def __init__(self, rows: Floats) -> None:
+    def __init__(self, rows: Floats, exact: bool) -> None:
+        norms = squared_norms(rows)
+        self.contrast = min(float(norms.mean()) / FLAT, 1.0)
         self._double = as_left(rows)
         self._single = self._double.astype(np.float32)
         # Rounding matters only between two far rows. On a small problem float32 saves nothing worth having.
-        self._needs_double = (squared_norms(rows) > SINGLE_REACH) | (len(rows) <= 500)
+        self._needs_double = (norms > SINGLE_REACH) | (exact or len(rows) <= 500 or self.contrast < 1)
         self.diagonal = np.ones(len(rows))
 
     def among(self, chosen: Array) -> Array:

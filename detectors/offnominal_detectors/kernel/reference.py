@@ -20,7 +20,7 @@ def solve_by_cvxpy(gram: Gram, pull: Floats, groups: list[Group]) -> Solution:
     except ImportError as error:
         raise ValueError('solver="cvxpy" needs cvxpy: pip install "offnominal[cvxpy]"') from error
 
-    kernel = gram.among(np.arange(count)).astype(np.float64)
+    kernel = gram.among(np.arange(count))
     weights = cvxpy.Variable(count)
     shares = cvxpy.Variable((len(groups), count), nonneg=True)
     sums = shares.sum(axis=1) == np.array([group.total for group in groups])
@@ -35,4 +35,4 @@ def solve_by_cvxpy(gram: Gram, pull: Floats, groups: list[Group]) -> Solution:
     found = np.array(weights.value, dtype=np.float64)
     found[found < 1e-9 / count] = 0
     steps = problem.solver_stats.num_iters or 0
-    return Solution(found, kernel @ found - pull, -sums.dual_value, 1e-8, steps)
+    return Solution(found, kernel @ found - pull, -sums.dual_value, 1e-8 * gram.contrast, steps)

@@ -5,7 +5,15 @@ from abc import abstractmethod
 import numpy as np
 
 from offnominal_detectors.contract import Array, Floats, Scorer, State
-from offnominal_detectors.kernel.gram import SINGLE_REACH, TILE, as_left, as_right, blocks, squared_norms
+from offnominal_detectors.kernel.gram import (
+    FLAT,
+    SINGLE_REACH,
+    TILE,
+    as_left,
+    as_right,
+    blocks,
+    squared_norms,
+)
 from offnominal_detectors.vectors import checked, standardised
 
 _ROW_MULTIPLE = 12
@@ -67,6 +75,8 @@ class GaussianScorer(_KernelScorer):
 
     def __init__(self, state: State) -> None:
         super().__init__(state)
+        # On a tiny model float32 saves nothing worth having.
+        self._all_double = len(self._weights) <= 40 or squared_norms(self._support).mean() < 2 * FLAT
         self._log_weights = np.log(self._weights)
         self._double = as_right(as_left(self._support))
         weighted = self._double.copy()
@@ -74,8 +84,7 @@ class GaussianScorer(_KernelScorer):
         self._strips = [weighted[:, strip].astype(np.float32) for strip in blocks(len(self._weights), 1024)]
 
     def _score_scaled(self, rows: Floats) -> Floats:
-        # On a tiny model float32 saves nothing worth having.
-        if len(self._weights) <= 40:
+        if self._all_double:
             return self._score_in_double(rows)
         norms = squared_norms(rows)
         near = norms <= SINGLE_REACH

@@ -20,7 +20,7 @@ _STEPS_PER_ROW = 1000
 def solve(gram: Gram, pull: Floats, groups: list[Group], tol: float, progress: Progress = silent) -> Solution:
     """`tol` is libsvm's: the widest gap in the gradient, with weights scaled to a cap of 1."""
     caps = np.array([group.cap for group in groups])
-    slack = max(tol * caps.min(), 1e-14)
+    slack = max(tol * caps.min() * gram.contrast, 1e-14)
     shares = _outermost_first(gram, pull, groups)
     support = np.flatnonzero(shares.any(axis=0))
     gradient = gram.times(support, shares[:, support].sum(axis=0)) - pull
