@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table, user_name
+from offnominal_agent.cli.shared import (
+    config_option,
+    json_option,
+    load,
+    print_json,
+    print_table,
+    printable,
+    user_name,
+)
 
 
 @click.group()
@@ -14,7 +22,7 @@ def review() -> None:
 
 
 @review.command("list")
-@click.option("--monitor", help="Only this monitor's.")
+@click.option("--monitor", help="Only this monitor's, and its assets'.")
 @click.option("--waiting", is_flag=True, help="Only those with no label, alarms first.")
 @click.option("--limit", type=click.IntRange(1, 10**9), default=200, show_default=True)
 @config_option
@@ -40,18 +48,22 @@ def list_episodes(monitor: str | None, waiting: bool, limit: int, config_path: P
 
 @review.command()
 @click.argument("episode", metavar="ID", type=click.IntRange(0, 2**62))
-@click.argument("label", type=click.Choice(["normal", "fault", "sensor"], case_sensitive=False))
+@click.argument("label", type=click.Choice(["normal", "fault", "sensor", "none"], case_sensitive=False))
 @click.option("--kind", help="What kind of fault it was.")
 @click.option("--note")
 @config_option
 def label(episode: int, label: Any, kind: str | None, note: str | None, config_path: Path) -> None:
-    """Say what an episode was: normal, a fault of the machine, or a sensor problem."""
-    from offnominal_agent.store import labels
+    """Say what an episode was: normal, a fault of the machine, or a sensor problem. none clears it."""
+    from offnominal_agent.store import episodes, labels
     from offnominal_agent.store.database import Database
 
+    decision = labels.Label(None if label == "none" else label, kind, note)
     with Database(load(config_path).data_dir) as database:
-        labels.label(database, [episode], labels.Label(label, kind, note), user_name())
-    click.echo(f"Episode {episode} is labelled {label}.")
+        before = episodes.get(database, episode)
+        labels.label_as_seen(database, episode, decision, user_name(), before["revision"])
+    click.echo(f"Episode {episode} is {f'labelled {label}' if decision.label else 'back in the queue'}.")
+    if before["label"]:
+        click.echo(printable(f"That replaces {before['label']}, from {before['labelled_by']}."))
 
 
 @review.command()

@@ -1,10 +1,14 @@
 """The agent's database. History, episodes and the workers' progress share it, so they commit as one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from offnominal_agent.store.sqlite import SqliteFile
 
 # Times are microseconds since 1970. `received`, `recorded` and `at` are by this box's clock.
+# An episode's `revision` says when its verdict or label last changed, and `regrouped` when its look did.
+# The queue and the filters are answered from their indexes alone, which is why those are wide.
 _FORMAT_1 = """
 CREATE TABLE positions (worker TEXT PRIMARY KEY, batch INTEGER NOT NULL);
 CREATE TABLE checkpoints (name TEXT PRIMARY KEY, body BLOB NOT NULL);
@@ -31,11 +35,17 @@ CREATE TABLE episodes (
     started INTEGER NOT NULL, ended INTEGER NOT NULL, open INTEGER NOT NULL, steps INTEGER NOT NULL,
     summary TEXT NOT NULL, peak REAL, review_limit REAL, alarm_limit REAL, model TEXT NOT NULL,
     drivers TEXT NOT NULL, look TEXT NOT NULL, part TEXT, recorded INTEGER NOT NULL,
-    label TEXT, fault_kind TEXT, note TEXT, labelled_by TEXT, labelled_at INTEGER
+    label TEXT, fault_kind TEXT, note TEXT, labelled_by TEXT, labelled_at INTEGER,
+    revision INTEGER NOT NULL DEFAULT 0, regrouped INTEGER NOT NULL DEFAULT 0
 );
-CREATE INDEX episodes_by_monitor ON episodes (monitor, started);
-CREATE INDEX episodes_in_queue ON episodes (monitor, verdict, look, recorded) WHERE label IS NULL;
+CREATE INDEX episodes_by_monitor ON episodes (monitor, started, verdict, label);
+CREATE INDEX episodes_in_queue ON episodes (monitor, verdict, look, recorded, started, peak, label)
+    WHERE label IS NULL;
+CREATE INDEX episodes_labelled ON episodes (monitor, look, label, fault_kind) WHERE label IS NOT NULL;
+CREATE INDEX episodes_by_fault_kind ON episodes (fault_kind) WHERE fault_kind IS NOT NULL;
 CREATE INDEX episodes_open ON episodes (monitor) WHERE open;
+CREATE TABLE revisions (latest INTEGER NOT NULL);
+INSERT INTO revisions VALUES (0);
 CREATE TABLE evidence (episode INTEGER PRIMARY KEY, body BLOB NOT NULL);
 CREATE TABLE pictures (
     episode INTEGER NOT NULL, name TEXT NOT NULL, body BLOB NOT NULL, PRIMARY KEY (episode, name)
@@ -43,9 +53,11 @@ CREATE TABLE pictures (
 
 CREATE TABLE audit (
     id INTEGER PRIMARY KEY, at INTEGER NOT NULL, who TEXT NOT NULL, action TEXT NOT NULL,
-    monitor TEXT NOT NULL, episode INTEGER, before TEXT, after TEXT
+    monitor TEXT NOT NULL, episode INTEGER, before TEXT, after TEXT, revision INTEGER
 );
 CREATE INDEX audit_by_episode ON audit (episode);
+CREATE INDEX audit_by_monitor ON audit (monitor);
+CREATE INDEX audit_by_revision ON audit (revision);
 CREATE TABLE shelves (
     monitor TEXT PRIMARY KEY, until INTEGER NOT NULL, who TEXT NOT NULL, note TEXT NOT NULL
 );
@@ -58,3 +70,19 @@ class Database(SqliteFile):
 
     def __init__(self, data_dir: Path) -> None:
         super().__init__(data_dir / "offnominal.db")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Every query inside it sees the database as it was at one moment."""
+        with self.connection:
+            self.execute("BEGIN")
+            yield
+
+    def revision(self) -> int:
+        """A count that grows whenever an episode arrives, or changes its verdict, look or label."""
+        return int(self.execute("SELECT latest FROM revisions").fetchone()[0])
+
+    def next_revision(self) -> int:
+        """Call it inside a transaction."""
+        self.execute("UPDATE revisions SET latest = latest + 1")
+        return self.revision()

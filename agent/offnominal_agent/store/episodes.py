@@ -1,13 +1,12 @@
 """The review queue: episodes as the workers save them, and as people read them."""
 
 import sqlite3
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from offnominal_agent.core.episode import Episode, Evidence
 from offnominal_agent.core.timestamps import iso
-from offnominal_agent.errors import UserError
 from offnominal_agent.store import labels
 from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
@@ -16,6 +15,41 @@ from offnominal_agent.store.packing import pack, unpack
 Record = dict[str, Any]
 """An episode as the API, the commands and MQTT show it."""
 _TIMES = ("started", "ended", "recorded", "labelled_at")
+
+
+class Filter(msgspec.Struct, frozen=True, kw_only=True):
+    """Which episodes are wanted. A monitor stands for its assets too."""
+
+    monitor: str | None = None
+    verdict: Literal["anomaly", "review", "unknown"] | None = None
+    label: Literal["none", "normal", "fault", "sensor"] | None = None
+    look: str | None = None
+    since: int | None = None
+    until: int | None = None
+    before_id: int | None = None
+
+    def sql(self) -> tuple[str, list[object]]:
+        """A condition, and its values."""
+        tests = {
+            "verdict = ?": self.verdict,
+            "label = ?": None if self.label == "none" else self.label,
+            "look = ?": self.look,
+            "started >= ?": self.since,
+            "started < ?": self.until,
+            "id < ?": self.before_id,
+        }
+        conditions = [test for test, value in tests.items() if value is not None]
+        values: list[object] = [value for value in tests.values() if value is not None]
+        if self.label == "none":
+            conditions.append("label IS NULL")
+        if self.monitor and "." in self.monitor:
+            conditions.append("monitor = ?")
+            values.append(self.monitor)
+        elif self.monitor:
+            # "/" follows "." in ASCII, so one range of an index holds the monitor and all of its assets.
+            conditions.append("monitor >= ? AND monitor < ? AND (+monitor = ? OR +monitor >= ?)")
+            values += [self.monitor, f"{self.monitor}/", self.monitor, f"{self.monitor}."]
+        return " AND ".join(conditions) or "TRUE", values
 
 
 def save(database: Database, monitor: str, episode: Episode) -> tuple[Record | None, bool]:
@@ -33,13 +67,19 @@ def save(database: Database, monitor: str, episode: Episode) -> tuple[Record | N
         "drivers": msgspec.json.encode(episode.drivers).decode(),
         "look": _look(episode),
     }
-    before = database.execute("SELECT verdict, open, label FROM episodes WHERE id = ?", episode.id).fetchone()
+    query = "SELECT verdict, open, look, label FROM episodes WHERE id = ?"
+    before = database.execute(query, episode.id).fetchone()
+    new_verdict = before is None or before["verdict"] != episode.verdict
+    if new_verdict:
+        fields["revision"] = database.next_revision()
+    elif before["look"] != fields["look"]:
+        fields["regrouped"] = database.next_revision()
     if before is None:
         episode.id = _insert(database, monitor, episode, fields)
     else:
         changes = ", ".join(f"{name} = ?" for name in fields)
         database.execute(f"UPDATE episodes SET {changes} WHERE id = ?", *fields.values(), episode.id)
-        if before["verdict"] != episode.verdict and before["label"] == "normal":
+        if new_verdict and before["label"] == "normal":
             # The person passed something milder than this has become.
             labels.write(database, episode.id, labels.Label(None), "offnominal", "reopen")
     if episode.evidence is not None:
@@ -47,14 +87,13 @@ def save(database: Database, monitor: str, episode: Episode) -> tuple[Record | N
     for name, body in episode.pictures.items():
         database.execute("REPLACE INTO pictures VALUES (?, ?, ?)", episode.id, name, body)
     episode.pictures = {}
-    new_verdict = before is None or before["verdict"] != episode.verdict
     return get(database, episode.id) if new_verdict or before["open"] != episode.open else None, new_verdict
 
 
 def get(database: Database, episode: int) -> Record:
     row = database.execute("SELECT * FROM episodes WHERE id = ?", episode).fetchone()
     if row is None:
-        raise UserError(f"there is no episode {episode}. See them with: offnominal review list")
+        raise labels.no_such(episode)
     return record(row)
 
 
@@ -62,9 +101,19 @@ def find(
     database: Database, *, monitor: str | None = None, waiting: bool = False, limit: int = 1000
 ) -> list[Record]:
     """Newest first. `waiting` keeps those with no label, and puts alarms first."""
-    where = "(?1 IS NULL OR monitor = ?1)" + (" AND label IS NULL" if waiting else "")
-    order = "verdict = 'anomaly' DESC, id DESC" if waiting else "id DESC"
-    rows = database.execute(f"SELECT * FROM episodes WHERE {where} ORDER BY {order} LIMIT ?2", monitor, limit)
+    wanted = Filter(monitor=monitor, label="none" if waiting else None)
+    return search(database, wanted, limit, alarms_first=waiting)
+
+
+def search(database: Database, wanted: Filter, limit: int, *, alarms_first: bool = False) -> list[Record]:
+    """Newest first."""
+    condition, values = wanted.sql()
+    order = "verdict = 'anomaly' DESC, id DESC" if alarms_first else "id DESC"
+    # A filter that few episodes pass would otherwise read every one of the table's wide rows.
+    narrow = wanted.verdict or wanted.label or wanted.since or wanted.until
+    source = "episodes INDEXED BY episodes_by_monitor" if narrow and wanted.look is None else "episodes"
+    chosen = f"SELECT id FROM {source} WHERE {condition} ORDER BY {order} LIMIT ?"
+    rows = database.execute(f"SELECT * FROM episodes WHERE id IN ({chosen}) ORDER BY {order}", *values, limit)
     return [record(row) for row in rows]
 
 
@@ -77,8 +126,21 @@ def pictures(database: Database, episode: int) -> dict[str, bytes]:
     return dict(database.execute("SELECT name, body FROM pictures WHERE episode = ?", episode).fetchall())
 
 
+def picture_names(database: Database, episode: int) -> list[str]:
+    """With "frame-2" before "frame-10"."""
+    query = "SELECT name FROM pictures WHERE episode = ? ORDER BY length(name), name"
+    return [name for (name,) in database.execute(query, episode)]
+
+
+def picture(database: Database, episode: int, name: str) -> bytes | None:
+    query = "SELECT body FROM pictures WHERE episode = ? AND name = ?"
+    row = database.execute(query, episode, name).fetchone()
+    return None if row is None else bytes(row["body"])
+
+
 def record(row: sqlite3.Row) -> Record:
     fields = dict(row)
+    del fields["regrouped"]
     fields.update({name: iso(fields[name]) for name in _TIMES if fields[name] is not None})
     return fields | {"open": bool(fields["open"]), "drivers": msgspec.json.decode(fields["drivers"])}
 
