@@ -4,20 +4,28 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+import click
 import numpy as np
 import polars as pl
 
+from offnominal_agent.cli.shared import printable
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.decide import REASON_NAMES, VERDICT_NAMES
 from offnominal_agent.core.model import Model, missing_channels
 from offnominal_agent.core.samples import Samples
 from offnominal_agent.errors import UserError
 from offnominal_agent.store.export import time_column, write_csv
+from offnominal_agent.store.image_folders import ImageFolder, name_of
 from offnominal_agent.store.sample_files import open_samples
+from offnominal_agent.store.spreadsheet import as_text
 from offnominal_training import offline
+from offnominal_training.frames import score_frames
 
 
 def write_scores(name: str, monitor: Monitor, model: Model, path: Path, out: BinaryIO) -> None:
+    if monitor.kind == "frames":
+        _write_image_scores(monitor, model, ImageFolder(path), out)
+        return
     table = open_samples(path, monitor)
     if problem := missing_channels(name, model, table.channels, path):
         raise UserError(f"{name}: {problem}")
@@ -30,6 +38,13 @@ def write_scores(name: str, monitor: Monitor, model: Model, path: Path, out: Bin
 
     rows = offline.run(monitor, model, in_time_order(), episodes=False).rows()
     write_verdicts(rows.take(np.argsort(np.concatenate(positions), kind="stable")), out)
+
+
+def _write_image_scores(monitor: Monitor, model: Model, folder: ImageFolder, out: BinaryIO) -> None:
+    for note in folder.notes:
+        click.echo(printable(note), err=True)
+    names = pl.Series([as_text(name_of(path)) for path in folder.paths])
+    write_verdicts(score_frames(monitor, model, folder), out, names)
 
 
 def write_verdicts(rows: offline.Scored, out: BinaryIO, names: pl.Series | None = None) -> None:

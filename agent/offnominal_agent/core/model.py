@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from offnominal_agent.config import Monitor
+from offnominal_agent.core.camera.view import View
 from offnominal_agent.core.decide import Limits
 from offnominal_detectors.contract import Array, Floats, Inputs
 from offnominal_detectors.panel import Member
@@ -100,6 +101,8 @@ class Model(Struct, frozen=True, kw_only=True):
     inputs: Inputs
     window: int = 1
     layout: Layout
+    view: View | None = None
+    """For a camera, whose layout has no channels."""
     baselines: list[Baseline]
     report: Report
 

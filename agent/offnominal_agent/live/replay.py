@@ -1,5 +1,6 @@
 """Publishes a history file as a plant would have sent it."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from offnominal_agent.core.timestamps import iso
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.live.mqtt import visit
+from offnominal_agent.store.image_folders import ImageFolder
 from offnominal_agent.store.sample_files import burst_payloads
 from offnominal_agent.store.tables import Table
 
@@ -22,6 +24,7 @@ Sending = tuple[int, str, bytes]
 """The time by the file, the topic and the payload."""
 _IN_FLIGHT = 20
 _LONGEST_PAUSE = 10.0
+log = logging.getLogger(__name__)
 
 
 def publish_file(config: Config, name: str, path: Path, speed: float) -> int:
@@ -30,11 +33,28 @@ def publish_file(config: Config, name: str, path: Path, speed: float) -> int:
     topics = Topics(monitor)
     if monitor.format in ("influx", "sparkplug") or monitor.topics[0].startswith("spBv1.0/"):
         raise UserError(f"{name} does not read JSON, which is what replay sends. Use: offnominal-train score")
+    if monitor.kind == "frames":
+        return _publish(config, _frames(ImageFolder(path), monitor, topics, asset), speed)
     if monitor.kind == "waveform":
         topic, bursts = topics.publish_topic(None, asset), burst_payloads(path, [])
         sendings = ((number * SECOND, topic, payload) for number, (_, payload) in enumerate(bursts))
         return _publish(config, sendings, speed)
     return _publish(config, _rows(Table(path, monitor), monitor, topics, asset), speed)
+
+
+def _frames(folder: ImageFolder, monitor: Monitor, topics: Topics, asset: str) -> Iterator[Sending]:
+    """One a second, each with its file's name as the part id."""
+    topic = topics.publish_topic(None, asset)
+    about = {monitor.asset_field: asset or "replay"} if monitor.asset_field else {}
+    for note in folder.notes:
+        log.warning("%s", note)
+    for number, frame in enumerate(folder):
+        if frame.oversized:
+            log.warning("Skipped %s, which is too large to send.", frame.name)
+            continue
+        part = "/".join(Path(frame.name).parts[-2:])
+        said = {monitor.part_field or "part": part, monitor.image_field or "image": frame.body}
+        yield number * SECOND, topic, msgspec.json.encode(about | said)
 
 
 def _rows(table: Table, monitor: Monitor, topics: Topics, asset: str) -> Iterator[Sending]:

@@ -1,0 +1,1 @@
+"""From a camera's encoded frames to verdicts and episodes."""
