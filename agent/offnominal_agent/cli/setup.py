@@ -1,3 +1,213 @@
 """Commands that get a user to a working config."""
 
-COMMANDS = ()
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table, printable
+from offnominal_agent.errors import UserError
+
+if TYPE_CHECKING:
+    from offnominal_agent.config import Broker
+    from offnominal_agent.onboarding.draft import Draft, Setting
+    from offnominal_agent.onboarding.listening import Hearing
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_BROKER_KEYS = ("url", "username", "password_file", "ca_file")
+_MOST_LINES = 20
+
+
+def _listening_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.option("--broker", "url", metavar="URL", help="By default mqtt://127.0.0.1:1883."),
+        click.option("--username", help="For the broker."),
+        click.option("--password-file", type=_FILE, help="A file that holds the broker's password."),
+        click.option("--ca-file", type=_FILE, help="The certificate that signed an mqtts:// broker's."),
+        click.option("--timezone", help="Of times with no offset, such as Europe/Berlin. By default UTC."),
+        click.option(
+            "--seconds",
+            type=click.FloatRange(min=0, min_open=True),
+            default=10.0,
+            show_default=True,
+            help="How long to listen. Ctrl-C ends it sooner.",
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+@click.option("--name", help="The monitor's name. By default, the file's.")
+@click.option("--topic", help="With FILE, where its readings come. Without, where to listen; by default #.")
+@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How FILE means 01/02/2026.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="FILE's decimal mark.")
+@_listening_options
+@click.option("--force", is_flag=True, help="Replace the config if it exists.")
+@config_option
+def init(
+    file: Path | None,
+    name: str | None,
+    topic: str | None,
+    seconds: float,
+    force: bool,
+    config_path: Path,
+    **given: Any,
+) -> None:
+    """Write a config from a history file or an image folder, or else from listening to the broker."""
+    from offnominal_agent.onboarding import draft
+
+    if not force:
+        draft.refuse_overwriting(config_path)
+    broker = _broker_settings(given, config_path)
+    reading = {key: value for key, value in given.items() if value and key not in _BROKER_KEYS}
+    if file:
+        drafts = [_from_file(file, name, topic, reading, config_path)]
+    else:
+        hearing = _listen(
+            draft.checked(broker, [], config_path).broker, topic or "#", seconds, given["timezone"]
+        )
+        drafts = _from_broker(hearing, name, reading)
+    draft.write(broker, drafts, config_path, force=force)
+    _print_drafts(drafts, config_path)
+    _print_next_steps(drafts[0] if file else None, config_path)
+
+
+@click.command()
+@click.argument("topic")
+@_listening_options
+@config_option
+@json_option
+def sniff(topic: str, seconds: float, config_path: Path, as_json: bool, **given: Any) -> None:
+    """Show what arrives on a topic: fields, rates, clock skew, and what could not be read."""
+    from offnominal_agent.onboarding.draft import checked
+    from offnominal_agent.onboarding.report import report
+
+    # The config's credentials are for its own broker, so any broker option sets all of them aside.
+    if config_path.exists() and not any(given[key] for key in _BROKER_KEYS):
+        broker = load(config_path).broker
+    else:
+        broker = checked(_broker_settings(given, config_path), [], config_path).broker
+    heard = report(_listen(broker, topic, seconds, given["timezone"]))
+    if as_json:
+        print_json(heard)
+        return
+    rows: list[tuple[object, ...]] = []
+    for each in heard.topics:
+        skew = None if each.skew_seconds is None else f"{each.skew_seconds:+,.1f} s"
+        stored = " (retained)" if each.retained == each.messages else ""
+        if not each.fields:
+            kind = "(frames)" if each.kind == "frames" else "(no readings)"
+            rows.append((each.topic + stored, kind, None, f"{each.per_second:.3g}", None, None))
+        for field in each.fields:
+            latest = "missing" if field.latest is None else f"{field.latest:.6g}"
+            rows.append(
+                (each.topic + stored, field.name, latest, f"{field.per_second:.3g}", field.missing, skew)
+            )
+    print_table(("topic", "field", "latest", "per second", "missing", "clock ahead by"), rows)
+    for each in heard.topics:
+        for reason, count in each.refused.items():
+            click.echo(f"Could not read {count:,} ({reason}): {each.examples[reason]}")
+
+
+def _broker_settings(given: dict[str, Any], config_path: Path) -> list["Setting"]:
+    from offnominal_agent.config import Broker
+    from offnominal_agent.onboarding.draft import Setting, relative
+
+    values = {key: given[key] for key in _BROKER_KEYS} | {"url": given["url"] or Broker().url}
+    return [
+        Setting(key, relative(value, config_path) if isinstance(value, Path) else value)
+        for key, value in values.items()
+        if value
+    ]
+
+
+def _listen(broker: "Broker", topic: str, seconds: float, timezone: str | None) -> "Hearing":
+    from offnominal_agent.onboarding.listening import listen
+
+    click.echo(f"Listening to {printable(topic)} on {broker.url} for {seconds:g} s.", err=True)
+    hearing = listen(broker, topic, seconds, timezone or "UTC")
+    if not hearing.streams:
+        raise UserError(
+            f"nothing came on {printable(topic)} in {hearing.seconds:.3g} s. "
+            "Listen longer with --seconds, and check the topic and that this user may read it."
+        )
+    if hearing.passed_over:
+        click.echo(f"Passed over {hearing.passed_over:,} messages: too many. Try a narrower topic.", err=True)
+    return hearing
+
+
+def _from_file(
+    file: Path, name: str | None, topic: str | None, reading: dict[str, Any], config_path: Path
+) -> "Draft":
+    from offnominal_agent.onboarding import from_history
+    from offnominal_agent.onboarding.draft import Setting, monitor_name, relative
+
+    name = name or from_history.default_name(file)
+    images = from_history.normal_images(file)
+    guess = f"plant/{monitor_name(name)}/{'frames' if images else 'telemetry'}"
+    why = "Change this to where the machine publishes. To find out, run: offnominal sniff '#'"
+    setting = Setting("topic", topic) if topic else Setting("topic", guess, why)
+    if images:
+        return from_history.camera(name, setting, relative(images, config_path))
+    try:
+        return from_history.sensors(name, setting, relative(file, config_path), file, reading)
+    except UserError as error:
+        flags = [
+            f"--{key.replace('_', '-')}" for key in ("date_order", "decimal", "timezone") if key in str(error)
+        ]
+        raise UserError(f"{error} With init, use {' or '.join(flags)}." if flags else str(error)) from None
+
+
+def _from_broker(hearing: "Hearing", name: str | None, reading: dict[str, Any]) -> list["Draft"]:
+    from offnominal_agent.onboarding.draft import Setting
+    from offnominal_agent.onboarding.from_broker import monitors
+
+    drafts, left_out = monitors(hearing)
+    _print_some([f"Left out {line}" for line in left_out])
+    if not drafts:
+        raise UserError("nothing that came held fresh readings. See why with: offnominal sniff TOPIC")
+    if name and len(drafts) > 1:
+        raise UserError(f"--name suits one monitor, and {len(drafts)} were heard. Narrow them with --topic.")
+    for each in drafts:
+        each.name = name or each.name
+        each.settings += [Setting(key, value) for key, value in reading.items()]
+    return drafts
+
+
+def _print_drafts(drafts: list["Draft"], config_path: Path) -> None:
+    click.echo(f"Wrote {config_path}.")
+    lines = []
+    for each in drafts:
+        lines.append(f"{each.name}: {each.about}")
+        proposed = [setting for setting in each.settings if setting.key == "run_when" and setting.active]
+        lines += [f'  run_when = "{setting.value}". {setting.why}' for setting in proposed]
+        lines += [f"  Warning: {warning}" for warning in each.warnings]
+    _print_some(lines)
+
+
+def _print_some(lines: list[str]) -> None:
+    for line in lines[:_MOST_LINES]:
+        click.echo(printable(line))
+    if len(lines) > _MOST_LINES:
+        click.echo(f"... and {len(lines) - _MOST_LINES:,} more")
+
+
+def _print_next_steps(with_history: "Draft | None", config_path: Path) -> None:
+    config = [] if config_path == Path("offnominal.toml") else ["-c", str(config_path)]
+    fit = shlex.join(
+        ["offnominal-train", "fit", *config, *(with_history.fit_options if with_history else ())]
+    )
+    run = shlex.join(["offnominal", "run", *config])
+    if with_history:
+        click.echo(f"\nNext, read its comments, then fit a model and start watching:\n  {fit}\n  {run}")
+    else:
+        click.echo(f"\nNext, delete the monitors that you do not want, and start recording:\n  {run}")
+        click.echo(f"When it has recorded a stretch of normal running, fit while it runs:\n  {fit}")
+
+
+COMMANDS = (init, sniff)

@@ -1,0 +1,1 @@
+"""From a history file, or from what a broker carries, to a first config."""

@@ -1,0 +1,202 @@
+"""A monitor for a history file or an image folder."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from offnominal_agent.config import Monitor
+from offnominal_agent.core.samples import ABSENT, MISSING, Times
+from offnominal_agent.core.streaks import latest
+from offnominal_agent.onboarding import labelled, names, stops
+from offnominal_agent.onboarding.draft import (
+    CAMERA_DETECTOR,
+    SENSOR_DETECTOR,
+    Draft,
+    Setting,
+    monitor_name,
+    some,
+)
+from offnominal_agent.onboarding.kinds import is_burst
+from offnominal_agent.store.sample_files import BurstFile
+from offnominal_agent.store.tables import Table
+from offnominal_agent.store.tables.formats import open_grids
+from offnominal_agent.store.tables.layout import Layout
+from offnominal_detectors.contract import Floats
+
+_IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+_NORMAL_FOLDERS = ("train/good", "good", "ok", "normal")
+_SENTINELS = (-200, -999, -999.9, -999.25, -9999, -99999, -32768, -32767, 999.9, 9999, 99999, 32767, 65535)
+_MOST_CELLS = 2**22
+_MOST_MODES = 12
+
+
+def default_name(path: Path) -> str:
+    plain = next(
+        (part for part in reversed(path.absolute().parts) if not re.search(r"[*?]|^\.\.$", part)), ""
+    )
+    return monitor_name(re.sub(r"(?i)\.\w+(\.gz)?$", "", plain))
+
+
+def normal_images(path: Path) -> Path | None:
+    """The folder of normal frames, if the path is a folder of images."""
+    if not path.is_dir():
+        return None
+    suffixes = [file.suffix.lower() for file in path.rglob("*") if file.suffix]
+    if 2 * sum(suffix in _IMAGES for suffix in suffixes) <= len(suffixes):
+        return None
+    return next((path / name for name in _NORMAL_FOLDERS if (path / name).is_dir()), path)
+
+
+def camera(name: str, topic: Setting, history: str) -> Draft:
+    settings = [
+        topic,
+        Setting("detector", CAMERA_DETECTOR),
+        Setting("history", history, "Every image in this folder is taken to be normal."),
+        feed_suggestion(),
+    ]
+    return Draft(name, "A camera.", settings)
+
+
+def feed_suggestion() -> Setting:
+    return Setting(
+        "feed", "video", "Each frame is taken to be a part. For a camera on a scene:", active=False
+    )
+
+
+def ignoring(labels: Sequence[str]) -> Setting:
+    return Setting("ignore", labels, "Labels, which a detector must not see.")
+
+
+def sensors(name: str, topic: Setting, history: str, path: Path, reading: dict[str, Any]) -> Draft:
+    """`reading` holds the settings that the user gave for reading the file."""
+    monitor = Monitor(topic=str(topic.value), detector=SENSOR_DETECTOR, **reading)
+    settings = [topic, Setting("detector", SENSOR_DETECTOR), Setting("history", history)]
+    settings += [Setting(key, value) for key, value in reading.items()]
+    if _holds_bursts(path):
+        bursts = BurstFile(path, replace(monitor, kind="waveform"))
+        return Draft(name, f"{bursts.rows:,} vibration bursts.", [*settings, Setting("kind", "waveform")])
+
+    table = Table(path, monitor)
+    texts = _text_columns(table, monitor)
+    labels = [column for column in (*table.channels, *texts) if names.is_label(column)]
+    channels = tuple(channel for channel in table.channels if channel not in labels)
+    draft = Draft(name, f"{table.rows:,} rows. Channels: {some(channels)}.", settings)
+    if labels:
+        settings.append(ignoring(labels))
+    marks = [_alone(path, monitor, label) for label in labels if names.marks_faults(label)]
+    times, values = _thinned(table, channels)
+    # A machine that a fault brought to a halt has not stopped in the ordinary way.
+    values[np.isin(times, _faulty_times(draft, marks))] = MISSING
+    worded = [_alone(path, monitor, text) for text in texts if names.is_state(text) or names.is_mode(text)]
+    settings += _sentinels(channels, values)
+    settings += _run_condition(channels, values, worded)
+    settings += _mode(channels, values, worded)
+    settings += _timezone(table, reading)
+    return draft
+
+
+def _holds_bursts(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as lines:
+        return is_burst(lines.readline(2**24))
+
+
+def _text_columns(table: Table, monitor: Monitor) -> list[str]:
+    """A table leaves out the columns that hold no numbers."""
+    grids = [grid for grid in open_grids(table.files[0], []) if any(map(any, grid.head))]
+    layout = Layout(grids[0], monitor) if grids else None
+    if layout is None or layout.tag is not None:
+        return []
+    return [layout.names[at] for at in layout.values if layout.names[at] not in table.channels]
+
+
+class _Column:
+    """One column in full, with its words."""
+
+    def __init__(self, name: str, table: Table) -> None:
+        self.name = name
+        parts = [chunk.samples for chunk in table.chunks()]
+        self.times: Times = np.concatenate([part.times for part in parts])
+        self.values: Floats = np.concatenate([part.columns((name,))[:, 0] for part in parts])
+        self.words = parts[-1].words
+
+
+def _alone(path: Path, monitor: Monitor, name: str) -> _Column:
+    return _Column(name, Table(path, replace(monitor, mode=name, channels=(name,))))
+
+
+def _faulty_times(draft: Draft, labels: Sequence[_Column]) -> Times:
+    """Also gives the draft its warning, and the options that keep these times out of a fit."""
+    faults = {label.name: label.times[labelled.faulty(label.values)] for label in labels}
+    faulty = np.concatenate([np.zeros(0, np.int64), *faults.values()])
+    if len(faulty):
+        times = np.unique(np.concatenate([label.times for label in labels]))
+        marking = [name for name, marked in faults.items() if len(marked)]
+        warning, draft.fit_options = labelled.advice(marking, times, np.isin(times, faulty))
+        draft.warnings.append(warning)
+    return faulty
+
+
+def _thinned(table: Table, channels: tuple[str, ...]) -> tuple[Times, Floats]:
+    """Evenly spaced rows that fit in memory, each with the last value of a channel that it leaves out."""
+    stride = table.rows * len(channels) // _MOST_CELLS + 1
+    seen, times, kept = 0, [], []
+    last = np.full((1, len(channels)), MISSING)
+    for chunk in table.chunks():
+        values = np.concatenate([last, chunk.samples.columns(channels)])
+        values = np.take_along_axis(values, latest(values != ABSENT), axis=0)
+        rows = np.arange(-seen % stride, len(chunk.samples), stride)
+        times.append(chunk.samples.times[rows])
+        kept.append(values[1 + rows])
+        last, seen = values[-1:], seen + len(chunk.samples)
+    return np.concatenate(times), np.concatenate(kept)
+
+
+def _sentinels(channels: Sequence[str], values: Floats) -> Iterator[Setting]:
+    """Blanks them in `values`, so that a dead sensor is not then taken for a stop."""
+    found: dict[float, list[str]] = {}
+    for name, column in zip(channels, values.T, strict=True):
+        suspect = np.isin(column, _SENTINELS)
+        rest = column[~suspect & ~np.isnan(column)]
+        for number in np.unique(column[suspect]).tolist():
+            if len(rest) and not rest.min() - 2 * rest.std() <= number <= rest.max() + 2 * rest.std():
+                found.setdefault(number, []).append(name)
+    if found:
+        values[np.isin(values, list(found))] = MISSING
+        where = "; ".join(f"{number:g} in {', '.join(held[:3])}" for number, held in found.items())
+        numbers = [int(number) if number.is_integer() else number for number in found]
+        yield Setting("missing", numbers, f'These look like a logger\'s code for "no value": {where}.', False)
+
+
+def _run_condition(channels: Sequence[str], values: Floats, worded: Sequence[_Column]) -> Iterator[Setting]:
+    # A condition cannot name a channel that holds one of its operators.
+    usable = [at for at, name in enumerate(channels) if not re.search("[<>=!'\"]", name)]
+    states = (stops.from_words(column.name, column.values, column.words) for column in worded)
+    found = next(filter(None, states), None) or stops.from_numbers(
+        [channels[at] for at in usable], values[:, usable]
+    )
+    if found:
+        yield Setting(
+            "run_when", found.condition, f"{found} Nothing is learned or scored while this is false."
+        )
+
+
+def _mode(channels: Sequence[str], values: Floats, worded: Sequence[_Column]) -> Iterator[Setting]:
+    columns = {column.name: column.values for column in worded} | dict(zip(channels, values.T, strict=True))
+    for name in filter(names.is_mode, columns):
+        count = len(np.unique(columns[name][np.isfinite(columns[name])]))
+        if 1 < count <= _MOST_MODES:
+            yield Setting("mode", name, f"This column takes {count} values. For a baseline for each:", False)
+            return
+
+
+def _timezone(table: Table, reading: dict[str, Any]) -> Iterator[Setting]:
+    if "timezone" not in reading and any("timezone setting" in note for note in table.notes):
+        yield Setting(
+            "timezone", "Europe/Berlin", "Times with no offset are read as UTC. If they are local:", False
+        )

@@ -1,0 +1,39 @@
+"""Tells frames and vibration bursts from ordinary readings, by one payload."""
+
+import re
+
+from offnominal_agent.config import Kind, Monitor
+from offnominal_agent.core.decode import Decoded, Decoder
+from offnominal_agent.core.message import Message
+from offnominal_agent.core.waveform import MIN_SAMPLES, SAMPLE_RATE
+from offnominal_agent.onboarding.draft import SENSOR_DETECTOR
+
+_RAW_IMAGE = (b"\xff\xd8\xff", b"\x89PNG\r\n")
+_BASE64_IMAGE = re.compile(rb'(?:^|"|;base64,)(?:\\?/9j\\?/|iVBORw0KGgo)[\w+/\\]{40}')
+_LONGEST_VECTOR = 255
+
+
+def is_frame(payload: bytes) -> bool:
+    return payload.startswith(_RAW_IMAGE) or _BASE64_IMAGE.search(payload) is not None
+
+
+def is_burst(payload: bytes) -> bool:
+    """A long list is a burst if it comes with a sample rate, or is too long to be a list of channels."""
+    if payload.count(b",") < MIN_SAMPLES - 1 or payload.lstrip()[:1] not in (b"{", b"["):
+        return False
+    as_burst = _channels(_decoded(payload, kind="waveform"))
+    if not any(channel.endswith("kurtosis") for channel in as_burst):
+        return False
+    as_readings = _decoded(payload, kind=None)
+    numbered = [channel for channel in _channels(as_readings) if channel.rpartition(".")[2].isdecimal()]
+    is_long = len(numbered) > _LONGEST_VECTOR or "too_many_channels" in as_readings.refused
+    return SAMPLE_RATE in as_burst or is_long
+
+
+def _decoded(payload: bytes, kind: Kind | None) -> Decoded:
+    monitor = Monitor(topic="probe", detector=SENSOR_DETECTOR, kind=kind)
+    return Decoder(monitor).decode([Message("probe", payload, 0)])
+
+
+def _channels(decoded: Decoded) -> list[str]:
+    return [channel for samples in decoded.samples.values() for channel in samples.channels]

@@ -1,0 +1,44 @@
+"""Reads the faults that a history's label columns mark, so that a fit can leave them out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from offnominal_agent.core.samples import Times, word_code
+from offnominal_agent.core.streaks import spans
+from offnominal_agent.core.timestamps import iso
+from offnominal_detectors.contract import Array, Floats
+
+_NORMAL_WORDS = ("normal", "ok", "good", "healthy", "nominal", "pass", "no", "no fault", "no failure")
+_NORMAL = (0.0, *map(word_code, _NORMAL_WORDS))
+_MOST_SKIPS = 8
+
+
+def faulty(labels: Floats) -> Array:
+    """The rows whose label is neither empty, nor 0, nor a word for normal."""
+    return np.isfinite(labels) & ~np.isin(labels, _NORMAL)
+
+
+def advice(columns: Sequence[str], times: Times, marked: Array) -> tuple[str, list[str]]:
+    """A warning, and the options with which `fit` learns from no marked row."""
+    named = " and ".join(f'"{name}"' for name in columns)
+    if marked.all():
+        return f"{named} marks no row as normal (0, or a word such as ok). Fit only on normal history.", []
+    found = (
+        f"{named} marks {marked.sum():,} of {len(marked):,} rows as faulty, and a model must not learn them."
+    )
+    faults = spans(marked)
+    if len(faults) <= _MOST_SKIPS:
+        options = [word for span in faults for word in ("--skip", _range(times, *span))]
+        return f"{found} Fit with: {' '.join(options)}", options
+    longest = max(spans(~marked), key=lambda span: span[1] - span[0])
+    options = ["--use", _range(times, *longest)]
+    return (
+        f"{found} They lie in {len(faults):,} spans, so remove them from the file, "
+        f"or fit on the longest normal stretch ({longest[1] - longest[0]:,} rows) with: {' '.join(options)}",
+        options,
+    )
+
+
+def _range(times: Times, start: int, stop: int) -> str:
+    return f"{iso(times[start])}..{iso(times[stop - 1])}"

@@ -1,0 +1,88 @@
+"""What has been heard from one source: a topic, or a Sparkplug node or device."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from offnominal_agent.config import Kind, Monitor
+from offnominal_agent.core.decode import Decoder
+from offnominal_agent.core.message import Message
+from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples
+from offnominal_agent.onboarding.draft import SENSOR_DETECTOR
+from offnominal_agent.onboarding.kinds import is_burst, is_frame
+
+
+@dataclass(slots=True)
+class Field:
+    readings: int = 0
+    missing: int = 0
+    latest: float | None = None
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.readings > self.missing
+
+
+class Stream:
+    """Keeps counts and latest values, and no payloads."""
+
+    def __init__(self, topic: str, timezone: str) -> None:
+        self.topic = topic
+        self.kind: Kind = "series"
+        self.messages = 0
+        self.retained = 0
+        self.fields: dict[str, Field] = {}
+        self.skew: float | None = None
+        """Seconds by which the source's clock is ahead of this box's."""
+        self.refused: Counter[str] = Counter()
+        self.examples: dict[str, str] = {}
+        self.is_switch = False
+        """It sends a bare word such as ON, which a monitor reads on a lone topic only if told to."""
+        self._monitor = Monitor(topic=topic, detector=SENSOR_DETECTOR, timezone=timezone)
+        self._decoder: Decoder | None = None
+
+    @property
+    def channels(self) -> list[str]:
+        return [name for name, field in self.fields.items() if field.is_numeric]
+
+    def hear(self, messages: Sequence[Message]) -> None:
+        self.messages += len(messages)
+        self.retained += sum(message.retained for message in messages)
+        if not self.channels and self.kind == "series":
+            self._settle_kind(messages)
+        if self.kind == "frames":
+            return
+        self._decoder = self._decoder or Decoder(self._monitor)
+        # The agent would refuse a stored copy, but it shows the fields as well as a fresh one does.
+        decoded = self._decoder.decode([replace(message, retained=False) for message in messages])
+        self.refused += decoded.refused
+        self.examples |= decoded.examples
+        for samples in decoded.samples.values():
+            self._count(samples, fresh=not messages[-1].retained)
+
+    def _settle_kind(self, messages: Sequence[Message]) -> None:
+        payload = max((message.payload for message in messages[:20]), key=len)
+        if is_frame(payload):
+            self.kind = "frames"
+        elif is_burst(payload):
+            self.kind, self.fields = "waveform", {}
+            self._monitor, self._decoder = replace(self._monitor, kind="waveform"), None
+        elif payload.strip().lower() in (b"on", b"off", b"true", b"false"):
+            self.is_switch = True
+            self._monitor, self._decoder = replace(self._monitor, format="value"), None
+
+    def _count(self, samples: Samples, *, fresh: bool) -> None:
+        for name, column in zip(samples.channels, samples.values.T, strict=True):
+            spoken = column[column != ABSENT]
+            field = self.fields.setdefault(name, Field())
+            field.readings += len(spoken)
+            field.missing += int(np.isnan(spoken).sum())
+            if len(spoken):
+                field.latest = None if np.isnan(spoken[-1]) else float(spoken[-1])
+        timed = samples.take(samples.flags & (Flag.UNTIMED | Flag.HISTORICAL) == 0)
+        if fresh and len(timed):
+            # A batch holds older samples too, and only its newest shows the clock.
+            self.skew = float((timed.times - timed.received).max() / SECOND)
