@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from offnominal_training.fitting import fit_model
+from tests.support import plant
 from tests.support.needs import data_folder
 from tests.support.services import Mosquitto, Site
 
@@ -27,3 +29,9 @@ def site(tmp_path, broker):
     """An empty site whose config will point at a running broker."""
     with Site(tmp_path / "site", broker.url) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def pump_model():
+    """RaPP with its defaults, on the simulated pump of tests/support/plant.py."""
+    return fit_model(plant.monitor(), [plant.samples(plant.readings(3000))])

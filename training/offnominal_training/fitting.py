@@ -126,7 +126,7 @@ def findings(
 
 def _usable(monitor: Monitor, steps: Steps, window: int) -> Array:
     """Which steps end a window of a running machine with every sensor alive."""
-    sound = streak(np.isfinite(steps.values).all(axis=1)) >= window
+    sound = streak(np.isfinite(steps.values.sum(axis=1))) >= window
     usable: Array = sound & (steps.ages >= window)
     if monitor.run_when and monitor.kind == "series":
         # The last steps before a stop are the machine coasting down.

@@ -1,6 +1,7 @@
 """Learns a stream's layout from its history: which channels, how often, and how long each may be silent."""
 
 from fnmatch import fnmatchcase
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -80,8 +81,9 @@ def _channels(monitor: Monitor, samples: Samples, notes: list[str]) -> tuple[str
     for name in monitor.context:
         if not np.isfinite(samples.columns((name,))).any():
             raise UserError(f'its history has no values for "{name}". It has: {", ".join(samples.channels)}.')
-    worded = np.isin(samples.values, list(samples.words)).any(axis=0) if samples.words else readable < 0
-    channels, thin = [], []
+    worded: Any = np.isin(samples.values, list(samples.words)).any(axis=0) if samples.words else readable < 0
+    channels: list[str] = []
+    thin: list[str] = []
     for name, good, count, words in zip(samples.channels, readable, reported, worded, strict=True):
         if good and not words and monitor.watches(name) and (monitor.kind, name) != ("waveform", SAMPLE_RATE):
             (channels if 2 * good > count else thin).append(name)

@@ -19,7 +19,12 @@ from offnominal_detectors.contract import Inputs
 S = TypeVar("S", bound=Section)
 MONITOR_NAME = re.compile(r"\w[\w -]{0,63}")
 _DEFAULT_KIND: dict[Inputs, Kind] = {"windows": "series", "vectors": "vectors", "frames": "frames"}
-_SECTIONS = {"broker": Broker, "web": Web, "metrics": Metrics, "retention": Retention}
+_SECTIONS: dict[str, type[Section]] = {
+    "broker": Broker,
+    "web": Web,
+    "metrics": Metrics,
+    "retention": Retention,
+}
 
 
 def load_config(path: Path) -> Config:

@@ -43,7 +43,7 @@ class Track:
         )
 
     def last(self, count: int) -> "Track":
-        parts = (self.times, self.values, self.modes, self.scores, self.verdicts)
+        parts: tuple[Array, ...] = (self.times, self.values, self.modes, self.scores, self.verdicts)
         return Track(*(part[-count:].copy() for part in parts))
 
 

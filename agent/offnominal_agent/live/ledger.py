@@ -132,8 +132,8 @@ class Ledger:
             peak=max(recent, default=self.books.score) if watching else None,
             limits=limits,
             last_sample=self.books.last_sample,
-            model=model and model.version,
-            model_created=model and model.created,
+            model=model.version if model else None,
+            model_created=model.created if model else None,
             open=dict(Counter(episode.verdict for episode in open_episodes)),
             faulty_channels=[driver.channel for episode in faults for driver in episode.drivers],
         )

@@ -107,9 +107,9 @@ class _Watch:
 
     def status(self) -> MonitorStatus:
         judge, tail = self.pipeline.judge, self.saved.memory.tail
-        limits = judge and judge.limits(tail.modes[-1] if tail else judge.model.baselines[0].mode)
+        limits = judge.limits(tail.modes[-1] if tail else judge.model.baselines[0].mode) if judge else None
         status = self.ledger.status(
-            judge and judge.model, limits, self.pipeline.open_episodes, self._stale_after()
+            judge.model if judge else None, limits, self.pipeline.open_episodes, self._stale_after()
         )
         status.skew = None if self.saved.skew is None else round(self.saved.skew / SECOND, 1)
         if judge and status.state in ("warming_up", "bad_input", "degraded"):

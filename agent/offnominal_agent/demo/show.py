@@ -1,0 +1,131 @@
+"""`offnominal demo`: the simulated plant, watched by the same commands that a real one would be."""
+
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+from paho.mqtt.client import Client
+
+from offnominal_agent.config import Config
+from offnominal_agent.config.load import load_config
+from offnominal_agent.core.samples import SECOND
+from offnominal_agent.demo.broker import embedded_broker
+from offnominal_agent.demo.plant import Plant
+from offnominal_agent.errors import UserError
+from offnominal_agent.live.daemon import serve
+from offnominal_agent.live.mqtt import visit
+from offnominal_agent.store import episodes
+from offnominal_agent.store.clock import now
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.status import AgentStatus
+
+_HISTORY = {"pump": 6000, "bearing": 600, "camera": 240}
+_CONFIG = """\
+[broker]
+url = "mqtt://127.0.0.1:{broker}"
+protocol = "3.1.1"
+
+[web]
+listen = "127.0.0.1:{web}"
+
+[metrics]
+listen = "127.0.0.1:{metrics}"
+
+[monitors.pump]
+topic = "plant/pump/telemetry"
+detector = "rapp"
+history = "pump.jsonl"
+
+[monitors.bearing]
+topic = "plant/motor/vibration"
+kind = "waveform"
+detector = "dshdd"
+history = "bearing.jsonl"
+
+[monitors.camera]
+topic = "plant/line/camera"
+detector = "geotrans"
+history = "camera"
+options = {{ network = "small", steps = 150 }}
+"""
+
+
+def show(seconds: float | None) -> None:
+    plant = Plant()
+    with tempfile.TemporaryDirectory(prefix="offnominal-demo-") as folder:
+        path = Path(folder, "offnominal.toml")
+        click.echo("Fitting three models on the normal history of a simulated plant.")
+        _write_history(plant, Path(folder))
+        port = _free_port(0)
+        path.write_text(_CONFIG.format(broker=port, web=_free_port(8750), metrics=_free_port(9750)))
+        if subprocess.run([sys.executable, "-P", "-m", "offnominal_training", "fit", "-c", path]).returncode:
+            raise UserError("the demo's models could not be fitted.")
+        config = load_config(path)
+        with embedded_broker(port), visit(config.broker) as client, Database(config.data_dir) as database:
+            serve(lambda: config, _Stage(config, plant, client, database, seconds).turn)
+
+
+class _Stage:
+    """Plays the plant from the moment that the agent is ready, and tells of each alarm."""
+
+    def __init__(
+        self, config: Config, plant: Plant, client: Client, database: Database, seconds: float | None
+    ) -> None:
+        self._config, self._plant, self._client, self._database = config, plant, client, database
+        self._seconds = seconds
+        self._began: tuple[float, int] | None = None
+        self._deadline = time.monotonic() + 120
+        self._sent = dict.fromkeys(_HISTORY, 0)
+        self._told: set[int] = set()
+
+    def turn(self, status: AgentStatus) -> bool:
+        if self._began is None and status.problems():
+            if time.monotonic() > self._deadline:
+                raise UserError(f"the agent did not start: {'; '.join(status.problems())}")
+            return True
+        if self._began is None:
+            self._began = time.monotonic(), now()
+            click.echo(f"\nReview page: {self._config.web.url}")
+            click.echo(f"Metrics:     http://{self._config.metrics.listen}/metrics")
+            click.echo(f"Config:      {self._config.path}")
+            click.echo("The first fault comes in about 15 seconds. Ctrl-C stops the demo.\n")
+        elapsed = time.monotonic() - self._began[0]
+        self._play(elapsed, self._began[1])
+        for episode in episodes.find(self._database, limit=20):
+            if episode["verdict"] == "anomaly" and episode["id"] not in self._told:
+                self._told.add(episode["id"])
+                click.echo(f"{elapsed:4.0f} s  anomaly on {episode['monitor']}: {episode['summary']}")
+        return self._seconds is None or elapsed < self._seconds
+
+    def _play(self, elapsed: float, began: int) -> None:
+        for device in self._plant.devices:
+            while (due := self._sent[device.name] * device.period) <= elapsed:
+                self._client.publish(
+                    device.topic, device.payload(began + round(due * SECOND), device.faulty(due)), 1
+                )
+                self._sent[device.name] += 1
+
+
+def _write_history(plant: Plant, folder: Path) -> None:
+    start = now() // SECOND * SECOND - 86_400 * SECOND
+    for device in plant.devices:
+        times = (start + round(step * device.period * SECOND) for step in range(_HISTORY[device.name]))
+        payloads = [device.payload(when, False) for when in times]
+        if device.name != "camera":
+            (folder / f"{device.name}.jsonl").write_bytes(b"\n".join(payloads))
+            continue
+        (folder / device.name).mkdir()
+        for number, payload in enumerate(payloads):
+            (folder / device.name / f"{number:03}.jpg").write_bytes(payload)
+
+
+def _free_port(preferred: int) -> int:
+    try:
+        with socket.create_server(("127.0.0.1", preferred)) as probe:
+            return int(probe.getsockname()[1])
+    except OSError:
+        return _free_port(0)

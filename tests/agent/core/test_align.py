@@ -1,0 +1,108 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from offnominal_agent.core.align import Aligner
+from offnominal_agent.core.model import Layout
+from offnominal_agent.core.samples import ABSENT as A
+from offnominal_agent.core.samples import MISSING as M
+from offnominal_agent.core.samples import Flag
+
+
+def layout(rule="series", hold=50, silence=100):
+    two = np.ones(2, int)
+    return Layout(
+        channels=("a", "b"),
+        rule=rule,
+        period=10,
+        silence=silence,
+        hold=hold * two,
+        stuck_after=two,
+        usual=two,
+    )
+
+
+def align(rows, cuts=(), **settings):
+    """Rows are (time, a, b) or (time, a, b, flag). Returns [time, a, b, restart] for each step, and the late."""
+    table = np.array([(*row, 0)[:4] for row in rows], float)
+    aligner, steps, late = Aligner.start(2), [], 0
+    for part in np.split(table, sorted(cuts)):
+        got = aligner.feed(
+            layout(**settings), part[:, 0].astype(int), part[:, 1:3], part[:, 3].astype(np.uint8)
+        )
+        steps += np.column_stack([got.times, got.values, got.restarts]).tolist()
+        late += got.late
+    return steps, late
+
+
+def test_each_complete_row_is_a_step_even_where_times_tie():
+    assert align([(3, 1, 2), (3, 3, 4), (14, 5, 6)])[0] == [[3, 1, 2, 1], [3, 3, 4, 0], [14, 5, 6, 0]]
+
+
+def test_channels_sent_apart_meet_on_the_grid_with_their_latest_values():
+    steps, _ = align([(1, 1, A), (2, A, 7), (9, 2, A), (10, A, 8), (31, 3, A)])
+    assert steps == [[10, 2, 8, 1], [20, 2, 8, 0], [30, 2, 8, 0]]
+
+
+def test_a_tick_closes_the_step_of_a_change_that_nothing_follows():
+    assert align([(1, 1, A), (2, A, 7), (11, A, A, Flag.TICK)])[0] == [[10, 1, 7, 1]]
+
+
+def test_a_value_held_too_long_is_missing():
+    steps, _ = align([(10, 1, A), (10, A, 7), (30, 2, A), (41, 3, A)], hold=15)
+    assert_array_equal(steps, [[10, 1, 7, 1], [20, 1, 7, 0], [30, 2, M, 0], [40, 2, M, 0]])
+
+
+def test_a_living_source_holds_its_values_through_any_silence():
+    steps, _ = align([(10, 1, A, Flag.ALIVE), (10, A, 7, Flag.ALIVE), (1001, 2, A, Flag.ALIVE)])
+    assert steps[-1] == [1000, 1, 7, 0]
+
+
+def test_no_step_is_invented_in_an_outage_and_the_next_is_a_restart():
+    steps, _ = align([(10, 1, A), (10, A, 7), (500, 2, 8), (510, A, A, Flag.BREAK), (511, 3, 9)])
+    assert steps == [[10, 1, 7, 1], [500, 2, 8, 1], [511, 3, 9, 1]]
+
+
+def test_a_late_row_is_counted_but_one_channel_may_trail_another():
+    steps, late = align([(10, 1, 2), (20, 3, 4), (15, 9, 9), (28, 5, A), (27, A, 6), (31, 7, A)])
+    assert (steps[2:], late) == ([[30, 5, 6, 0]], 1)
+
+
+def test_a_clock_that_is_set_back_is_followed():
+    steps, late = align([(5000, 1, 1)] + [(10 * i, i, i) for i in range(12)])
+    assert (steps[1:], late) == ([[90, 9, 9, 1], [100, 10, 10, 0], [110, 11, 11, 0]], 9)
+
+
+def test_retained_and_historical_rows_make_no_step():
+    assert (
+        align(
+            [
+                (1, 1, A, Flag.RETAINED),
+                (2, A, 2, Flag.RETAINED),
+                (30, 5, 5, Flag.HISTORICAL),
+                (45, A, A, Flag.TICK),
+            ]
+        )[0]
+        == []
+    )
+
+
+values = st.sampled_from([1.0, 2.0, 3.0, A, M])
+flags = st.sampled_from([0] * 6 + [Flag.BREAK, Flag.TICK, Flag.RETAINED, Flag.HISTORICAL, Flag.ALIVE])
+gaps = st.sampled_from([0, 3, 10, 10, 10, 25, -4, 150, -900])
+
+
+@given(
+    st.lists(st.tuples(gaps, values, values, flags), min_size=20, max_size=80),
+    st.lists(st.integers(0, 80), max_size=30),
+    st.sampled_from(["rows", "series", "grid"]),
+)
+def test_steps_do_not_depend_on_how_rows_are_batched(rows, cuts, rule):
+    times = np.cumsum([row[0] for row in rows])
+    rows = [(time, *row[1:]) for time, row in zip(times, rows, strict=True)]
+    whole, whole_late = align(rows, rule=rule)
+    for at in (cuts, range(len(rows))):
+        cut, cut_late = align(rows, at, rule=rule)
+        assert_array_equal(cut, whole)
+        assert cut_late == whole_late

@@ -1,0 +1,19 @@
+import numpy as np
+
+from offnominal_agent.core.samples import ABSENT, Flag, Samples
+from offnominal_training import thinning
+
+
+def test_a_long_history_is_thinned_evenly_and_keeps_a_rarely_sent_value(monkeypatch):
+    monkeypatch.setattr(thinning, "MOST_ROWS", 25_600)
+    values = np.column_stack([np.arange(500_000), np.full(500_000, ABSENT)])
+    values[150, 1] = 7
+    history = Samples.of(["often", "rare"], np.arange(500_000), values)
+    kept, read = thinning.thinned(history.batches())
+    assert read == 500_000
+    assert 12_000 < len(kept) <= 26_000
+    counts = np.histogram(kept.times, 10)[0]
+    assert counts.max() < 1.3 * counts.min()
+    jumps = np.flatnonzero(np.diff(kept.times) > 1) + 1
+    assert (kept.flags[jumps] & Flag.BREAK).all()
+    assert set(kept.columns(("rare",))[jumps, 0]) == {7}
