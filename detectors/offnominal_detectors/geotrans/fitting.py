@@ -3,42 +3,49 @@
 import numpy as np
 
 from offnominal_detectors.contract import Array, Progress, State, silent
-from offnominal_detectors.geotrans.dirichlet import fit_dirichlet
 from offnominal_detectors.geotrans.networks import NETWORKS
 from offnominal_detectors.geotrans.options import GeoTransOptions
-from offnominal_detectors.geotrans.scorer import GeoTransScorer
+from offnominal_detectors.geotrans.pruning import distinct_transforms
+from offnominal_detectors.geotrans.scorer import SCORE_PREFIX, Classifier, GeoTransScorer
+from offnominal_detectors.geotrans.scores import SCORINGS
 from offnominal_detectors.geotrans.training import train
-from offnominal_detectors.geotrans.transforms import TRANSFORMS, pixel_sources, scaled, views
+from offnominal_detectors.geotrans.transforms import TRANSFORMS
 from offnominal_detectors.vision.engine import Engine
 from offnominal_detectors.vision.frames import planes, split, spread_over
 
-_MOST_STEPS = 2000
+_FEWEST_STEPS = 100
+_MOST_STEPS = 1600
+_FRAMES_FOR_SCORING = 2000
+_TRAINING_SHARE = 0.8
 
 
 def fit(frames: Array, options: GeoTransOptions, engine: Engine, progress: Progress = silent) -> State:
     earlier, last = split(frames)
     side = int(np.clip(max(frames.shape[1:3]), 8, options.size))
-    name = options.network
-    if name == "auto":
-        name = "small" if engine.device == "cpu" else "wide"
-    pixels = planes(earlier, side, side)
-    sources = pixel_sources(pixels.shape[1], side)
-    steps = options.steps or int(np.clip(len(earlier), 100, _MOST_STEPS))
-    weights = train(NETWORKS[name], pixels, sources, steps, options.random_state, engine.device, progress)
-    network = engine.compile(NETWORKS[name], weights)
-    table = engine.put(sources)
-    square = (TRANSFORMS, TRANSFORMS)
-    logs = engine.apply(
-        lambda x: network(views(x, table))[0].reshape(-1, *square), scaled(spread_over(pixels, 500)), square
+    steps = options.steps or int(np.clip(len(earlier), _FEWEST_STEPS, _MOST_STEPS))
+    network = options.network
+    if network == "auto":
+        network = "small" if engine.device == "cpu" else "wide"
+    arrays = train(
+        NETWORKS[network],
+        planes(earlier, side, side),
+        steps,
+        options.random_state,
+        engine.device,
+        lambda share: progress(_TRAINING_SHARE * share),
     )
-    weights["alpha"] = fit_dirichlet(logs.mean(0)).astype(np.float32)
     settings = {
         "shape": list(frames.shape[1:]),
         "side": side,
-        "network": name,
+        "network": network,
         "scoring": options.scoring,
         "transforms": list(range(TRANSFORMS)),
     }
-    unseen = GeoTransScorer(State(settings, weights), engine).score(last)
+    if options.prune:
+        settings["transforms"] = distinct_transforms(Classifier(State(settings, arrays), engine).logits(last))
+    logits = Classifier(State(settings, arrays), engine).logits(spread_over(earlier, _FRAMES_FOR_SCORING))
+    for name, array in SCORINGS[options.scoring].fit(logits).items():
+        arrays[SCORE_PREFIX + name] = np.ascontiguousarray(array, np.float32)
+    arrays["unseen_scores"] = GeoTransScorer(State(settings, arrays), engine).score(last)
     progress(1.0)
-    return State(settings, {**weights, "unseen_scores": unseen})
+    return State(settings, arrays)

@@ -1,4 +1,4 @@
-"""Classifiers that name the transform. Each gives log-probabilities."""
+"""Classifiers that name the transform. Each gives 72 logits."""
 
 from offnominal_detectors.geotrans.transforms import TRANSFORMS
 from offnominal_detectors.vision.layers import Layers, Network, Tensor
@@ -8,7 +8,9 @@ def small(layers: Layers, x: Tensor) -> list[Tensor]:
     for index, (width, stride) in enumerate(((16, 2), (32, 2), (64, 1), (64, 2))):
         x = layers.conv(x, f"conv{index}", width, stride)
         x = layers.relu(layers.norm(x, f"norm{index}"))
-    return _classify(layers, layers.flatten(x))
+    x = layers.linear(layers.flatten(x), "hidden", 128)
+    x = layers.relu(layers.norm(x, "norm"))
+    return [layers.linear(x, "classifier", TRANSFORMS)]
 
 
 def wide(layers: Layers, x: Tensor) -> list[Tensor]:
@@ -20,11 +22,8 @@ def wide(layers: Layers, x: Tensor) -> list[Tensor]:
         y = layers.relu(layers.norm(y, f"block{index}.norm2"))
         y = layers.conv(y, f"block{index}.conv2", width)
         x = layers.add(layers.conv(x, f"block{index}.shortcut", width, stride, kernel=1), y)
-    return _classify(layers, layers.global_mean(layers.relu(layers.norm(x, "norm"))))
-
-
-def _classify(layers: Layers, features: Tensor) -> list[Tensor]:
-    return [layers.log_softmax(layers.linear(features, "classifier", TRANSFORMS))]
+    x = layers.global_mean(layers.relu(layers.norm(x, "norm")))
+    return [layers.linear(x, "classifier", TRANSFORMS)]
 
 
 NETWORKS: dict[str, Network] = {"small": small, "wide": wide}

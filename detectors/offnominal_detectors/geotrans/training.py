@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 
 from offnominal_detectors.contract import Array, Progress
-from offnominal_detectors.geotrans.transforms import TRANSFORMS, scaled
+from offnominal_detectors.geotrans.transforms import TRANSFORMS, pixel_sources, scaled
 from offnominal_detectors.vision.layers import Network
 from offnominal_detectors.vision.torch_engine import TorchEngine, TorchLayers
 
@@ -15,20 +15,20 @@ _WEIGHT_DECAY = 0.05
 
 
 def train(
-    network: Network, pixels: Array, sources: Array, steps: int, seed: int, device: str, progress: Progress
+    network: Network, pixels: Array, steps: int, seed: int, device: str, progress: Progress
 ) -> dict[str, Array]:
     """The weights, after `steps` batches of random frames under random transforms."""
     engine = TorchEngine(device)
     layers = TorchLayers({}, seed)
     random = np.random.default_rng(seed)
     frames = engine.put(pixels).flatten(1)
-    table = engine.put(sources).flatten(1)
+    table = engine.put(pixel_sources(*pixels.shape[1:3])).flatten(1)
 
     def batch_loss() -> torch.Tensor:
         chosen = engine.put(random.integers(len(frames), size=_BATCH))
         transforms = engine.put(random.integers(TRANSFORMS, size=_BATCH))
         images = scaled(frames[chosen].gather(1, table[transforms])).reshape(_BATCH, *pixels.shape[1:])
-        return functional.nll_loss(engine.run(network, layers, images)[0], transforms)
+        return functional.cross_entropy(engine.run(network, layers, images)[0], transforms)
 
     batch_loss()  # The first pass makes the weights.
     learnt = [weight for weight in layers.weights.values() if weight.requires_grad]

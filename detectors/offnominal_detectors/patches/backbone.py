@@ -1,13 +1,13 @@
 """The pretrained ResNet: its forward pass, and where its weights come from."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from offnominal_detectors.contract import Array
-from offnominal_detectors.vision.layers import Layers, Tensor
+from offnominal_detectors.vision.layers import NORM_PARTS, Layers, Tensor
 
 _FILE = "model.safetensors"
 _STAGES = ("conv1.", "bn1.", "layer1.", "layer2.", "layer3.")
@@ -18,15 +18,20 @@ def resnet(names: Collection[str], layers: Layers, x: Tensor) -> list[Tensor]:
     """Stages 2 and 3, each at an eighth of the image's size. The weights' `names` give the depth."""
     x = layers.conv(x, "conv1", 64, stride=2, kernel=7)
     x = layers.max_pool(layers.relu(layers.norm(x, "bn1")))
-    stages = []
+    by_width = {}
+    for block, width, stride in _blocks(names):
+        x = by_width[width] = _block(layers, x, block, width, stride)
+    return [layers.smooth(by_width[128]), layers.double(layers.smooth(by_width[256]))]
+
+
+def _blocks(names: Collection[str]) -> Iterator[tuple[str, int, int]]:
+    """The name, width and stride of each block."""
     for stage, width, stride in (("layer1", 64, 1), ("layer2", 128, 2), ("layer3", 256, 2)):
-        x = _block(layers, x, f"{stage}.0", width, stride)
+        yield f"{stage}.0", width, stride
         index = 1
         while f"{stage}.{index}.conv1.weight" in names:
-            x = _block(layers, x, f"{stage}.{index}", width, 1)
+            yield f"{stage}.{index}", width, 1
             index += 1
-        stages.append(x)
-    return [layers.smooth(stages[1]), layers.double(layers.smooth(stages[2]))]
 
 
 def _block(layers: Layers, x: Tensor, name: str, width: int, stride: int) -> Tensor:
@@ -76,10 +81,20 @@ def _locate(backbone: str | PathLike[str]) -> Path:
 
 
 def _is_basic_resnet(weights: Mapping[str, Array]) -> bool:
+    """Each block, at least the first of each stage, must have all its weights in the right shapes."""
+    expected: dict[str, tuple[int, ...]] = {}
+
+    def expect(conv: str, norm: str, width: int, before: int, kernel: int) -> None:
+        expected[f"{conv}.weight"] = (width, before, kernel, kernel)
+        expected.update({f"{norm}.{part}": (width,) for part in NORM_PARTS})
+
+    expect("conv1", "bn1", 64, 3, 7)
+    before = 64
+    for block, width, stride in _blocks(weights):
+        expect(f"{block}.conv1", f"{block}.bn1", width, before, 3)
+        expect(f"{block}.conv2", f"{block}.bn2", width, width, 3)
+        if stride > 1:
+            expect(f"{block}.downsample.0", f"{block}.downsample.1", width, before, 1)
+        before = width
     shapes = {name: array.shape for name, array in weights.items()}
-    return (
-        shapes.get("conv1.weight") == (64, 3, 7, 7)
-        and shapes.get("layer3.0.conv1.weight") == (256, 128, 3, 3)
-        and shapes.get("layer3.0.downsample.0.weight") == (256, 128, 1, 1)
-        and all(np.isfinite(array).all() for array in weights.values())
-    )
+    return shapes == expected and all(np.isfinite(array).all() for array in weights.values())

@@ -9,7 +9,7 @@ from offnominal_detectors.contract import Array, Explanation, Floats, Scorer, St
 from offnominal_detectors.patches.backbone import resnet
 from offnominal_detectors.patches.coreset import Memory
 from offnominal_detectors.vision.engine import Engine
-from offnominal_detectors.vision.frames import checked, planes, resized
+from offnominal_detectors.vision.frames import checked, heat_maps, planes
 from offnominal_detectors.vision.layers import Tensor
 
 PATCH_PIXELS = 8
@@ -33,14 +33,6 @@ class Features:
         return stages.reshape(*stages.shape[:2], -1).swapaxes(1, 2)
 
 
-def frame_scores(distances: Array) -> Floats:
-    """The mean of each frame's worst patches, which is steadier than the single worst."""
-    ordered = np.sort(distances.reshape(len(distances), np.prod(distances.shape[1:])).astype(np.float64))
-    worst = max(1, round(_WORST_SHARE * ordered.shape[1]))
-    scores: Floats = ordered[:, -worst:].mean(1)
-    return scores
-
-
 class PatchScorer(Scorer):
     def __init__(self, state: State, engine: Engine) -> None:
         self._engine = engine
@@ -52,21 +44,25 @@ class PatchScorer(Scorer):
         self._memory = Memory(engine, engine.put(state.arrays["memory"]))
 
     def score(self, X: Array) -> Floats:
-        return frame_scores(self._distance_maps(X))
+        """The mean distance of each frame's worst patches, which is steadier than the single worst."""
+        distances = np.sort(self._distances(X))
+        worst = max(1, round(_WORST_SHARE * distances.shape[1]))
+        scores: Floats = distances[:, -worst:].mean(1, dtype=np.float64)
+        return scores
 
     def explain(self, X: Array) -> Explanation:
-        from scipy.ndimage import gaussian_filter
+        rows, columns = (side // PATCH_PIXELS for side in self._size)
+        return Explanation(heat_maps(self._distances(X).reshape(-1, rows, columns), *self._shape[:2]))
 
-        smooth = gaussian_filter(self._distance_maps(X), sigma=1, axes=(1, 2))
-        return Explanation(resized(smooth, *self._shape[:2]))
-
-    def _distance_maps(self, X: Array) -> Array:
+    def _distances(self, X: Array) -> Array:
         height, width = self._size
-        rows, columns = height // PATCH_PIXELS, width // PATCH_PIXELS
         pixels = planes(checked(X, self._shape), height, width)
-        return self._engine.apply(self._distances, pixels, (rows * columns,)).reshape(-1, rows, columns)
+        return self._engine.apply(self._batch_distances, pixels, (height * width // PATCH_PIXELS**2,))
 
-    def _distances(self, pixels: Tensor) -> Tensor:
-        patches = (self._features(pixels) - self._centre) @ self._axes
-        squared = self._memory.squared_distances(patches.reshape(-1, patches.shape[2]))
-        return squared.reshape(len(pixels), -1) ** 0.5
+    def _batch_distances(self, pixels: Tensor) -> Tensor:
+        patches = self._features(pixels) - self._centre
+        along_axes = patches @ self._axes
+        to_memory = self._memory.squared_distances(along_axes.reshape(-1, along_axes.shape[2]))
+        # The memory lies on the axes of normal variation, and a defect may well point away from them.
+        off_axes = ((patches**2).sum(2) - (along_axes**2).sum(2)).clip(min=0)
+        return (to_memory.reshape(off_axes.shape) + off_axes) ** 0.5

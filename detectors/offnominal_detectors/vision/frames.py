@@ -52,3 +52,10 @@ def planes(frames: Array, height: int, width: int) -> Array:
     """uint8 (n, channels, height, width)."""
     small = resized(frames, height, width)
     return small[:, None] if small.ndim == 3 else small.transpose(0, 3, 1, 2)
+
+
+def heat_maps(cells: Array, height: int, width: int) -> Array:
+    """A value for each cell of a coarse grid, smoothed and enlarged to the frames' size."""
+    from scipy.ndimage import gaussian_filter
+
+    return resized(gaussian_filter(cells, sigma=1, axes=(1, 2)), height, width)

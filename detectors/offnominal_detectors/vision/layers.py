@@ -31,14 +31,12 @@ class Layers(Protocol):
         """Over 3 × 3, with stride 2."""
 
     def smooth(self, x: Tensor) -> Tensor:
-        """The mean over 3 × 3, with stride 1."""
+        """The mean over 3 × 3. Padding counts as zero, which damps the artefacts along the border."""
 
     def global_mean(self, x: Tensor) -> Tensor: ...
 
     def double(self, x: Tensor) -> Tensor:
         """Twice the height and width, by bilinear interpolation."""
-
-    def log_softmax(self, x: Tensor) -> Tensor: ...
 
 
 Network = Callable[[Layers, Tensor], list[Tensor]]

@@ -101,13 +101,10 @@ class _Graph:
         return self._node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
 
     def smooth(self, x: str) -> str:
-        return self._node("AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4)
+        return self._node("AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1)
 
     def global_mean(self, x: str) -> str:
         return self.flatten(self._node("GlobalAveragePool", x))
 
     def double(self, x: str) -> str:
         return self._node("Resize", x, "", "twice", mode="linear")
-
-    def log_softmax(self, x: str) -> str:
-        return self._node("LogSoftmax", x, axis=1)

@@ -86,13 +86,10 @@ class TorchLayers:
         return functional.max_pool2d(x, 3, stride=2, padding=1)
 
     def smooth(self, x: Tensor) -> Tensor:
-        return functional.avg_pool2d(x, 3, stride=1, padding=1, count_include_pad=False)
+        return functional.avg_pool2d(x, 3, stride=1, padding=1)
 
     def global_mean(self, x: Tensor) -> Tensor:
         return x.mean((2, 3))
 
     def double(self, x: Tensor) -> Tensor:
         return functional.interpolate(x, scale_factor=2, mode="bilinear")
-
-    def log_softmax(self, x: Tensor) -> Tensor:
-        return functional.log_softmax(x, 1)
