@@ -32,7 +32,8 @@ def verdicts(site, broker, data, length, detector):
     split = len(normal) * 7 // 10
     (site.folder / "normal.jsonl").write_bytes(b"\n".join(normal[:split]))
     site.configure(
-        f'[monitors.rig]\ntopic = "{TOPIC}"\nkind = "waveform"\ndetector = "{detector}"\nhistory = "normal.jsonl"'
+        f'[monitors.rig]\ntopic = "{TOPIC}"\nkind = "waveform"\n'
+        f'detector = "{detector}"\nhistory = "normal.jsonl"'
     )
     site.run("offnominal-train", "fit")
     site.start()

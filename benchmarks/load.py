@@ -22,7 +22,7 @@ def packet(topic, payload, number):
 
 
 def send(port, messages, rate=None):
-    """Publishes (topic, payload) pairs, flat out or at a rate. Returns when each was sent, by perf_counter."""
+    """Publishes (topic, payload) pairs, flat out or at a rate. Returns the time at which each went."""
     packets = [packet(topic, payload, number) for number, (topic, payload) in enumerate(messages)]
     group = _WINDOW if rate is None else max(rate // 1000, 1)
     sent_at = []

@@ -1,4 +1,4 @@
-"""The package as users get it, away from the checkout. Its dependencies are borrowed from this environment."""
+"""The package as users get it, away from the checkout. It borrows this environment's dependencies."""
 
 import subprocess
 import sys

@@ -24,7 +24,7 @@ def layout(rule="series", hold=50, silence=100):
 
 
 def align(rows, cuts=(), **settings):
-    """Rows are (time, a, b) or (time, a, b, flag). Returns [time, a, b, restart] for each step, and the late."""
+    """Rows are (time, a, b) or (time, a, b, flag). Gives [time, a, b, restart] steps, and the late."""
     table = np.array([(*row, 0)[:4] for row in rows], float)
     aligner, steps, late = Aligner.start(2), [], 0
     for part in np.split(table, sorted(cuts)):
