@@ -1,5 +1,6 @@
 """A real Mosquitto and a real agent, each a process on loopback. Tests and benchmarks both use them."""
 
+import contextlib
 import csv
 import io
 import json
@@ -9,9 +10,11 @@ import socket
 import subprocess
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 
 import httpx
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from offnominal_agent.config import Broker
@@ -81,6 +84,31 @@ class Mosquitto:
                     sent.wait_for_publish(60)
             sent.wait_for_publish(60)
 
+    def flood(self, messages):
+        """Sends (topic, bytes) pairs at QoS 1 several times faster than paho, and waits for each PUBACK."""
+        messages = iter(messages)
+        with socket.create_connection(("127.0.0.1", self.port), 60) as line, line.makefile("rb") as answers:
+            line.sendall(packet(0x10, b"\0\4MQTT\4\2\0\0\0\0"))
+            assert answers.read(4) == b"\x20\2\0\0"
+            while some := list(islice(messages, 500)):
+                line.sendall(b"".join(publish_packet(*each, mid) for mid, each in enumerate(some, 1)))
+                assert len(answers.read(4 * len(some))) == 4 * len(some)
+            line.sendall(packet(0xE0, b""))
+
+
+def packet(flags, body):
+    head, length = bytearray([flags]), len(body)
+    while length > 127:
+        head.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*head, length]) + body
+
+
+def publish_packet(topic, payload, mid, *, flags=0x32, properties=b""):
+    return packet(
+        flags, len(topic.encode()).to_bytes(2) + topic.encode() + mid.to_bytes(2) + properties + payload
+    )
+
 
 class Site:
     """A folder with a config, in which the commands are run as a user runs them."""
@@ -90,6 +118,8 @@ class Site:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.web_port, self.metrics_port = free_port(), free_port()
         self.web = f"http://127.0.0.1:{self.web_port}"
+        self.launcher = []
+        """A command that the agent is started through, such as prlimit."""
         self.config = self.folder / "offnominal.toml"
         self.http = httpx.Client(trust_env=False, timeout=30)
         self.env = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -122,12 +152,14 @@ class Site:
 
     def start(self, *arguments, wait=True):
         with (self.folder / "agent.log").open("a") as log:
-            command = [BIN / "offnominal", "run", *arguments]
+            command = [*self.launcher, BIN / "offnominal", "run", *arguments]
             self.agent = subprocess.Popen(
                 command, cwd=self.folder, env=self.env, stderr=log, start_new_session=True
             )
-        if wait:
-            eventually(self._ready)
+        return self.wait_until_ready() if wait else self
+
+    def wait_until_ready(self):
+        eventually(self._ready)
         return self
 
     def stop(self):
@@ -139,6 +171,20 @@ class Site:
         """kill -9 to the agent and all of its children."""
         os.killpg(self.agent.pid, signal.SIGKILL)
         self.agent.wait()
+
+    def processes(self):
+        """The agent's processes, by the name of their part."""
+        found = {"supervisor": psutil.Process(self.agent.pid)}
+        for child in found["supervisor"].children():
+            with contextlib.suppress(psutil.Error):
+                if "offnominal_agent.live.child" in (words := child.cmdline()):
+                    found[words[-1]] = child
+        return found
+
+    def problems(self):
+        """What /healthz finds wrong, as one text."""
+        answer = self.http.get(f"{self.web}/healthz")
+        return "" if answer.status_code == 200 else answer.text
 
     @property
     def log(self):

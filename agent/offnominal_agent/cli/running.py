@@ -4,19 +4,21 @@ from pathlib import Path
 
 import click
 
-from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table
+from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table, printable
 from offnominal_agent.errors import UserError
 
 
 @click.command()
 @config_option
-def run(config_path: Path) -> None:
+@click.option("--shard", metavar="I/N", default="0/1", help="Watch only share I of N of the monitors.")
+def run(config_path: Path, shard: str) -> None:
     """Run the agent until it is stopped."""
     from offnominal_agent.live.daemon import serve
     from offnominal_agent.live.logs import start_logging
+    from offnominal_agent.live.shard import Shard
 
     start_logging()
-    serve(lambda: load(config_path))
+    serve(lambda: load(config_path), shard=Shard.parse(shard))
 
 
 @click.command()
@@ -45,11 +47,10 @@ def check(config_path: Path, as_json: bool) -> None:
 @json_option
 def status(config_path: Path, as_json: bool) -> None:
     """Show the state of each monitor."""
-    from offnominal_agent.live.lock import agent_folder
-    from offnominal_agent.live.status_socket import ask
+    from offnominal_agent.live.status_socket import ask_all
 
     config = load(config_path)
-    agent = ask(agent_folder(config))
+    agent = ask_all(config)
     if agent is None:
         stopped = [{"name": name, "state": "stopped"} for name in config.monitors]
         if as_json:
@@ -75,7 +76,7 @@ def status(config_path: Path, as_json: bool) -> None:
     ]
     print_table(("monitor", "state", "score", "limits", "steps", "refused", "detail"), rows)
     for problem in agent.problems():
-        click.echo(f"Problem: {problem}")
+        click.echo(f"Problem: {printable(problem)}")
 
 
 @click.command()

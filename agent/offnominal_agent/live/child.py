@@ -7,9 +7,12 @@ import sqlite3
 import sys
 from multiprocessing.connection import Connection
 
+import msgspec
+
 from offnominal_agent.errors import UserError
 from offnominal_agent.live.link import Briefing, Failure
 from offnominal_agent.live.logs import start_logging
+from offnominal_agent.store.sqlite import is_damage
 
 
 def main() -> None:
@@ -23,10 +26,14 @@ def main() -> None:
     except (EOFError, BrokenPipeError, ConnectionResetError):
         return
     except Exception as error:
-        if not isinstance(error, UserError | sqlite3.Error | OSError):
+        outside = isinstance(error, UserError | sqlite3.Error | OSError)
+        if not outside:
             logging.getLogger("offnominal_agent").exception("unexpected error")
+        damage = (
+            is_damage(error) if isinstance(error, sqlite3.Error) else isinstance(error, msgspec.DecodeError)
+        )
         with contextlib.suppress(OSError):
-            link.send(Failure(str(error) or type(error).__name__))
+            link.send(Failure(str(error) or type(error).__name__, damage=damage, blameless=outside))
         sys.exit(1)
 
 
@@ -37,9 +44,9 @@ def _run(briefing: Briefing, link: Connection) -> None:
 
         Intake(briefing, link).run()
     else:
-        from offnominal_agent.live.worker import Worker
+        from offnominal_agent.live.guarded_worker import GuardedWorker
 
-        Worker(briefing, link).run()
+        GuardedWorker(briefing, link).run()
 
 
 if __name__ == "__main__":

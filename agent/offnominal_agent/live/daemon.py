@@ -13,62 +13,96 @@ from offnominal_agent.config import Address, Config
 from offnominal_agent.errors import UserError
 from offnominal_agent.live import lock
 from offnominal_agent.live.checks import check_settings
+from offnominal_agent.live.notices import Notices
+from offnominal_agent.live.shard import WHOLE, Shard
 from offnominal_agent.live.status_socket import answering
+from offnominal_agent.live.stores import refuse_to_strand
 from offnominal_agent.live.supervisor import Supervisor
+from offnominal_agent.live.systemd import Notifier
+from offnominal_agent.live.upkeep import Upkeep
 from offnominal_agent.store.status import AgentStatus
 
 log = logging.getLogger(__name__)
 
 
-def serve(load: Callable[[], Config], each_turn: Callable[[AgentStatus], bool] | None = None) -> None:
+def serve(
+    load: Callable[[], Config], each_turn: Callable[[AgentStatus], bool] | None = None, shard: Shard = WHOLE
+) -> None:
     """Runs until SIGTERM or SIGINT, or until `each_turn` returns False. SIGHUP loads the config again."""
-    signals: list[int] = []
+    signals: set[int] = set()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda number, frame: signals.append(number))
-    config = load()
-    check_settings(config)
-    folder = lock.agent_folder(config)
+        signal.signal(number, lambda number, frame: signals.add(number))
+    systemd = Notifier()
+
+    def checked() -> Config:
+        config = shard.with_own_ports(load())
+        check_settings(config)
+        return config
+
+    config = checked()
     with (
-        lock.held(folder) as held,
+        lock.held(config.data_dir, shard) as held,
         _listener(config.web.listen, "web") as web,
         _listener(config.metrics.listen, "metrics") as metrics,
-        closing(_Agent(config, load, held)) as agent,
-        answering(folder, agent.status),
+        closing(_Agent(config, shard, held)) as agent,
+        answering(shard.folder(config.data_dir), agent.status),
     ):
         # The web stack is slow to import, so the children are started first.
         from offnominal_agent.live.servers import Servers
 
-        servers = Servers(lambda: agent.supervisor.config, agent.status, web, metrics)
+        servers = Servers(lambda: agent.config, agent.status, web, metrics)
         log.info("review page at %s, metrics at http://%s/metrics", config.web.url, config.metrics.listen)
-        while not {signal.SIGTERM, signal.SIGINT} & set(signals):
+        systemd.ready()
+        while not {signal.SIGTERM, signal.SIGINT} & signals:
             if signal.SIGHUP in signals:
                 signals.remove(signal.SIGHUP)
-                agent.reload()
-            agent.supervisor.look_after()
+                systemd.reloading()
+                agent.reload(checked)
+                systemd.ready()
+            agent.look_after()
+            systemd.alive()
             if each_turn and not each_turn(agent.status()):
                 break
             time.sleep(0.1)
+        systemd.stopping()
         servers.stop()
     log.info("stopped")
 
 
 class _Agent:
-    def __init__(self, config: Config, load: Callable[[], Config], held: int) -> None:
-        self._load, self._held = load, held
+    config: Config
+    _supervisor: Supervisor
+
+    def __init__(self, config: Config, shard: Shard, held: int) -> None:
+        refuse_to_strand(config.data_dir, shard)
+        self._shard, self._held = shard, held
         self._config_problem: str | None = None
+        self._notices = Notices()
         self._start(config)
+        self._upkeep = Upkeep(
+            lambda: self.config, self._notices, lambda: self._supervisor.stores.suspect_damage()
+        )
 
     def status(self) -> AgentStatus:
-        return msgspec.structs.replace(self.supervisor.status(), config_problem=self._config_problem)
+        return msgspec.structs.replace(
+            self._supervisor.status(),
+            config_problem=self._config_problem,
+            notices=self._notices.current(),
+            incidents=self._notices.counts,
+        )
+
+    def look_after(self) -> None:
+        self._notices.watch_clock()
+        self._supervisor.look_after()
 
     def close(self) -> None:
-        self.supervisor.stop()
+        self._supervisor.stop()
+        self._upkeep.close()
 
-    def reload(self) -> None:
-        old = self.supervisor.config
+    def reload(self, load: Callable[[], Config]) -> None:
+        old = self.config
         try:
-            new = self._load()
-            check_settings(new)
+            new = load()
             if (new.data_dir, new.web, new.metrics) != (old.data_dir, old.web, old.metrics):
                 raise UserError("a change to data_dir, [web] or [metrics] needs a restart")
         except (UserError, OSError) as error:
@@ -76,21 +110,25 @@ class _Agent:
             log.error("the new config was refused, and %s", self._config_problem)
             return
         self._config_problem = None
-        if new != old:
-            self.supervisor.stop()
+        self._notices.withdraw()
+        if (new.monitors, new.broker) != (old.monitors, old.broker) or self._supervisor.blame.suspended:
+            self._supervisor.stop()
             self._start(new)
+        self.config = new
         log.info("loaded the config again")
 
     def _start(self, config: Config) -> None:
-        self.supervisor = Supervisor(config, lock.agent_folder(config), self._held)
-        self.supervisor.look_after()
+        if not any(map(self._shard.has, config.monitors)):
+            log.warning("none of the monitors falls to shard %s", self._shard)
+        self.config = config
+        self._supervisor = Supervisor(config, self._shard, self._held, self._notices)
+        self._supervisor.look_after()
 
 
 def _listener(address: Address, table: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
         return socket.create_server((address.host, address.port), family=family)
-    except OSError as error:
-        raise UserError(
-            f"cannot listen on {address}: {error.strerror}. Change `listen` under [{table}]."
-        ) from None
+    except (OSError, OverflowError) as error:
+        cause = getattr(error, "strerror", error)
+        raise UserError(f"cannot listen on {address}: {cause}. Change `listen` under [{table}].") from None

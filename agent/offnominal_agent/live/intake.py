@@ -4,26 +4,32 @@ import contextlib
 import logging
 import os
 import select
+import shutil
+import sqlite3
 import time
+import zlib
 from functools import lru_cache
 from multiprocessing.connection import Connection
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
-
-from offnominal_agent.core.message import BREAK_TOPIC, MAX_PAYLOAD_BYTES, Message
+from offnominal_agent.core.message import BREAK_TOPIC, Message
 from offnominal_agent.live.link import Briefing, Scored
+from offnominal_agent.live.packets import DUP, RETAIN
 from offnominal_agent.live.routing import Router, worker_for
 from offnominal_agent.live.session import DROPPED_TOPIC, Session
 from offnominal_agent.store.broker_status import BrokerStatus
 from offnominal_agent.store.clock import now
-from offnominal_agent.store.journal import Journal, checksum, client_id
+from offnominal_agent.store.journal import Journal, client_id
 
 _BATCH_MESSAGES = 2000
 _BATCH_BYTES = 8 * 2**20
 _BATCH_SECONDS = 0.010
 _LULL_SECONDS = 0.002
 """So long a pause ends a batch early: the broker may be waiting for acknowledgements before it sends more."""
+_BACKLOG_BYTES = 2 * 10**9
+_RESERVE_BYTES = 200 * 10**6
+"""Left free for the workers. If the journal took it all, they could never save, and so never empty it."""
+_SPARE_PAGES = 16_384
 log = logging.getLogger(__name__)
 
 
@@ -33,14 +39,16 @@ class Intake:
         self._link, self._bells = link, briefing.bells
         self._journal = Journal(briefing.folder)
         self._journal.start_after(max(briefing.positions.values(), default=0))
+        self._journal.keep_only(self._bells)
         self._scored = dict(briefing.positions)
-        router = Router(config.monitors, config.broker.prefix)
-        self._workers = lru_cache(maxsize=100_000)(
-            lambda topic: {worker_for(config.monitors[name]) for name in router.monitors(topic)}
-        )
+        self._trimmed: dict[str, int] = {}
+        self._monitors, self._router = config.monitors, Router(config.monitors, config.broker.prefix)
+        self._routes = lru_cache(maxsize=100_000)(self._route)
         kept_id, self._first_session = client_id(briefing.folder)
         name = config.broker.client_id or kept_id
-        self._session = Session(config.broker, name, router.subscriptions, self._opened, self._arrived)
+        self._session = Session(
+            config.broker, name, self._router.subscriptions, briefing.folder, self._opened, self._arrived
+        )
         self._status = BrokerStatus()
         self._committed: dict[int, int] = {}
         self._start_batch()
@@ -49,11 +57,11 @@ class Intake:
         reported_at, reported = 0.0, ""
         try:
             while True:
-                self._turn()
                 if time.monotonic() - reported_at > 1 or reported != str(self._session.problem):
                     reported_at, reported = time.monotonic(), str(self._session.problem)
                     self._report()
-        except EOFError:
+                self._turn()
+        except (EOFError, ConnectionError):
             self._commit()
             self._session.close()
 
@@ -99,27 +107,30 @@ class Intake:
         self._first_session = False
         self._committed = self._journal.receipts()
 
-    def _arrived(self, client: Client, userdata: Any, packet: MQTTMessage) -> None:
-        topic, payload, mid = packet.topic, packet.payload, packet.mid
-        if topic == DROPPED_TOPIC and not packet.qos:
-            self._status.dropped_by_broker = int(payload) if payload.isdigit() else None
+    def _route(self, raw_topic: bytes) -> tuple[str, int, set[str]]:
+        """The topic as text, its checksum, and the workers that want it."""
+        topic = raw_topic.decode(errors="replace")
+        workers = {worker_for(self._monitors[name]) for name in self._router.monitors(topic)}
+        return topic, zlib.crc32(raw_topic), workers
+
+    def _arrived(self, flags: int, raw_topic: bytes, mid: int, payload: bytes | None) -> None:
+        topic, topic_checksum, workers = self._routes(raw_topic)
+        body = payload or b""
+        if not mid and topic == DROPPED_TOPIC:
+            self._status.dropped_by_broker = int(body) if len(body) < 20 and body.isdigit() else None
             return
         self._note_arrival()
-        if packet.qos:
+        if mid:
             self._mids.append(mid)
-            receipt = checksum(topic, payload)
-            if packet.dup and self._committed.get(mid) == receipt:
+            receipt = zlib.crc32(body, topic_checksum)
+            if flags & DUP and self._committed.get(mid) == receipt:
                 self._status.redelivered += 1
                 return
             self._receipts[mid] = receipt
         self._status.received += 1
-        self._bytes += len(payload)
-        oversized = len(payload) > MAX_PAYLOAD_BYTES
-        message = Message(
-            topic, b"" if oversized else payload, now(), bool(packet.retain), oversized=oversized
-        )
-        workers = self._workers(topic)
         self._status.unrouted += not workers
+        self._bytes += len(body)
+        message = Message(topic, body, now(), flags & RETAIN != 0, 0, payload is None)
         for worker in workers:
             self._batch[worker].append(message)
 
@@ -142,9 +153,29 @@ class Intake:
             self._session.publish(word)
 
     def _report(self) -> None:
-        if self._scored:
-            self._journal.trim(self._scored)
-            self._scored = {}
+        shortage = self._shortage()
+        if self._scored != self._trimmed or shortage:
+            self._trim(shortage is not None)
+        if shortage:
+            self._commit()
+            self._session.stay_away(f"intake has paused, and the broker queues: {shortage}", 1.5)
         self._status.connected = self._session.connected and self._session.problem != "subscribing"
         self._status.problem = self._session.problem
         self._link.send(self._status)
+
+    def _trim(self, short_of_room: bool) -> None:
+        try:
+            self._journal.trim(self._scored, 0 if short_of_room else _SPARE_PAGES)
+            self._trimmed = self._scored.copy()
+        except sqlite3.OperationalError:
+            # Deleting needs room too.
+            if not short_of_room:
+                raise
+
+    def _shortage(self) -> str | None:
+        disk = shutil.disk_usage(self._journal.path.parent)
+        if disk.free < min(_RESERVE_BYTES, disk.total / 4):
+            return f"the disk that holds {self._journal.path.parent} is full, or nearly"
+        if self._journal.backlog() > _BACKLOG_BYTES:
+            return f"{_BACKLOG_BYTES / 1e9:g} GB of messages are waiting to be scored"
+        return None

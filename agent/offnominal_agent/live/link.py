@@ -22,7 +22,11 @@ class Briefing(Struct, kw_only=True):
     positions: dict[str, int] = {}
     """The last batch that each worker has saved."""
     suspended: dict[str, int] = {}
-    """Monitors whose detector hung, and until when it is left alone."""
+    """Monitors whose detector hung or crashed, and until when it is left alone."""
+    poisoned: list[str] = []
+    """Monitors whose next messages are to be refused."""
+    slate: int = -1
+    """The descriptor of the child's slate."""
 
 
 class Publication(Struct, frozen=True):
@@ -59,3 +63,7 @@ class Failure(Struct, frozen=True):
     problem: str
     monitor: str | None = None
     """The monitor whose detector hung."""
+    damage: bool = False
+    """The journal or the database may be damaged."""
+    blameless: bool = False
+    """The cause, such as a full disk, lies outside the monitor that it was working on."""

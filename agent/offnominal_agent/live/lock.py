@@ -1,4 +1,4 @@
-"""One agent to a journal."""
+"""One agent to a journal, and no two agents with the same monitor on one data folder."""
 
 import fcntl
 import os
@@ -7,36 +7,60 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from offnominal_agent.config import Config
 from offnominal_agent.errors import UserError
+from offnominal_agent.live.shard import Shard
+from offnominal_agent.live.status_socket import answers
 
-_PATIENCE_SECONDS = 4
-"""The children of an agent that was killed take a moment to save and go."""
-
-
-def agent_folder(config: Config) -> Path:
-    """Where the journal, the lock and the broker session's name are."""
-    return config.data_dir / "agent"
+_PATIENCE_SECONDS = 45
+"""The children of an agent that was killed keep its lock while they save and go."""
 
 
 @contextmanager
-def held(folder: Path) -> Iterator[int]:
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o644)
+def held(data_dir: Path, shard: Shard) -> Iterator[int]:
+    folder = shard.folder(data_dir)
+    with excluding(data_dir, but_siblings_of=shard):
+        folder.mkdir(exist_ok=True)
+        lock = take(folder / "lock")
+    assert lock is not None
     try:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not _try(lock):
-            if time.monotonic() > deadline:
-                raise UserError(f"another agent is already running on {folder.parent}. Stop it first.")
-            time.sleep(0.02)
         yield lock
     finally:
         os.close(lock)
 
 
-def _try(lock: int) -> bool:
+@contextmanager
+def excluding(data_dir: Path, but_siblings_of: Shard | None = None) -> Iterator[None]:
+    """Refuses if an agent is running, and keeps any from starting meanwhile."""
+    data_dir.mkdir(parents=True, exist_ok=True)
+    door = os.open(data_dir, os.O_RDONLY)
+    try:
+        fcntl.flock(door, fcntl.LOCK_EX)
+        for other in Shard.found_in(data_dir):
+            if but_siblings_of is None or other == but_siblings_of or other.count != but_siblings_of.count:
+                _wait_until_gone(data_dir, other)
+        yield
+    finally:
+        os.close(door)
+
+
+def take(path: Path) -> int | None:
+    """A descriptor that holds the lock until it is closed, or None if another process has it."""
+    lock = os.open(path, os.O_RDONLY | os.O_CREAT, 0o644)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        return False
-    return True
+        os.close(lock)
+        return None
+    return lock
+
+
+def _wait_until_gone(data_dir: Path, shard: Shard) -> None:
+    folder = shard.folder(data_dir)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while (lock := take(folder / "lock")) is None:
+        if answers(folder) or time.monotonic() > deadline:
+            raise UserError(
+                f"another agent is already running on {data_dir} ({shard.command}). Stop it first."
+            )
+        time.sleep(0.02)
+    os.close(lock)

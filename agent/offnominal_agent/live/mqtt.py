@@ -5,12 +5,13 @@ import io
 import socket
 import ssl
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
 from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
 
 from offnominal_agent.config import Broker
 from offnominal_agent.config.secrets import broker_password
@@ -70,34 +71,29 @@ def visit(broker: Broker) -> Iterator[Client]:
 
 
 class BufferedSocket:
-    """paho makes four system calls to read and acknowledge a message. This makes two a batch."""
+    """Stands between paho and the socket, so that a batch costs one read and one write."""
 
     def __init__(self, raw: socket.socket) -> None:
         raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._raw = raw
-        self._incoming = io.BytesIO()
-        self._size = 0
-        self._ended = False
+        self.incoming = io.BytesIO()
+        """What paho will read."""
         self.outgoing = bytearray()
         self.fileno = raw.fileno
         self.setblocking = raw.setblocking
 
-    def fill(self) -> None:
-        """Reads what has arrived. It asks for more than a TLS record holds, so select misses nothing."""
+    def arrived(self) -> bytes:
+        """It asks for more than a TLS record holds, so select misses nothing. Raises OSError at the end."""
         try:
             data = self._raw.recv(2**18)
         except _WOULD_BLOCK:
-            return
-        except OSError:
-            data = b""
-        self._incoming, self._size, self._ended = io.BytesIO(data), len(data), not data
-
-    def unread(self) -> bool:
-        return self._ended or self._incoming.tell() < self._size
+            return b""
+        if not data:
+            raise ConnectionError("the broker closed it")
+        return data
 
     def recv(self, size: int) -> bytes:
-        data = self._incoming.read(size)
-        if data or self._ended:
+        if data := self.incoming.read(size):
             return data
         raise BlockingIOError
 
@@ -117,9 +113,19 @@ class BufferedSocket:
 
 
 class BufferedClient(Client):
-    """For a loop of one's own: `wire.fill()`, `loop_read()` while `wire.unread()`, and `wire.flush()`."""
+    """For a loop of one's own, which reads with `arrived` and gives paho only the packets that it needs."""
 
     wire: BufferedSocket
+
+    def arrived(self) -> bytes:
+        if data := self.wire.arrived():
+            # Or the keep-alive would give up on a broker whose answer is queued behind a backlog.
+            self._last_bytes_received = time.monotonic()
+        return data
+
+    def handle(self, packet: bytes) -> MQTTErrorCode:
+        self.wire.incoming = io.BytesIO(packet)
+        return self.loop_read()
 
     def _create_socket(self) -> Any:
         raw: Any = super()._create_socket()

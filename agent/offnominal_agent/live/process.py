@@ -11,7 +11,10 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
+from msgspec.structs import replace
+
 from offnominal_agent.live.link import Briefing
+from offnominal_agent.live.slate import Slate, new_descriptor
 
 _WAITING_WORDS = 10_000
 
@@ -24,7 +27,9 @@ class Child:
         self._link = Connection(os.dup(self._socket.fileno()))
         # Sensor batches are too small for a thread pool, which would only spin.
         threads = {} if briefing.part == "cameras" else {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        with theirs:
+        slate = new_descriptor()
+        self.slate = Slate(slate)
+        with theirs, os.fdopen(slate):
             self.process = subprocess.Popen(
                 [
                     sys.executable,
@@ -34,12 +39,12 @@ class Child:
                     str(theirs.fileno()),
                     briefing.part,
                 ],
-                pass_fds=[theirs.fileno(), *inherited],
+                pass_fds=[theirs.fileno(), slate, *inherited],
                 stdin=subprocess.DEVNULL,
                 env=os.environ | threads,
             )
         self._words: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self.tell(briefing)
+        self.tell(replace(briefing, slate=slate))
         self._listener = threading.Thread(target=self._listen, args=(hear,), daemon=True)
         self._speaker = threading.Thread(target=self._speak, daemon=True)
         self._listener.start()

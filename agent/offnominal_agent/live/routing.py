@@ -66,7 +66,7 @@ def _overlap(one: list[str], other: list[str]) -> bool:
 
 
 def _covering(one: list[str], other: list[str]) -> list[str]:
-    levels = []
+    levels: list[str] = []
     for a, b in zip([*one, None], [*other, None], strict=False):
         if "#" in (a, b):
             return [*levels, "#"]

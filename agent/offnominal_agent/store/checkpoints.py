@@ -1,19 +1,22 @@
 """How far each worker has got through the journal, and what its monitors held in memory at that point."""
 
+import logging
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import TypeVar
+
+import msgspec
 
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.packing import pack, unpack
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 
 def position(database: Database, worker: str) -> int:
-    return int(
-        database.execute("SELECT coalesce(max(batch), 0) FROM positions WHERE worker = ?", worker).fetchone()[
-            0
-        ]
-    )
+    row = database.execute("SELECT batch FROM positions WHERE worker = ?", worker).fetchone()
+    return 0 if row is None else int(row["batch"])
 
 
 def save_position(database: Database, worker: str, batch: int) -> None:
@@ -21,9 +24,33 @@ def save_position(database: Database, worker: str, batch: int) -> None:
 
 
 def load(database: Database, name: str, kind: type[T]) -> T | None:
+    """A checkpoint that cannot be read costs a warm-up, and must not keep the worker from starting."""
     row = database.execute("SELECT body FROM checkpoints WHERE name = ?", name).fetchone()
-    return None if row is None else unpack(row["body"], kind)
+    try:
+        return None if row is None else unpack(row["body"], kind)
+    except (msgspec.DecodeError, TypeError, ValueError) as error:
+        log.error("%s starts afresh, because its saved state cannot be read: %s", name, error)
+        with nullcontext() if database.connection.in_transaction else database.writing():
+            _forget(database, name)
+        return None
 
 
 def save(database: Database, name: str, state: object) -> None:
     database.execute("REPLACE INTO checkpoints VALUES (?, ?)", name, pack(state))
+
+
+def retire(database: Database, gone: Callable[[str], bool]) -> list[str]:
+    """Forgets the monitors that are gone, and ends each episode that no checkpoint will carry on."""
+    saved = {name for (name,) in database.execute("SELECT name FROM checkpoints")}
+    orphans = "SELECT monitor FROM episodes WHERE open AND monitor NOT IN (SELECT name FROM checkpoints)"
+    names = sorted({*filter(gone, saved), *(name for (name,) in database.execute(orphans))})
+    if names:
+        with database.writing():
+            for name in names:
+                _forget(database, name)
+    return names
+
+
+def _forget(database: Database, name: str) -> None:
+    database.execute("DELETE FROM checkpoints WHERE name = ?", name)
+    database.execute("UPDATE episodes SET open = 0 WHERE monitor = ? AND open", name)

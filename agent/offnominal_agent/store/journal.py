@@ -1,8 +1,8 @@
 """Messages that have been acknowledged and not yet scored. Intake writes it; workers read it."""
 
 import secrets
-import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from msgspec import msgpack
@@ -21,14 +21,10 @@ CREATE TABLE receipts (total INTEGER PRIMARY KEY, body BLOB NOT NULL)
 """
 
 
-def checksum(topic: str, payload: bytes) -> int:
-    return zlib.crc32(payload, zlib.crc32(topic.encode()))
-
-
 def client_id(folder: Path) -> tuple[str, bool]:
     """The name of this agent's session at the broker, and whether it is new. It outlives the journal."""
     path = folder / "client-id"
-    if path.exists() and (kept := path.read_text().strip()):
+    if path.exists() and (kept := path.read_text(errors="ignore").strip("\0 \n")):
         return kept, False
     fresh = f"offnominal-{secrets.token_hex(6)}"
     write_atomically(path, fresh.encode())
@@ -60,22 +56,39 @@ class Journal(SqliteFile):
 
     def receipts(self) -> dict[int, int]:
         """Those of recent messages, which the broker sends again if it missed their acknowledgement."""
-        rows = self.execute("SELECT body FROM receipts WHERE total > ?", self._total - REMEMBERED_RECEIPTS)
+        recent = "SELECT body FROM receipts WHERE total > ? ORDER BY total"
+        rows = self.execute(recent, self._total - REMEMBERED_RECEIPTS)
         return {mid: crc for (body,) in rows for mid, crc in msgpack.decode(body).items()}
 
     def forget_receipts(self) -> None:
         with self.writing():
             self.execute("DELETE FROM receipts")
 
-    def trim(self, scored: Mapping[str, int]) -> None:
+    def trim(self, scored: Mapping[str, int], spare_pages: int) -> None:
         """Drops what each worker has scored and saved."""
         with self.writing():
             for worker, batch in scored.items():
                 self.execute("DELETE FROM batches WHERE id <= ? AND worker = ?", batch, worker)
             self.execute("DELETE FROM receipts WHERE total <= ?", self._total - REMEMBERED_RECEIPTS)
-            # Emptied pages are kept for the next messages, but a backlog's worth goes back to the disk.
-            if self.execute("PRAGMA freelist_count").fetchone()[0] > 25_000:
-                self.execute("PRAGMA incremental_vacuum").fetchall()
+        # Emptied pages are kept for the next messages, but a backlog's worth goes back to the disk.
+        list(islice(self.shrink(spare_pages), 4))
+
+    def keep_only(self, workers: Collection[str]) -> None:
+        """Drops the batches of a worker whose last monitor has left the config."""
+        for worker in self.newest().keys() - set(workers):
+            with self.writing():
+                self.execute("DELETE FROM batches WHERE worker = ?", worker)
+
+    def newest(self) -> dict[str, int]:
+        """Each worker's last batch."""
+        return dict(self.execute("SELECT worker, max(id) FROM batches GROUP BY worker").fetchall())
+
+    def backlog(self) -> int:
+        """In bytes."""
+        sizes = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+        return int(
+            self.execute(f"SELECT (page_count - freelist_count) * page_size FROM {sizes}").fetchone()[0]
+        )
 
     def read(self, worker: str, after: int, most_bytes: int) -> tuple[int, list[Message], bool]:
         """The last batch's id, its and the earlier ones' messages, and whether more may be waiting."""

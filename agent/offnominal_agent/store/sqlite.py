@@ -5,9 +5,32 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from offnominal_agent.errors import UserError
+
+SIDE_FILES = ("-wal", "-shm")
+_SPARE_PAGES = 256
+_PAGES_A_STEP = 2048
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or "unsupported file format" in str(error)
+
+
+def turn_file(path: Path) -> IO[str]:
+    """SQLite up to 3.51.2 can lose a commit when two connections write and checkpoint at once."""
+    return path.with_suffix(".turn").open("a")
+
+
+@contextmanager
+def in_turn(turn: IO[str]) -> Iterator[None]:
+    fcntl.flock(turn, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        fcntl.flock(turn, fcntl.LOCK_UN)
 
 
 class SqliteFile:
@@ -19,11 +42,11 @@ class SqliteFile:
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path = path
-        # SQLite up to 3.51.2 can lose a commit when two connections write and checkpoint at once.
-        self._turn = path.with_suffix(".turn").open("a")
+        self._turn = turn_file(path)
         self.connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
         self.connection.row_factory = sqlite3.Row
         try:
+            self._inode = path.stat().st_ino
             self.connection.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")
             if self._format() != len(self.migrations):
                 self._migrate()
@@ -51,13 +74,29 @@ class SqliteFile:
             self.execute("BEGIN IMMEDIATE")
             yield
 
+    def shrink(self, spare_pages: int = _SPARE_PAGES) -> Iterator[None]:
+        """Gives emptied pages back to the disk, and yields after each small step."""
+        steps = 0
+        while self.execute("PRAGMA freelist_count").fetchone()[0] > spare_pages:
+            if self.execute("PRAGMA auto_vacuum").fetchone()[0] == 0:
+                return
+            with self._in_turn():
+                self.connection.executescript(f"PRAGMA incremental_vacuum({_PAGES_A_STEP})")
+            steps += 1
+            yield
+        if steps:
+            # The file gets shorter only at a checkpoint. A reader may prevent one, and is not waited for.
+            with self._in_turn():
+                self.connection.executescript(
+                    "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 30000"
+                )
+
     @contextmanager
     def _in_turn(self) -> Iterator[None]:
-        fcntl.flock(self._turn, fcntl.LOCK_EX)
-        try:
+        with in_turn(self._turn):
+            if self.path.stat().st_ino != self._inode:
+                raise sqlite3.OperationalError(f"{self.path} has been replaced since it was opened")
             yield
-        finally:
-            fcntl.flock(self._turn, fcntl.LOCK_UN)
 
     def _format(self) -> int:
         return int(self.execute("PRAGMA user_version").fetchone()[0])

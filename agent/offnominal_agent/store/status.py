@@ -92,10 +92,14 @@ class AgentStatus(Struct, kw_only=True):
     parts: dict[str, PartStatus]
     monitors: list[MonitorStatus]
     config_problem: str | None = None
+    notices: list[str] = []
+    """Troubles of the last few minutes: a clock step, a salvaged file, a suspended detector."""
+    incidents: dict[str, int] = {}
+    """How many of those there have been since the agent started, by kind."""
 
     def problems(self) -> list[str]:
         """What is wrong with the agent itself. A machine's alarm is no such problem."""
         found = [f"{name}: {part.problem}" for name, part in self.parts.items() if part.problem]
         found += [f"broker: {self.broker.problem}"] if self.broker.problem else []
         found += [f"config: {self.config_problem}"] if self.config_problem else []
-        return found + [monitor.problem for monitor in self.monitors if monitor.problem]
+        return found + self.notices + [monitor.problem for monitor in self.monitors if monitor.problem]

@@ -1,0 +1,22 @@
+"""A worker whose monitors the supervisor can time, and tell apart after a crash."""
+
+from multiprocessing.connection import Connection
+from typing import cast
+
+from offnominal_agent.live.feed import Feed
+from offnominal_agent.live.guard import GUARD, GuardedFeed
+from offnominal_agent.live.link import Briefing
+from offnominal_agent.live.slate import Slate
+from offnominal_agent.live.worker import Worker
+
+
+class GuardedWorker(Worker):
+    def __init__(self, briefing: Briefing, link: Connection) -> None:
+        GUARD.slate = Slate(briefing.slate)
+        GUARD.suspended, GUARD.poisoned = briefing.suspended, briefing.poisoned
+        super().__init__(briefing, link)
+        for name, feed in self._feeds.items():
+            self._feeds[name] = cast(Feed, GuardedFeed(name, briefing.config.monitors[name], feed))
+
+    def _watchdog(self) -> None:
+        """The supervisor does this, by the slate."""

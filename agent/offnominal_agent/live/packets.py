@@ -1,0 +1,103 @@
+"""Cuts the broker's bytes into packets. It reads PUBLISH packets itself, and leaves the rest to paho.
+
+paho holds a packet of any size in memory, and disconnects at each redelivery of a message with a property
+that it dislikes. Here an oversized payload is passed over as it arrives, and properties are never parsed.
+"""
+
+from collections.abc import Callable
+
+from offnominal_agent.core.message import MAX_PAYLOAD_BYTES
+
+RETAIN, QOS, DUP = 0b0001, 0b0110, 0b1000
+OnPublish = Callable[[int, bytes, int, bytes | None], None]
+"""Takes the flags above, the topic, the packet id (0 at QoS 0) and the payload (None if oversized)."""
+_PUBLISH = 3
+_LONGEST_HEAD = 2 + 65_535 + 2
+"""A topic with its length, and a packet id."""
+_LONGEST_PACKET = MAX_PAYLOAD_BYTES + _LONGEST_HEAD
+
+
+class Splitter:
+    def __init__(self, on_publish: OnPublish, on_other: Callable[[bytes], bool], *, modern: bool) -> None:
+        """`on_other` returns whether the connection goes on."""
+        self._on_publish, self._on_other, self._modern = on_publish, on_other, modern
+        self._pieces: list[bytes] = []
+        self._lacking = 0
+        self._oversized: tuple[int, bytes, int] | None = None
+
+    def feed(self, data: bytes) -> None:
+        """Raises ValueError or IndexError for what is not MQTT."""
+        if len(data) < self._lacking:
+            self._lacking -= len(data)
+            if self._oversized is None:
+                self._pieces.append(data)
+            return
+        if self._oversized:
+            self._on_publish(*self._oversized, None)
+            data, self._oversized = data[self._lacking :], None
+        data = b"".join([*self._pieces, data])
+        self._pieces, self._lacking = [], 0
+        if rest := data[self._split(data) :]:
+            self._pieces.append(rest)
+
+    def _split(self, data: bytes) -> int:
+        """Returns how many bytes it has used."""
+        at, size, on_publish, modern = 0, len(data), self._on_publish, self._modern
+        while at + 1 < size:
+            flags, length, start = data[at], data[at + 1], at + 2
+            if length > 127:
+                try:
+                    length, start = _variable_integer(data, at + 1)
+                except IndexError:
+                    break
+            end = start + length
+            if end > size:
+                return self._wait_for(data, at, start, end)
+            if flags >> 4 == _PUBLISH:
+                topic, mid, body = _head(data, flags, start)
+                if modern:
+                    properties, body = _variable_integer(data, body) if data[body] else (0, body + 1)
+                    body += properties
+                if body > end:
+                    raise ValueError("a message is shorter than its own header")
+                on_publish(flags, topic, mid, data[body:end] if end - body <= MAX_PAYLOAD_BYTES else None)
+            elif not self._on_other(data[at:end]):
+                return size
+            at = end
+        return at
+
+    def _wait_for(self, data: bytes, at: int, start: int, end: int) -> int:
+        if end - start <= _LONGEST_PACKET:
+            self._lacking = end - len(data)
+            return at
+        if data[at] >> 4 != _PUBLISH:
+            raise ValueError("a packet that is not a message is too long")
+        if len(data) - start < _LONGEST_HEAD:
+            return at
+        topic, mid, _ = _head(data, data[at], start)
+        self._oversized, self._lacking = (data[at], topic, mid), end - len(data)
+        return len(data)
+
+
+def _head(data: bytes, flags: int, start: int) -> tuple[bytes, int, int]:
+    """The topic, the packet id, and where they end."""
+    end = start + 2 + (data[start] << 8 | data[start + 1])
+    if flags & QOS:
+        return data[start + 2 : end], data[end] << 8 | data[end + 1], end + 2
+    return data[start + 2 : end], 0, end
+
+
+def _variable_integer(data: bytes, at: int) -> tuple[int, int]:
+    """Its value, and where it ends."""
+    value = 0
+    for shift in (0, 7, 14, 21):
+        value |= (data[at] & 127) << shift
+        at += 1
+        if data[at - 1] < 128:
+            return value, at
+    raise ValueError("a length has more than four bytes")
+
+
+def acknowledgement(mid: int) -> bytes:
+    """A PUBACK packet, which is the same in both versions of MQTT."""
+    return (0x4002_0000 | mid).to_bytes(4)

@@ -1,0 +1,100 @@
+"""The agent's slow chores: retention, looking for damage, and the drift check."""
+
+import logging
+import os
+import shutil
+import sqlite3
+import subprocess
+import sysconfig
+import threading
+import time
+from collections.abc import Callable
+
+from offnominal_agent.config import Config
+from offnominal_agent.live import lock
+from offnominal_agent.live.notices import Notices
+from offnominal_agent.store import retention, salvage
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.sqlite import is_damage
+
+DRIFT_SECONDS = 3600.0
+_EXAMINE_SECONDS = 86_400
+log = logging.getLogger(__name__)
+
+
+class Upkeep:
+    """Of the shards that share a data folder, one does the chores for all."""
+
+    def __init__(self, config: Callable[[], Config], notices: Notices, on_damage: Callable[[], None]) -> None:
+        self._config, self._notices, self._on_damage = config, notices, on_damage
+        self._lock: int | None = None
+        self._drift: subprocess.Popen[bytes] | None = None
+        self._trimmed_at = self._drift_at = time.monotonic()
+        self._examine_at = 0.0
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._thread.join(2)
+        self._end_drift()
+        if self._lock is not None:
+            os.close(self._lock)
+
+    def _run(self) -> None:
+        pause = 1.0
+        while not self._stopping.wait(pause):
+            config, spent = self._config(), time.thread_time()
+            try:
+                if self._lock is None:
+                    self._lock = lock.take(config.data_dir / "upkeep.lock")
+                if self._lock is not None:
+                    self._check_drift(config)
+                    self._look_after_database(config)
+                self._notices.withdraw("upkeep")
+            except Exception as error:  # The chores must come round again, whatever went wrong.
+                if isinstance(error, sqlite3.Error) and is_damage(error):
+                    self._on_damage()
+                else:
+                    self._notices.post("upkeep", f"old history could not be removed: {error}")
+            # Listing a large history is work, and takes at most a hundredth of a core.
+            pause = max(min(config.retention.age / 10, 10), min(100 * (time.thread_time() - spent), 600))
+
+    def _look_after_database(self, config: Config) -> None:
+        with Database(config.data_dir) as database:
+            running_for = time.monotonic() - self._trimmed_at
+            self._trimmed_at += running_for
+            believed = retention.believable_time(config.data_dir, round(running_for * 1e6))
+            for _ in retention.trim(database, config.retention, believed):
+                if self._stopping.wait(0.02):
+                    return
+        if time.monotonic() >= self._examine_at:
+            self._examine_at = time.monotonic() + _EXAMINE_SECONDS
+            if salvage.damage(database.path):
+                self._on_damage()
+
+    def _check_drift(self, config: Config) -> None:
+        if self._drift and self._drift.poll() is not None:
+            if self._drift.returncode:
+                log.warning("the drift check ended with exit status %s", self._drift.returncode)
+            self._drift = None
+        if time.monotonic() - self._drift_at < DRIFT_SECONDS:
+            return
+        self._drift_at = time.monotonic()
+        self._end_drift()
+        program = shutil.which("offnominal-train", path=sysconfig.get_path("scripts")) or "offnominal-train"
+        try:
+            self._drift = subprocess.Popen(
+                ["nice", "-n", "19", program, "drift", "-c", config.path],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+            )
+        except OSError as error:
+            log.warning("the drift check did not start: %s", error)
+
+    def _end_drift(self) -> None:
+        if self._drift:
+            self._drift.kill()
+            self._drift.wait()
