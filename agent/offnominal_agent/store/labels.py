@@ -11,7 +11,8 @@ from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
 
 LABELS = ("normal", "fault", "sensor")
-Note = Annotated[str, msgspec.Meta(max_length=10_000)]
+FaultKind = Annotated[str, msgspec.Meta(max_length=200, pattern=r"^[^\x00]*$")]
+Note = Annotated[str, msgspec.Meta(max_length=10_000, pattern=r"^[^\x00]*$")]
 _COLUMNS = ("label", "fault_kind", "note", "labelled_by", "labelled_at")
 _AS_JSON = "json_object(" + ", ".join(f"'{column}', {column}" for column in _COLUMNS) + ")"
 _AUDIT = "INSERT INTO audit (at, who, action, monitor, episode, before, after, revision)"
@@ -27,7 +28,7 @@ class Conflict(UserError):
 
 class Label(msgspec.Struct, frozen=True):
     label: Literal["normal", "fault", "sensor"] | None
-    fault_kind: Annotated[str, msgspec.Meta(max_length=200)] | None = None
+    fault_kind: FaultKind | None = None
     note: Note | None = None
 
 

@@ -1,0 +1,73 @@
+"""The plots of episodes and of monitors' scores, in this box's local time."""
+
+import numpy as np
+from markupsafe import Markup
+
+from offnominal_agent.core.decide import Limits
+from offnominal_agent.core.episode import Evidence
+from offnominal_agent.store import episodes, trend
+from offnominal_agent.store.clock import now
+from offnominal_agent.store.database import Database
+from offnominal_agent.web.monitors import View
+from offnominal_agent.web.plots import AMBER, GREY, RED, Line, Span, limit_levels, sparkline, time_plot
+from offnominal_agent.web.visit import parse_time
+
+HOUR = 60 * trend.MINUTE
+_SIZE = (760, 150)
+
+
+def episode_plots(database: Database, episode: episodes.Record) -> list[Markup]:
+    """The leading channel, the score, and then the other channels."""
+    evidence = episodes.evidence(database, episode["id"])
+    if evidence is None or not len(evidence.times):
+        return []
+    colour = {"anomaly": RED, "review": AMBER}.get(episode["verdict"], GREY)
+    spans = [Span(parse_time(episode["started"]), parse_time(episode["ended"]), colour, "the episode")]
+    plots = [
+        time_plot(channel, _readings(evidence, column), spans=spans, size=_SIZE, zone=None)
+        for column, channel in enumerate(evidence.channels)
+    ]
+    if np.isfinite(evidence.scores).any():
+        judged = episode["review_limit"] is not None and episode["alarm_limit"] is not None
+        levels = limit_levels(Limits(episode["review_limit"], episode["alarm_limit"]) if judged else None)
+        score = Line("", evidence.times, evidence.scores)
+        plots.insert(1, time_plot("Score", [score], levels=levels, spans=spans, size=_SIZE, zone=None))
+    return plots
+
+
+def episode_sparkline(database: Database, episode: int) -> Markup:
+    evidence = episodes.evidence(database, episode)
+    if evidence is None or not evidence.channels or not len(evidence.times):
+        return Markup()
+    extent = (int(evidence.times[0]), int(evidence.times[-1]))
+    return sparkline(evidence.channels[0], _readings(evidence, 0)[0], [], extent)
+
+
+def trend_plot(database: Database, monitor: View, hours: int) -> Markup:
+    extent = (now() - hours * HOUR, now())
+    line = _peaks(database, monitor.name, extent, min(60 * hours, 720))
+    levels = limit_levels(monitor.limits)
+    return time_plot("Highest score", [line], levels=levels, extent=extent, size=(1000, 220), zone=None)
+
+
+def trend_sparkline(database: Database, monitor: View) -> Markup:
+    extent = (now() - 2 * HOUR, now())
+    line = _peaks(database, monitor.name, extent, 60)
+    return sparkline("Highest score, last 2 hours", line, limit_levels(monitor.limits), extent)
+
+
+def _readings(evidence: Evidence, column: int) -> list[Line]:
+    lines = [Line("actual", evidence.times, evidence.actual[:, column])]
+    if np.isfinite(expected := evidence.expected[:, column]).any():
+        lines.append(Line("expected", evidence.times, expected, GREY, dashed=True))
+    return lines
+
+
+def _peaks(database: Database, monitor: str, extent: tuple[int, int], buckets: int) -> Line:
+    """A stretch with no scores stays a gap, so that an outage is never drawn as a quiet time."""
+    first, last = extent[0] // trend.MINUTE + 1, extent[1] // trend.MINUTE
+    minutes = np.array(trend.read(database, monitor, first * trend.MINUTE)).reshape(-1, 3)
+    places = (minutes[:, 0] // trend.MINUTE - first).astype(int) * buckets // (last - first + 1)
+    peaks = np.full(buckets, np.nan)
+    np.fmax.at(peaks, places[places < buckets], minutes[places < buckets, 1])
+    return Line("", np.linspace(*extent, buckets + 1).astype(np.int64)[1:], peaks)

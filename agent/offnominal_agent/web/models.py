@@ -1,0 +1,83 @@
+"""A monitor's models and what training has found out about them, and the choice of the current one."""
+
+from typing import Any
+
+import msgspec
+
+from offnominal_agent.core.model import Report
+from offnominal_agent.core.timestamps import iso
+from offnominal_agent.store import facts, labels
+from offnominal_agent.store.bundles import Bundles
+from offnominal_agent.web.visit import Visit
+
+
+class _Described(msgspec.Struct):
+    created: int
+    settings: dict[str, Any]
+    report: Report
+
+
+class _Manifest(msgspec.Struct):
+    """Only the words of a bundle. A camera's arrays are too large to load for a list."""
+
+    model: _Described
+
+
+def describe(visit: Visit, name: str) -> dict[str, Any]:
+    """Versions come newest first."""
+    database, bundles = visit.database, Bundles(visit.config.data_dir, name)
+    gates, current = facts.gates(database, name), bundles.current()
+    drift = facts.read(database, name, facts.Drift)
+    serving = Bundles.serving(visit.config.data_dir, name).name
+    return {
+        "monitor": name,
+        "current": current,
+        "shared_from": None if serving == name else serving,
+        "retraining": visit.retrains.running == name,
+        "retrain_failure": visit.retrains.failures.get(name),
+        "last_retrain": _fact(facts.read(database, name, facts.Retrain)),
+        "drift": _fact(drift) if drift and drift.version == current else None,
+        "baseline": _fact(facts.read(database, name, facts.Declared)),
+        "versions": [
+            _version(bundles, version) | {"gate": _fact(gates.get(version))}
+            for version in reversed(bundles.versions())
+        ],
+    }
+
+
+def activate(visit: Visit, name: str, version: str, force: bool) -> None:
+    database, bundles = visit.database, Bundles(visit.config.data_dir, name)
+    bundles.load_for(visit.config.monitor(name), version)
+    gate = facts.gates(database, name).get(version)
+    if gate and not gate.passed and not force:
+        raise labels.Conflict(f'the gate refused {version}: {gate.reason}. Send "force": true to use it.')
+    with database.writing():
+        before = bundles.current()
+        action = "rollback" if before and version < before else "promote"
+        labels.audit(database, visit.who, action, name, None, before, version)
+        bundles.activate(version)
+
+
+def _version(bundles: Bundles, version: str) -> dict[str, Any]:
+    try:
+        written = (bundles.folder / version / "model.json").read_bytes()
+        model = msgspec.json.decode(written, type=_Manifest).model
+    except (OSError, ValueError) as error:
+        return {"version": version, "problem": f"it cannot be read: {error}"}
+    return {
+        "version": version,
+        "problem": None,
+        "created": iso(model.created),
+        "detector": model.settings["detector"],
+        "steps": model.report.steps,
+        "first": iso(model.report.first),
+        "last": iso(model.report.last),
+        "report": model.report.lines,
+    }
+
+
+def _fact(fact: facts.Fact | None) -> dict[str, Any] | None:
+    if fact is None:
+        return None
+    fields = msgspec.structs.asdict(fact)
+    return fields | {name: iso(fields[name]) for name in ("at", "since") if name in fields}

@@ -1,0 +1,84 @@
+"""Answers as HTML and as JSON."""
+
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+import msgspec
+from starlette.responses import HTMLResponse, Response
+
+from offnominal_agent.web.visit import LOCAL, Visit
+
+WORDS = {
+    "anomaly": "Alarm",
+    "review": "Review",
+    "unknown": "Not watching",
+    "degraded": "Sensor fault",
+    "sensor": "Sensor problem",
+    "none": "No label",
+    "stale": "No data",
+    "waiting": "Waiting for data",
+    "worker_down": "Not scoring",
+}
+"""The page's words, where they are not the API's."""
+
+
+def as_json(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def as_page(visit: Visit, template: str, status: int = 200, **values: Any) -> Response:
+    query = dict(visit.request.query_params)
+
+    def link(path: str = "", **changes: object) -> str:
+        """This page's query with some changes, for paging and filters."""
+        return f"{path}?{urlencode({key: value for key, value in (query | changes).items() if value})}"
+
+    shared = {
+        "who": visit.who,
+        "logged_in": visit.who not in ("", LOCAL),
+        "problems": visit.status.problems() if visit.who else [],
+        "configured": list(visit.config.monitors) if visit.who else [],
+        "zone": time.strftime("%Z"),
+        "query": query,
+        "link": link,
+    }
+    return HTMLResponse(_TEMPLATES.get_template(template).render(shared | values), status)
+
+
+def _local(written: str, shape: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return datetime.fromisoformat(written).astimezone().strftime(shape)
+
+
+def _lasted(episode: dict[str, Any]) -> str:
+    return str(datetime.fromisoformat(episode["ended"]) - datetime.fromisoformat(episode["started"])).split(
+        "."
+    )[0]
+
+
+def _figure(number: float | None, digits: int = 3) -> str:
+    if number is None:
+        return "–"
+    return f"{number:,.0f}" if 10**digits <= abs(number) < 1e9 else f"{number:.{digits}g}"
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters |= {
+    "local": _local,
+    "lasted": _lasted,
+    "figure": _figure,
+    "word": lambda name: WORDS.get(name) or name.replace("_", " ").capitalize(),
+    "counted": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
+    "sentence": lambda text: text[:1].upper() + text[1:],
+    "segment": lambda name: quote(name, safe=""),
+    "json": lambda value: msgspec.json.encode(value).decode(),
+}
