@@ -8,45 +8,43 @@ import os
 import select
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
 
-from offnominal_agent.config import Config, configured_name
+from offnominal_agent.config import configured_name
 from offnominal_agent.core.message import BREAK_TOPIC, Message
 from offnominal_agent.core.samples import SECOND
+from offnominal_agent.live.backlog import Backlog
 from offnominal_agent.live.feed import Feed
+from offnominal_agent.live.guard import GUARD
 from offnominal_agent.live.link import Briefing, Failure
 from offnominal_agent.live.routing import Router, worker_for
 from offnominal_agent.live.sensors import SensorFeed
-from offnominal_agent.store import checkpoints, shelves
+from offnominal_agent.store import shelves
 from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal
 from offnominal_agent.store.status import WorkerReport
 
-_READ_BYTES = 16 * 2**20
-_TICK_SECONDS = 0.25
-_DRAIN_SECONDS = 3
-
-
-def _feed(config: Config, name: str, database: Database) -> Feed:
-    if config.monitors[name].kind != "frames":
-        return SensorFeed(config, name, database)
+if TYPE_CHECKING:
     from offnominal_agent.live.cameras import CameraFeed
 
-    return CameraFeed(config, name, database)
+_TICK_SECONDS = 0.25
+_DRAIN_SECONDS = 3
 
 
 class Worker:
     def __init__(self, briefing: Briefing, link: Connection) -> None:
         config, self._part, self._link = briefing.config, briefing.part, link
         self._config, self._suspended, self._bell = config, briefing.suspended, briefing.bells[briefing.part]
-        self._database, self._journal = Database(config.data_dir), Journal(briefing.folder)
-        self._key = f"{briefing.folder.name}/{self._part}"
-        self._batch = self._saved_batch = checkpoints.position(self._database, self._key)
+        self._database, key = Database(config.data_dir), f"{briefing.folder.name}/{self._part}"
+        self._backlog = Backlog(Journal(briefing.folder), self._database, self._part, key)
         mine = {name: each for name, each in config.monitors.items() if worker_for(each) == self._part}
         self._router = Router(mine, config.broker.prefix)
-        self._feeds = {name: _feed(config, name, self._database) for name in mine}
+        self._cameras: dict[str, CameraFeed] = {}
+        self._feeds = {name: self._feed(name) for name in mine}
         self._online, self._lag = False, 0.0
         self._busy: tuple[str, float] | None = None
         self._saved_at = self._save_cost = self._ticked_at = 0.0
@@ -72,9 +70,17 @@ class Worker:
                 pass
             self._save()
 
+    def _feed(self, name: str) -> Feed:
+        if self._config.monitors[name].kind != "frames":
+            return SensorFeed(self._config, name, self._database)
+        from offnominal_agent.live.cameras import CameraFeed
+
+        self._cameras[name] = CameraFeed(self._config, name, self._database, self._restart_timer)
+        return self._cameras[name]
+
     def _wait(self, busy: float) -> None:
         # Under heavy load a pause lets each monitor's batch grow, which costs far less a message.
-        pause = min(2 * busy, 2.0) if busy > 0.05 else 0
+        pause = min(2 * busy, 2.0) if busy > 0.05 and not self._cameras else 0
         if pause:
             select.select([self._link], [], [], pause)
         ready = select.select([self._link, self._bell], [], [], 0.1 if busy else 0)[0]  # type: ignore[type-var]
@@ -85,7 +91,7 @@ class Worker:
 
     def _score(self) -> bool:
         """Returns whether more is waiting."""
-        self._batch, messages, more = self._journal.read(self._part, self._batch, _READ_BYTES)
+        messages = self._backlog.take(self._portion)
         start = 0
         for end in [index for index, message in enumerate(messages) if message.topic == BREAK_TOPIC]:
             self._deal(messages[start:end])
@@ -95,7 +101,28 @@ class Worker:
         self._deal(messages[start:])
         if messages:
             self._lag = max(self._lag, (now() - messages[0].received) / SECOND)
-        return more
+        video_waits = self._catch_up()
+        return self._backlog.waiting or video_waits
+
+    def _portion(self, messages: Sequence[Message]) -> int:
+        """All of them, or up to where a camera has a full batch of parts."""
+        batches = {name: feed.batch for name, feed in self._cameras.items() if not feed.video}
+        dealt: Counter[str] = Counter()
+        for count, message in enumerate(messages if batches else (), 1):
+            names = self._router.monitors(message.topic)
+            dealt.update(names)
+            if any(dealt[name] == batches.get(name) for name in names):
+                return count
+        return len(messages)
+
+    def _catch_up(self) -> bool:
+        """Gives the video monitor that has waited longest its turn. Returns whether any still waits."""
+        waiting = [(since, name) for name, feed in self._cameras.items() if (since := feed.waiting_since)]
+        if waiting:
+            _, name = min(waiting)
+            with self._timed(name), GUARD.slate.noting(name):
+                self._cameras[name].catch_up(self._backlog.waiting)
+        return any(feed.waiting_since for feed in self._cameras.values())
 
     def _deal(self, messages: Sequence[Message]) -> None:
         dealt: dict[str, list[Message]] = {}
@@ -139,7 +166,7 @@ class Worker:
         statuses = [status for feed in self._feeds.values() for status in feed.statuses()]
         for status in statuses:
             status.shelved_until = shelved.get(status.name) or shelved.get(configured_name(status.name))
-        self._link.send(WorkerReport(self._batch, self._lag, statuses))
+        self._link.send(WorkerReport(self._backlog.batch, self._lag, statuses))
         self._send_outbox()
         self._lag, self._saved_at = 0.0, time.monotonic()
         self._save_cost = self._saved_at - began
@@ -148,12 +175,11 @@ class Worker:
         """If the database cannot be written, this process ends, and the next starts from the last save."""
         shelved = shelves.shelved(self._database)
         unsaved = [feed for feed in self._feeds.values() if any(ledger.unsaved for ledger in feed.ledgers)]
-        if unsaved or self._batch != self._saved_batch:
+        if unsaved or self._backlog.unsaved:
             with self._database.writing():
                 for feed in unsaved:
                     feed.save(self._database, shelved)
-                checkpoints.save_position(self._database, self._key, self._batch)
-            self._saved_batch = self._batch
+                self._backlog.save(self._database)
             self._first_results &= not unsaved
         return shelved
 
@@ -162,6 +188,12 @@ class Worker:
         self._busy = name, time.monotonic()
         yield
         self._busy = None
+
+    def _restart_timer(self) -> None:
+        """`detector_timeout` is for each call of a detector, however many a batch needs."""
+        if self._busy:
+            with GUARD.slate.noting(self._busy[0]):
+                self._busy = self._busy[0], time.monotonic()
 
     def _watchdog(self) -> None:
         """A call that hangs cannot be interrupted, so the process ends, naming the monitor."""

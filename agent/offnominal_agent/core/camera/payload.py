@@ -34,6 +34,7 @@ _PART_KEYS = ("partid", "serial", "serialnumber", "serialno", "barcode", "part")
 class FrameReader:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor, self._topics, self._zone = monitor, Topics(monitor), ZoneInfo(monitor.timezone)
+        self.per_asset = self._topics.per_asset
 
     def read(self, message: Message) -> tuple[str, Frame]:
         """The asset, or "" where there is one camera, and its frame. Raises Refusal."""

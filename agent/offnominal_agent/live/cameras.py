@@ -1,0 +1,227 @@
+"""Live monitors of cameras."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Sequence
+from itertools import islice
+
+from msgspec import Struct, field
+
+from offnominal_agent.config import Config
+from offnominal_agent.core.camera.frame import Frame
+from offnominal_agent.core.camera.judge import FrameJudge, Inspection, columns
+from offnominal_agent.core.camera.payload import REASONS, FrameReader
+from offnominal_agent.core.camera.pipeline import CameraMemory, CameraPipeline, judge_frames
+from offnominal_agent.core.decide import VERDICT_NAMES, Reason
+from offnominal_agent.core.decode.refusal import Refusal
+from offnominal_agent.core.message import Message
+from offnominal_agent.core.samples import SECOND
+from offnominal_agent.live.feed import HUNG
+from offnominal_agent.live.ledger import Books, Ledger
+from offnominal_agent.live.sensors import DEFAULT_STALE_AFTER
+from offnominal_agent.live.serving import Serving
+from offnominal_agent.store import checkpoints, frames
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.status import MonitorStatus
+
+_LARGEST_BATCH = 32
+_BATCH_SECONDS = 0.25
+_LONGEST_CATCH_UP = 2.0
+"""Seconds for which video goes unscored while the worker reads ahead for a newer frame."""
+_VIDEO_STALE_AFTER = 30 * SECOND
+_VIDEO_RECORDED_EVERY = {Reason.NO_MODEL: SECOND, Reason.NONE: 60 * SECOND}
+"""A first model needs frames soon. Later ones need them from every hour and every day."""
+log = logging.getLogger(__name__)
+
+
+class _Arrival(Struct):
+    frame: Frame
+    received: int
+
+
+class _Saved(Struct, kw_only=True):
+    books: Books = field(default_factory=Books)
+    memory: CameraMemory = field(default_factory=CameraMemory)
+    last_recorded: int = 0
+    skew: int | None = None
+    assets: list[str] = []
+    newest: dict[str, _Arrival] = {}
+    """For each asset, the video frame that waits to be scored. It is not yet counted as received."""
+
+
+class _Camera:
+    """One pipeline: a monitor, or one asset of a wildcard monitor."""
+
+    def __init__(self, config: Config, name: str, saved: _Saved) -> None:
+        self.saved, self._monitor = saved, config.monitor(name)
+        self.ledger = Ledger(config, name, saved.books)
+        self.pipeline = CameraPipeline(self._monitor, saved.memory)
+        self._unsaved: list[tuple[Frame, str]] = []
+
+    def conclude(self, seen: Inspection, received: int) -> None:
+        ledger = self.ledger
+        times, scores, verdicts, reasons = columns([seen])
+        self.saved.books.last_sample, self.saved.skew = received, seen.frame.time - received
+        ledger.count(scores, verdicts, reasons, received)
+        ledger.publish_verdicts(times, scores, verdicts, reasons, [seen.frame.part])
+        ledger.note(self.pipeline.conclude(seen))
+        if seen.failure and seen.failure != ledger.failure:
+            log.error("%s: the detector failed: %s", ledger.name, seen.failure)
+        if not seen.fault:
+            ledger.failure = seen.failure
+        if self._worth_recording(seen, received):
+            self.saved.last_recorded = received
+            self._unsaved.append((seen.frame, VERDICT_NAMES[seen.verdict]))
+
+    def save(self, database: Database, shelved: bool) -> None:
+        for frame, verdict in self._unsaved:
+            frames.append(database, self.ledger.name, frame, verdict)
+        self._unsaved = []
+        self.ledger.save(database, shelved)
+        checkpoints.save(database, self.ledger.name, self.saved)
+
+    def status(self) -> MonitorStatus:
+        judge, episodes = self.pipeline.judge, self.pipeline.open_episodes
+        model, limits = (judge.model, judge.limits) if judge else (None, None)
+        status = self.ledger.status(model, limits, episodes, self._stale_after())
+        status.skew = None if self.saved.skew is None else round(self.saved.skew / SECOND, 1)
+        return status
+
+    def _worth_recording(self, seen: Inspection, received: int) -> bool:
+        if seen.repeat or seen.reason not in _VIDEO_RECORDED_EVERY:
+            return False
+        since = abs(received - self.saved.last_recorded)
+        return self._monitor.feed == "parts" or since >= _VIDEO_RECORDED_EVERY[seen.reason]
+
+    def _stale_after(self) -> int:
+        monitor = self._monitor
+        if monitor.stale_after:
+            return monitor.stale_after.micros
+        # A frame is already as old as its scoring took when its verdict is known.
+        usual = _VIDEO_STALE_AFTER if monitor.feed == "video" else DEFAULT_STALE_AFTER
+        return usual + monitor.detector_timeout.micros
+
+
+class CameraFeed:
+    """`take` scores parts at once, and keeps the newest frame of a video for `catch_up`."""
+
+    def __init__(
+        self, config: Config, name: str, database: Database, answered: Callable[[], None] = lambda: None
+    ) -> None:
+        """`answered` is called whenever the detector has returned."""
+        self._config, self._name, self._database, self._answered = config, name, database, answered
+        self._monitor = config.monitors[name]
+        self.video = self._monitor.feed == "video"
+        self.batch = 1
+        """How many frames it can score at once, and still leave the worker free to report."""
+        self._reader = FrameReader(self._monitor)
+        self._serving = Serving(config.data_dir, self._monitor, FrameJudge)
+        self._suspended, self._scored_at = False, time.monotonic()
+        self._cameras: dict[str, _Camera] = {}
+        # Messages are counted here, before it is known which asset they are about.
+        self._whole = self._camera("")
+        self._tally, self._newest = self._whole.saved.books.tally, self._whole.saved.newest
+        self._tally.refused = dict.fromkeys(REASONS, 0) | self._tally.refused
+        for asset in self._whole.saved.assets if self._reader.per_asset else ():
+            self._camera(asset)
+
+    @property
+    def ledgers(self) -> Collection[Ledger]:
+        return [camera.ledger for camera in self._cameras.values()]
+
+    @property
+    def waiting_since(self) -> float | None:
+        """When it last scored, by the monotonic clock, if a video frame is waiting."""
+        return self._scored_at if self._newest else None
+
+    def take(self, messages: Sequence[Message]) -> None:
+        arrivals = list(filter(None, map(self._read, messages)))
+        self._whole.ledger.unsaved = True
+        if not self.video:
+            self._score(arrivals)
+            return
+        for asset, arrival in arrivals:
+            if asset in self._newest:
+                self._tally.received += 1
+                self._tally.skipped += 1
+            self._newest[asset] = arrival
+
+    def catch_up(self, behind: bool) -> None:
+        """Scores one batch of video, from the cameras that have waited longest.
+
+        While `behind`, newer frames may be in the journal, and those here are not yet worth scoring.
+        """
+        if not behind or time.monotonic() - self._scored_at > _LONGEST_CATCH_UP:
+            self._score(
+                [(asset, self._newest.pop(asset)) for asset in list(islice(self._newest, self.batch))]
+            )
+
+    def interrupt(self, received: int) -> None:
+        """No frame depends on the one before."""
+
+    def tick(self, online: bool) -> None:
+        """Only a frame moves a camera on."""
+
+    def refresh(self, suspended: bool) -> None:
+        self._suspended = suspended
+        for camera in self._cameras.values():
+            self._serve(camera)
+
+    def save(self, database: Database, shelved: Collection[str]) -> None:
+        self._whole.saved.assets = [asset for asset in self._cameras if asset]
+        for camera in self._cameras.values():
+            if camera.ledger.unsaved:
+                camera.save(database, camera.ledger.name in shelved or self._name in shelved)
+
+    def statuses(self) -> list[MonitorStatus]:
+        whole, *assets = (camera.status() for camera in self._cameras.values())
+        if assets:
+            whole.state, whole.detail = "assets", f"{len(assets)} assets"
+        return [whole, *assets]
+
+    def _read(self, message: Message) -> tuple[str, _Arrival] | None:
+        try:
+            asset, frame = self._reader.read(message)
+            if asset not in self._cameras and len(self._cameras) > self._monitor.max_assets:
+                raise Refusal("too_many_assets", f'"{asset[:80]}" is one asset too many; raise max_assets')
+        except Refusal as refusal:
+            self._tally.received += 1
+            self._whole.ledger.refuse({refusal.reason: 1}, {refusal.reason: refusal.example(message)})
+            return None
+        self._camera(asset)
+        return asset, _Arrival(frame, message.received)
+
+    def _score(self, arrivals: list[tuple[str, _Arrival]]) -> None:
+        if not arrivals:
+            return
+        began = time.monotonic()
+        cameras = [self._camera(asset) for asset, _ in arrivals]
+        inspected = []
+        for camera, (_, arrival) in zip(cameras, arrivals, strict=True):
+            inspected.append((camera.pipeline, camera.pipeline.inspect(arrival.frame)))
+            self._answered()
+        judge_frames(inspected, answered=self._answered)
+        for camera, (_, seen), (_, arrival) in zip(cameras, inspected, arrivals, strict=True):
+            camera.conclude(seen, arrival.received)
+        self._tally.received += len(arrivals)
+        self._whole.ledger.unsaved = True
+        self._scored_at = time.monotonic()
+        # Frames that never reached the detector say nothing of its pace.
+        if scored := sum(not seen.reason for _, seen in inspected):
+            affordable = scored * _BATCH_SECONDS / max(self._scored_at - began, 1e-6)
+            self.batch = max(1, min(int(affordable), 2 * self.batch, _LARGEST_BATCH))
+
+    def _serve(self, camera: _Camera) -> None:
+        judge, camera.ledger.model_problem = self._serving.current(camera.ledger.name)
+        if judge is not camera.pipeline.judge:
+            camera.pipeline.judge, self.batch = judge, 1
+        camera.pipeline.suspension = HUNG if self._suspended else None
+
+    def _camera(self, asset: str) -> _Camera:
+        if asset not in self._cameras:
+            name = f"{self._name}.{asset}" if asset else self._name
+            saved = checkpoints.load(self._database, name, _Saved) or _Saved()
+            self._cameras[asset] = _Camera(self._config, name, saved)
+            if asset:
+                self._serve(self._cameras[asset])
+        return self._cameras[asset]

@@ -1,0 +1,198 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from offnominal_agent.config import Config
+from offnominal_agent.core.message import Message
+from offnominal_agent.core.samples import SECOND
+from offnominal_agent.live.backlog import Backlog
+from offnominal_agent.live.cameras import CameraFeed
+from offnominal_agent.store import episodes, frames
+from offnominal_agent.store.bundles import Bundles
+from offnominal_agent.store.clock import now
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.journal import Journal
+from offnominal_detectors.panel import Panel
+from offnominal_training.frames import fit_frames
+from tests.support.cameras import camera, encoded, good, install, scene
+
+STAINED = [encoded(scene(seed, spot=(2, 54))) for seed in range(500, 510)]
+DARK, WHITE = encoded(scene(1) // 8), encoded(np.full((48, 64), 255, np.uint8))
+CUT = encoded(scene(2), "JPEG", quality=95)[:700] + b"\xff\xd9"
+
+
+class Station:
+    """A feed with its database, driven as the worker drives it."""
+
+    def __init__(self, folder, database, fitted=True, **settings):
+        monitor = camera(**{"alarm_rate": 1e-9, "review_rate": 1e-6, **settings})
+        self.config, self.database = Config(data_dir=folder, monitors={"cam": monitor}), database
+        self.clock = now()
+        if fitted:
+            bundles = Bundles(folder, "cam")
+            bundles.activate(bundles.save(fit_frames(monitor, good(60))).version)
+        self.restart()
+
+    def restart(self):
+        self.feed = CameraFeed(self.config, "cam", self.database)
+        self.feed.refresh(False)
+
+    def send(self, payloads, topic="line/camera", step=1000, **marks):
+        """One at a time."""
+        for payload in payloads:
+            self.clock += step
+            self.feed.take([Message(topic, payload, self.clock, **marks)])
+            self.feed.catch_up(False)
+        return self.save()
+
+    def save(self):
+        with self.database.writing():
+            self.feed.save(self.database, ())
+        return self.feed.statuses()[0]
+
+    @property
+    def episodes(self):
+        return episodes.find(self.database)[::-1]
+
+    def pictures(self, episode):
+        return episodes.pictures(self.database, episode["id"])
+
+
+@pytest.fixture
+def station(tmp_path, monkeypatch):
+    install(tmp_path, monkeypatch)
+    with Database(tmp_path) as database:
+        yield lambda **settings: Station(tmp_path, database, **settings)
+
+
+@pytest.mark.parametrize("options", [{}, {"mute": True}])
+def test_each_defective_part_is_an_episode_that_shows_where(station, options):
+    line = station(options=options)
+    assert line.send([*good(2, 100), *STAINED[:2]]).state == "anomaly"
+    assert line.send(good(1, 102)).state == "normal"
+    assert [(each["verdict"], each["summary"], each["open"]) for each in line.episodes] == 2 * [
+        ("anomaly", "Differs from normal at the top right", False)
+    ]
+    pictures = line.pictures(line.episodes[1])
+    assert set(pictures) == {"frame", "heat", "normal", "original"}
+    assert pictures["original"] == STAINED[1]
+    heat = np.asarray(Image.open(io.BytesIO(pictures["heat"])))
+    assert heat.shape == (48, 64, 4)
+    assert heat[6, 58, 3] > 100
+    assert not heat[24:, :, 3].any()
+
+
+def test_a_run_of_video_frames_is_one_episode_across_a_restart(station):
+    line = station(feed="video")
+    line.send([*STAINED[:3], *good(1, 100)])
+    line.restart()
+    line.send([*STAINED[3:], *good(3, 101)])
+    [episode] = line.episodes
+    assert (episode["steps"], episode["open"]) == (10, False)
+    assert set(line.pictures(episode)) >= {"frame", "heat", "frame-2", "frame-3", "frame-4"}
+
+
+def test_video_skips_to_the_newest_frame_and_counts_the_rest(station):
+    line = station(feed="video")
+    line.feed.take([Message("line/camera", body, now()) for body in [*good(5, 100), STAINED[0], b"hello"]])
+    line.save()
+    line.restart()
+    line.feed.catch_up(False)
+    tally = line.save().tally
+    assert (tally.received, tally.skipped, tally.refused["unreadable"]) == (7, 5, 1)
+    assert tally.verdicts == {"unknown": 0, "normal": 0, "review": 0, "anomaly": 1}
+
+
+@pytest.mark.parametrize(
+    ("payloads", "marks", "words"),
+    [
+        ([CUT, CUT[:-2]], {}, "cut off"),
+        ([DARK] * 6, {}, "dark"),
+        ([WHITE], {}, "blown out"),
+        ([b""], {"oversized": True}, "oversized"),
+    ],
+    ids=["cut", "dark", "white", "oversized"],
+)
+def test_a_faulty_frame_is_an_instrument_episode_and_is_not_recorded(station, payloads, marks, words):
+    line = station()
+    status = line.send(payloads, **marks)
+    assert (status.state, status.tally.verdicts["unknown"]) == ("bad_input", len(payloads))
+    assert words in status.detail
+    assert frames.count(line.database, "cam") == 0
+    line.restart()
+    assert line.send(good(3, 100)).state == "normal"
+    assert [(each["kind"], each["verdict"], each["open"]) for each in line.episodes] == [
+        ("instrument", "unknown", False)
+    ]
+
+
+def test_a_frame_sent_twice_is_scored_and_one_that_keeps_coming_is_frozen(station):
+    line = station()
+    assert line.send([STAINED[0]] * 2).tally.verdicts["anomaly"] == 2
+    assert len(line.episodes) == 1
+    assert "frozen" in line.send(good(1, 100) * 8).detail
+    assert [each["kind"] for each in line.episodes] == ["machine", "instrument"]
+    assert frames.count(line.database, "cam") == 2
+
+
+def test_a_retained_frame_is_no_alarm_and_no_sign_of_life(station):
+    line = station()
+    status = line.send([STAINED[0]] * 3, retained=True)
+    assert (status.state, status.last_sample, status.tally.processed) == ("waiting", None, 0)
+    assert not line.episodes
+
+
+def test_with_no_model_it_records_and_says_so(station):
+    line = station(fitted=False, feed="video")
+    status = line.send(good(20), step=SECOND // 4)
+    assert (status.state, status.tally.verdicts["unknown"]) == ("no_model", 20)
+    assert status.detail.startswith("recording")
+    assert [frame.body for frame in frames.trusted(line.database, "cam")] == good(20)[::4]
+
+
+def test_a_flagged_frame_is_trusted_only_once_labelled_normal(station):
+    line = station()
+    line.send([*STAINED[:3], *good(1, 100)])
+    for episode, label in zip(line.episodes, ["normal", "fault"], strict=False):
+        line.database.execute("UPDATE episodes SET label = ? WHERE id = ?", label, episode["id"])
+    assert [frame.body for frame in frames.trusted(line.database, "cam")] == [STAINED[0], *good(1, 100)]
+
+
+def test_a_detector_that_fails_or_hung_gives_unknown(station, monkeypatch):
+    line = station()
+    line.feed.refresh(True)
+    assert "detector_timeout" in line.send(good(1, 100)).detail
+    line.feed.refresh(False)
+    monkeypatch.setattr(Panel, "score", lambda self, X: np.full(len(X), np.nan))
+    status = line.send(good(1, 101))
+    assert (status.state, status.tally.verdicts["unknown"]) == ("detector_failed", 2)
+    assert "not a number" in status.problem
+
+
+def test_cameras_that_share_a_model_are_scored_in_one_batch(station, monkeypatch):
+    line = station(topic="line/+/camera", max_assets=3)
+    sizes, score = [], Panel.score
+    monkeypatch.setattr(Panel, "score", lambda self, X: sizes.append(len(X)) or score(self, X))
+    bodies = [STAINED[0], *good(3, 100)]
+    line.feed.take([Message(f"line/{at}/camera", body, now()) for at, body in enumerate(bodies)])
+    assert line.save().tally.refused["too_many_assets"] == 1
+    assert sizes == [3]
+    line.restart()
+    states = {status.name: status.state for status in line.feed.statuses()}
+    assert states == {"cam": "assets", "cam.0": "anomaly", "cam.1": "normal", "cam.2": "normal"}
+
+
+def test_a_backlog_carries_on_from_the_middle_of_a_batch(tmp_path):
+    messages = [Message("line/camera", b"", received) for received in range(1, 6)]
+    with Database(tmp_path) as database, Journal(tmp_path) as journal:
+        journal.append({"cameras": messages}, {})
+        backlog = Backlog(journal, database, "cameras", "key")
+        assert backlog.take(lambda rest: 2) == messages[:2]
+        backlog.save(database)
+        backlog.take(lambda rest: 1)
+        restarted = Backlog(journal, database, "cameras", "key")
+        assert restarted.take(len) == messages[2:]
+        assert not restarted.waiting
+        assert restarted.take(len) == []

@@ -1,0 +1,76 @@
+"""Simulated frames, and a small plug-in detector for them that can be made slow."""
+
+import io
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from offnominal_agent.config import Monitor
+from offnominal_detectors import registry
+from offnominal_detectors.contract import Detector, Explanation, Scorer, State, silent
+
+ROOT = Path(__file__).parents[2]
+
+
+def scene(seed, spot=None, size=(48, 64)):
+    """A shaded plate with sensor noise. `spot` is the row and column of a dark stain."""
+    pixels = np.linspace(80, 180, size[1]) + np.random.default_rng(seed).normal(0, 3, size)
+    if spot:
+        pixels[spot[0] : spot[0] + 8, spot[1] : spot[1] + 8] = 0
+    return pixels.astype(np.uint8)
+
+
+def encoded(pixels, form="PNG", **options):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, form, **options)
+    return file.getvalue()
+
+
+def good(count, start=0):
+    return [encoded(scene(seed)) for seed in range(start, start + count)]
+
+
+def camera(**settings):
+    return Monitor(**{"topic": "line/camera", "detector": "template", "kind": "frames", **settings})
+
+
+def install(folder, monkeypatch):
+    """Registers the plug-in as "template", here and for the programs that a test starts."""
+    info = folder / "template-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: template\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(f"[{registry.GROUP}]\ntemplate = {__name__}:DETECTOR\n")
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PYTHONPATH", f"{folder}:{ROOT}")
+
+
+class Template(Detector):
+    inputs = ("frames",)
+
+    def fit(self, X, options, progress=silent):
+        return State(dict(options), {"mean": X.mean(axis=0)})
+
+    def load(self, state, device="auto"):
+        return _Comparer(state)
+
+
+class _Comparer(Scorer):
+    def __init__(self, state):
+        self._mean, self._options = state.arrays["mean"], state.settings
+
+    def score(self, X):
+        return np.sqrt((self._apart(X) ** 2).mean(axis=(1, 2)))
+
+    def explain(self, X):
+        return None if self._options.get("mute") else Explanation(self._apart(X))
+
+    def _apart(self, X):
+        # A file holds the seconds that a frame takes, so that a fit need not be slow too.
+        if (pace := self._options.get("pace")) and Path(pace).exists():
+            time.sleep(len(X) * float(Path(pace).read_text()))
+        return np.abs(X - self._mean).reshape(*X.shape[:3], -1).mean(axis=3)
+
+
+DETECTOR = Template()
