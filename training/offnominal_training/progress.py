@@ -1,4 +1,4 @@
-"""A progress bar on standard error."""
+"""Progress bars on standard error."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,21 +6,34 @@ from contextlib import contextmanager
 import rich.progress
 from rich.console import Console
 
+from offnominal_agent.cli.shared import printable
 from offnominal_detectors.contract import Progress
 
 
-@contextmanager
-def progress_bar(title: str) -> Iterator[Progress]:
-    """Drawn only on a terminal, so that logs stay clean."""
-    console = Console(stderr=True)
-    columns = (
-        rich.progress.TextColumn("{task.description}", markup=False),
-        rich.progress.BarColumn(),
-        rich.progress.TaskProgressColumn(),
-        rich.progress.TimeElapsedColumn(),
-    )
-    with rich.progress.Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task(title, total=1)
-        yield lambda share: bar.update(task, completed=share)
+class Bar:
+    """Drawn only on a terminal, so that logs stay clean, and only while a task runs."""
+
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        self._display = rich.progress.Progress(
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(),
+            rich.progress.TaskProgressColumn(),
+            rich.progress.TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not console.is_terminal,
+        )
+
+    @contextmanager
+    def task(self, title: str) -> Iterator[Progress]:
+        """The bar pulses until the first report, as it does while a long file is opened."""
+        task = self._display.add_task(printable(title), total=None)
+        self._display.start()
+        try:
+            yield lambda share: self._display.update(task, total=1, completed=share)
+        finally:
+            self._display.remove_task(task)
+            if not self._display.tasks:
+                self._display.live.stop()

@@ -22,13 +22,16 @@ class Selection:
 
     @classmethod
     def parse(cls, use: Sequence[str], skip: Sequence[str], monitor: Monitor) -> "Selection":
-        return cls([_span(text, monitor) for text in use], [_span(text, monitor) for text in skip])
+        return cls([parse_span(text, monitor) for text in use], [parse_span(text, monitor) for text in skip])
+
+    def since(self, time: int) -> "Selection":
+        return Selection(self.use, [*self.skip, (-FOREVER, time - 1)])
 
     def allows(self, times: Times) -> Array:
-        return (_within(times, self.use) if self.use else True) & ~_within(times, self.skip)
+        return (within(times, self.use) if self.use else True) & ~within(times, self.skip)
 
 
-def _span(text: str, monitor: Monitor) -> tuple[int, int]:
+def parse_span(text: str, monitor: Monitor) -> tuple[int, int]:
     start, dots, end = (part.strip() for part in text.partition(".."))
     if not dots:
         raise UserError(f'"{text}" is not a range such as "2026-03-01..2026-03-08 06:00".')
@@ -38,7 +41,7 @@ def _span(text: str, monitor: Monitor) -> tuple[int, int]:
     return span
 
 
-def _within(times: Times, spans: Sequence[tuple[int, int]]) -> Array:
+def within(times: Times, spans: Sequence[tuple[int, int]] | Times) -> Array:
     starts, ends = np.sort(np.array(spans, np.int64).reshape(-1, 2), axis=0).T
     inside: Array = np.searchsorted(starts, times, "right") > np.searchsorted(ends, times, "left")
     return inside

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from offnominal_agent.config import Config, Monitor, configured_name
+from offnominal_agent.core.camera.frame import Frame
 from offnominal_agent.core.samples import SECOND, Flag, Samples
 from offnominal_agent.errors import UserError
 from offnominal_agent.store import history
@@ -53,12 +54,24 @@ def recorded(database: Database, name: str) -> Source:
     return Source(rows, history.read(database, name))
 
 
-def doubtful_spans(database: Database, name: str) -> list[tuple[int, int]]:
-    """The times, with a margin, of episodes that nobody has called normal."""
-    query = (
-        "SELECT started, ended, steps FROM episodes"
-        " WHERE monitor = ? AND kind != 'mode' AND label IS NOT 'normal'"
-    )
+def recorded_frames(database: Database, name: str) -> Iterator[Frame]:
+    """Oldest first, whatever their verdicts."""
+    rows = database.execute("SELECT body, time, part FROM frames WHERE monitor = ? ORDER BY time, id", name)
+    return (Frame(*row) for row in rows)
+
+
+def last_recorded(database: Database, name: str) -> int | None:
+    """The time, by the source's clock, of the last sample or frame to arrive."""
+    samples = "SELECT last FROM history WHERE monitor = ?1 ORDER BY id DESC LIMIT 1"
+    frames = "SELECT max(time) FROM frames WHERE monitor = ?1"
+    time: int | None = database.execute(f"SELECT coalesce(({samples}), ({frames}))", name).fetchone()[0]
+    return time
+
+
+def doubtful_spans(database: Database, name: str, *, labelled: bool = False) -> list[tuple[int, int]]:
+    """The times, with a margin, of episodes that nobody has called normal. Or only of the `labelled` ones."""
+    doubted = "label != 'normal'" if labelled else "coalesce(label != 'normal', kind != 'mode')"
+    query = f"SELECT started, ended, steps FROM episodes WHERE monitor = ? AND {doubted}"
     spans = []
     for started, ended, steps in database.execute(query, name):
         margin = max(MARGIN_STEPS * (ended - started) // max(steps - 1, 1), SECOND)
@@ -66,18 +79,21 @@ def doubtful_spans(database: Database, name: str) -> list[tuple[int, int]]:
     return spans
 
 
-def targets(config: Config, names: tuple[str, ...]) -> dict[str, Monitor]:
-    """The monitors named, or all. A wildcard monitor with no history file stands for each recorded asset."""
+def targets(
+    config: Config, database: Database, names: tuple[str, ...], *, every_asset: bool = False
+) -> list[str]:
+    """The monitors named, or all. A wildcard monitor stands for each asset that was recorded.
+
+    One with a history file stands for itself, unless `every_asset` is asked for.
+    """
     chosen = {name: config.monitor(name) for name in names or config.monitors}
     if not chosen:
         raise UserError("the config has no monitors. Add one under [monitors.NAME].")
     assets: dict[str, list[str]] = {}
-    if any(monitor.history is None for monitor in chosen.values()):
-        with Database(config.data_dir) as database:
-            for name in history.monitors(database):
-                assets.setdefault(configured_name(name), []).append(name)
-    return {
-        target: monitor
+    for name in history.monitors(database):
+        assets.setdefault(configured_name(name), []).append(name)
+    found = (
+        [name] if monitor.history and not every_asset else assets.get(name, [name])
         for name, monitor in chosen.items()
-        for target in ([name] if monitor.history else assets.get(name, [name]))
-    }
+    )
+    return list(dict.fromkeys(target for group in found for target in group))

@@ -10,6 +10,8 @@ import msgspec
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.labels import audit
 
+Outcome = Literal["promoted", "kept", "failed"]
+
 
 class Fact(msgspec.Struct, frozen=True, kw_only=True):
     at: int
@@ -19,7 +21,7 @@ class Fact(msgspec.Struct, frozen=True, kw_only=True):
 class Retrain(Fact, frozen=True, kw_only=True):
     """The last run of `retrain`."""
 
-    outcome: Literal["promoted", "kept", "failed"]
+    outcome: Outcome
     reason: str
     version: str | None = None
     """The candidate, where one was fitted."""
@@ -45,6 +47,10 @@ class Gate(Fact, frozen=True, kw_only=True):
     """Episodes labelled normal that it learned from."""
     faults: list[int] = []
     """Episodes labelled fault that it was tested on."""
+    reference: int = 0
+    """The end of the reference period that it was fitted on."""
+    through: int = 0
+    """The end of the history that it was offered."""
 
 
 class Drift(Fact, frozen=True, kw_only=True):
@@ -61,6 +67,8 @@ class Declared(Fact, frozen=True, kw_only=True):
     """A new baseline, declared after a repair: nothing from before `since` is learned again."""
 
     since: int
+    until: int = 0
+    """What is recorded from `since` to `until` becomes the reference period."""
     who: str
     note: str = ""
 

@@ -4,44 +4,41 @@ from pathlib import Path
 
 import click
 
-from offnominal_agent.cli.shared import config_option, json_option, load, print_json, printable
+from offnominal_agent.cli.shared import config_option, json_option, load, print_json
 from offnominal_agent.errors import UserError
+from offnominal_training.cli.options import monitors_argument, print_lines, scheduler_option
 
 
 @click.command()
-@click.argument("monitors", metavar="[MONITOR]...", nargs=-1)
+@monitors_argument
 @click.option(
     "--use", metavar="START..END", multiple=True, help="Learn only from these times. Either end may be empty."
 )
 @click.option("--skip", metavar="START..END", multiple=True, help="Leave these times out.")
+@scheduler_option
 @config_option
 @json_option
 def fit(
-    monitors: tuple[str, ...], use: tuple[str, ...], skip: tuple[str, ...], config_path: Path, as_json: bool
+    monitors: tuple[str, ...],
+    use: tuple[str, ...],
+    skip: tuple[str, ...],
+    scheduler: str | None,
+    config_path: Path,
+    as_json: bool,
 ) -> None:
     """Fit, calibrate and activate a model from normal history. All monitors by default."""
-    from offnominal_agent.store.bundles import Bundles
-    from offnominal_training.fit_job import fit_monitor
-    from offnominal_training.progress import progress_bar
+    from offnominal_training.fleet import Failure
     from offnominal_training.report import describe, summary
-    from offnominal_training.selection import Selection
-    from offnominal_training.sources import targets
+    from offnominal_training.retrain.runs import fit_all
 
-    config = load(config_path)
     failures, summaries = [], []
-    for name, monitor in targets(config, monitors).items():
-        try:
-            with progress_bar(name) as progress:
-                model = fit_monitor(config, name, Selection.parse(use, skip, monitor), progress)
-        except UserError as error:
-            failures.append(f"{name}: {error}")
+    for name, model in fit_all(load(config_path), monitors, use, skip, scheduler):
+        if isinstance(model, Failure):
+            failures.append(f"{name}: {model.reason}")
             continue
-        bundles = Bundles(config.data_dir, name)
-        model = bundles.save(model)
-        bundles.activate(model.version)
         summaries.append(summary(name, model))
         if not as_json:
-            click.echo("\n".join(map(printable, describe(name, model))))
+            print_lines(describe(name, model))
     if as_json:
         print_json(summaries)
     if failures:

@@ -1,0 +1,58 @@
+"""A monitor's data folder, filled by the agent's own pipeline and stores with no broker or daemon."""
+
+from offnominal_agent.config import Config
+from offnominal_agent.core.pipeline import Pipeline
+from offnominal_agent.core.scoring import Judge
+from offnominal_agent.store import episodes, history, labels
+from offnominal_agent.store.bundles import Bundles
+from offnominal_agent.store.database import Database
+from offnominal_training import offline
+from offnominal_training.retrain.runs import fit_all, retrain_all
+
+
+class Recording:
+    def __init__(self, data_dir, monitor, name="pump"):
+        self.name, self.monitor = name, monitor
+        self.config = Config(data_dir=data_dir, monitors={name.partition(".")[0]: monitor})
+        self.database = Database(data_dir)
+        self.bundles = Bundles(data_dir, name)
+        self.pipeline = Pipeline(monitor)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *raised):
+        self.database.close()
+
+    @property
+    def model(self):
+        return Bundles.serving(self.config.data_dir, self.name).load_for(self.monitor)
+
+    def fit(self):
+        [(_, model)] = fit_all(self.config)
+        return model
+
+    def record(self, samples, *, scored=True):
+        """Scores with the current model, and returns the episodes that this opened or changed."""
+        self.pipeline.use(Judge(self.monitor, self.model) if scored else None)
+        found = {}
+        with self.database.writing():
+            for batch in samples.batches():
+                outcome = self.pipeline.feed(batch)
+                history.append(self.database, self.name, outcome.accepted)
+                for episode in outcome.episodes:
+                    episodes.save(self.database, self.name, episode)
+                    found[episode.id] = episode
+        return list(found.values())
+
+    def label(self, found, label):
+        labels.label(self.database, [episode.id for episode in found], labels.Label(label), "test")
+
+    def retrain(self):
+        """The outcome, and the gate's result where a candidate was fitted."""
+        [(_, fact, gate)] = retrain_all(self.config, (self.name,))
+        return fact, gate
+
+    def episodes_in(self, samples, model=None):
+        """What the current model makes of samples that are not recorded."""
+        return offline.run(self.monitor, model or self.model, [samples]).episodes

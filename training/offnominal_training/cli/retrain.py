@@ -1,0 +1,92 @@
+"""`retrain`, `drift` and `baseline`: keeping models current."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table, user_name
+from offnominal_agent.errors import UserError
+from offnominal_training.cli.options import monitors_argument, print_lines, scheduler_option
+
+
+@click.command()
+@monitors_argument
+@scheduler_option
+@config_option
+@json_option
+def retrain(monitors: tuple[str, ...], scheduler: str | None, config_path: Path, as_json: bool) -> None:
+    """Learn from labels and recorded history, and promote a model that passes the gate.
+
+    It exits 0 whether it promotes or keeps the current model. All monitors by default.
+    """
+    # Before any thread starts, since a thread keeps the priority that it began with.
+    os.nice(19)
+    from offnominal_training.report import describe_retrain, retrain_summary
+    from offnominal_training.retrain.runs import retrain_all
+
+    def on_wait() -> None:
+        click.echo("Waiting for another retrain to end.", err=True)
+
+    failures, summaries = [], []
+    for name, fact, gate in retrain_all(load(config_path), monitors, scheduler, on_wait):
+        summaries.append(retrain_summary(name, fact, gate))
+        if fact.outcome == "failed":
+            failures.append(f"{name}: {fact.reason}")
+        elif not as_json:
+            print_lines(describe_retrain(name, fact, gate))
+    if as_json:
+        print_json(summaries)
+    if failures:
+        raise UserError("\n".join(failures))
+
+
+@click.command()
+@monitors_argument
+@config_option
+@json_option
+def drift(monitors: tuple[str, ...], config_path: Path, as_json: bool) -> None:
+    """Check whether scores or channels have moved so that retraining is due."""
+    os.nice(19)
+    from offnominal_agent.store.database import Database
+    from offnominal_training.retrain.drift import refresh
+    from offnominal_training.sources import targets
+
+    config = load(config_path)
+    rows: list[dict[str, Any]] = []
+    with Database(config.data_dir) as database:
+        for name in targets(config, database, monitors, every_asset=True):
+            fact = refresh(config, database, name)
+            due, on, reason = (
+                (fact.due, fact.on, fact.reason) if fact else (None, [], "It has no usable model.")
+            )
+            rows.append({"monitor": name, "due": due, "on": on, "reason": reason})
+    if as_json:
+        print_json(rows)
+    else:
+        words = {True: "yes", False: "no", None: "unknown"}
+        print_table(("monitor", "due", "why"), [(r["monitor"], words[r["due"]], r["reason"]) for r in rows])
+
+
+@click.command()
+@click.argument("monitor")
+@click.option("--since", metavar="TIME", help="When the machine was back to normal. By default, from now on.")
+@click.option(
+    "--for", "length", default="1d", show_default=True, help="The length of the new reference period."
+)
+@click.option("--note", default="", help="What was repaired, for the audit trail.")
+@config_option
+def baseline(monitor: str, since: str | None, length: str, note: str, config_path: Path) -> None:
+    """Declare, after a repair, that the machine as it now runs is normal. `retrain` then learns it."""
+    from offnominal_agent.core.timestamps import iso_seconds
+    from offnominal_training.retrain.reference import declare
+
+    for name, repair in declare(load(config_path), monitor, since, length, user_name(), note).items():
+        period = f"{iso_seconds(repair.since)} to {iso_seconds(repair.until)}"
+        print_lines(
+            [f"{name}: the reference period is now {period}. Learn it with: offnominal-train retrain"]
+        )
+
+
+COMMANDS = (retrain, drift, baseline)

@@ -1,0 +1,159 @@
+"""The questions that a candidate must answer before it replaces the current model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.stats import poisson
+
+from offnominal_agent.config import Monitor
+from offnominal_agent.core.decide import Codes, Verdict
+from offnominal_agent.core.streaks import streak
+from offnominal_agent.store.facts import Check
+from offnominal_detectors.contract import Array
+from offnominal_training.fitting import budget_for
+from offnominal_training.retrain.clips import Clip, joined
+from offnominal_training.retrain.material import Judging, Material, Trials
+
+SENSITIVITY = 0.9
+"""The share of another model's catches, of injected faults, that a candidate must match."""
+SENSITIVITY_ONCE_WIDENED = 0.75
+"""The same for the larger faults, against a current model that does not know what is now called normal."""
+CONFIDENCE = 0.95
+STILL_FLAGGED = 0.25
+
+
+@dataclass(frozen=True)
+class Examiner:
+    material: Material
+    current: Judging
+    anchor: Judging
+    """A model of the reference period and the labels alone. No passing of time moves it."""
+    unseen: Clip
+    """Normal running that no candidate is fitted on."""
+    trials: Trials | None
+    taught: list[int]
+    """Episodes labelled normal that the current model has not learned."""
+    widened: bool
+
+    def examine(self, candidate: Judging) -> list[Check]:
+        checks = [self._faults(candidate), self._wear(candidate)]
+        checks += self._sensitivity(candidate) + self._false_alarms(candidate)
+        return checks + ([self._lessons(candidate)] if self.taught else [])
+
+    def _faults(self, candidate: Judging) -> Check:
+        caught = {episode: grade for episode, grade in self._current_grades.items() if grade}
+        grades = self._grades(candidate)
+        lost = [episode for episode in caught if grades[episode] < caught[episode]]
+        if lost:
+            return Check("labelled faults", False, f"It would miss or play down the fault in {listed(lost)}.")
+        detail = f"It catches the {len(caught)} that the current model does, of {len(grades)} labelled."
+        return Check("labelled faults", True, detail)
+
+    def _wear(self, candidate: Judging) -> Check:
+        alarming = self._wear_steps
+        if not alarming.any():
+            return Check("wear", True, "No episode without a label departs from the reference period.")
+        kept = (candidate(self.material.flagged)[alarming] >= Verdict.REVIEW).mean()
+        detail = f"It flags {kept:.0%} of the unlabelled alarms that depart from the reference period."
+        return Check("wear", bool(kept >= SENSITIVITY), detail)
+
+    def _sensitivity(self, candidate: Judging) -> list[Check]:
+        if self.trials is None:
+            return [Check("injected faults", False, "No normal stretch is long enough to test it on.")]
+        quiet, caught = self._outcomes(candidate)
+        checks = []
+        for name, (other_quiet, other_caught) in self._rival_outcomes.items():
+            fair, least = quiet & other_quiet, SENSITIVITY
+            if self.widened and name == "current":
+                fair, least = fair & self.trials.marked, SENSITIVITY_ONCE_WIDENED
+            ours, theirs = int(caught[fair].sum()), int(other_caught[fair].sum())
+            if fair.any():
+                detail = f"Of {fair.sum()} injected faults it catches {ours}, and the {name} model {theirs}."
+                checks.append(Check(f"injected faults, {name} model", ours >= least * theirs, detail))
+        return checks or [Check("injected faults", False, "It flags the normal data that they go into.")]
+
+    def _false_alarms(self, candidate: Judging) -> list[Check]:
+        monitor = self.material.monitor
+        clip, origin = self.unseen, "steps that it was not fitted on"
+        if not len(clip):
+            clip, origin = self.material.reference, "steps that it was fitted on, as there are no others"
+        in_time = replace(monitor, kind="series") if monitor.feed == "video" else monitor
+        budget = budget_for(in_time, self.material.current.layout.period)
+        ours, theirs = candidate(clip), self.current(clip)
+        scored = int((ours > 0).sum())
+        checks = []
+        for name, level, rate in (
+            ("false alarms", Verdict.ANOMALY, budget.alarm),
+            ("reviews", Verdict.REVIEW, budget.alarm + budget.review),
+        ):
+            raised, before = (
+                episode_count(monitor, verdicts, level) if budget.episodes else int((verdicts >= level).sum())
+                for verdicts in (ours, theirs)
+            )
+            allowed = int(poisson.ppf(CONFIDENCE, rate * scored))
+            detail = (
+                f"It raises {raised} {name} in {scored:,} normal {origin}."
+                f" The budget allows {allowed}, and the current model raises {before}."
+            )
+            checks.append(Check(name, raised <= allowed, detail))
+        return checks
+
+    def _lessons(self, candidate: Judging) -> Check:
+        clip = joined([self.material.normal[episode] for episode in self.taught])
+        judged = (clip.ages >= self.material.current.window) & (clip.reasons == 0)
+        flagged = (candidate(clip)[judged] != Verdict.NORMAL).mean()
+        detail = f"It passes {1 - flagged:.0%} of {listed(self.taught)}, labelled normal."
+        return Check("labels learned", bool(flagged <= STILL_FLAGGED), detail)
+
+    @cached_property
+    def _current_grades(self) -> dict[int, int]:
+        return self._grades(self.current)
+
+    def _grades(self, model: Judging) -> dict[int, int]:
+        faults = self.material.faults
+        if not faults:
+            return {}
+        clips = list(faults.values())
+        each = np.split(model(joined(clips)), np.cumsum([len(clip) for clip in clips[:-1]], dtype=int))
+        return {
+            episode: _grade(self.material.monitor, part) for episode, part in zip(faults, each, strict=True)
+        }
+
+    @cached_property
+    def _wear_steps(self) -> Array:
+        flagged = self.material.flagged
+        both: Array = (self.anchor(flagged) == Verdict.ANOMALY) & (self.current(flagged) >= Verdict.REVIEW)
+        return both
+
+    @cached_property
+    def _rival_outcomes(self) -> dict[str, tuple[Array, Array]]:
+        return {"current": self._outcomes(self.current), "reference": self._outcomes(self.anchor)}
+
+    def _outcomes(self, model: Judging) -> tuple[Array, Array]:
+        """For each trial, whether the model passes it as recorded, and whether it catches its fault."""
+        assert self.trials is not None
+        count, delay = len(self.trials.marked), self.material.monitor.steps_to_open
+        clean, faulty = (model(clip).reshape(count, -1) for clip in (self.trials.clean, self.trials.faulty))
+        quiet = clean.max(axis=1) == Verdict.NORMAL
+        return quiet, streak(faulty.T >= Verdict.REVIEW).max(axis=0) >= min(delay, faulty.shape[1])
+
+
+def episode_count(monitor: Monitor, verdicts: Codes, level: Verdict) -> int:
+    """How many episodes would reach this verdict."""
+    closed_so_far = np.cumsum(streak(verdicts == Verdict.NORMAL) >= monitor.steps_to_close)
+    return len(np.unique(closed_so_far[streak(verdicts >= level) >= monitor.steps_to_open]))
+
+
+def listed(episodes: list[int]) -> str:
+    shown = ", ".join(map(str, episodes[:10])) + (f" and {len(episodes) - 10} more" if episodes[10:] else "")
+    return f"episode{'s' * (len(episodes) > 1)} {shown}"
+
+
+def _grade(monitor: Monitor, verdicts: Codes) -> int:
+    """0 for a miss, 1 for a review and 2 for an alarm."""
+    delay = min(monitor.steps_to_open, max(int((verdicts > 0).sum()), 1))
+    return sum(
+        bool((streak(verdicts >= level) >= delay).any()) for level in (Verdict.REVIEW, Verdict.ANOMALY)
+    )

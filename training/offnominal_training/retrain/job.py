@@ -1,0 +1,187 @@
+"""One monitor's retrain: what is read before the fitting, and what is stored after it."""
+
+import fcntl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from offnominal_agent.config import Config
+from offnominal_agent.core.model import FOREVER, Model
+from offnominal_agent.store import facts
+from offnominal_agent.store.bundles import Bundles
+from offnominal_agent.store.clock import now
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.facts import Gate, Retrain
+from offnominal_detectors.contract import Progress
+from offnominal_training.calibrate import needed
+from offnominal_training.fleet import Job
+from offnominal_training.retrain import keepsakes, reference, versions
+from offnominal_training.retrain.contest import Entry, News, contest, enough_history
+from offnominal_training.retrain.gate import listed
+from offnominal_training.retrain.gather import gather
+from offnominal_training.retrain.keepsakes import Lessons, Reference
+from offnominal_training.retrain.material import Material
+from offnominal_training.selection import Selection
+
+_NOTHING_NEW = "There is nothing new to learn: no new label, and too little new normal history."
+
+
+@contextmanager
+def alone(data_dir: Path, on_wait: Callable[[], None]) -> Iterator[None]:
+    """Waits for any other retrain of this data folder to end. A killed one lets go by itself."""
+    data_dir.mkdir(parents=True, exist_ok=True)
+    with (data_dir / "retrain.lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            on_wait()
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def prepare(config: Config, database: Database, name: str, progress: Progress) -> Job[Retrain] | Retrain:
+    """The work to do, or the outcome where there is none."""
+    monitor, serving = config.monitor(name), Bundles.serving(config.data_dir, name)
+    own = Bundles(config.data_dir, name)
+    if serving.current() is None:
+        first = reference.first_fit(config, database, name, Selection(), progress)
+        return Job(first, partial(_install_first, database, own, first))
+
+    current = serving.load_for(monitor)
+    fixed, stored = _reference(config, database, name, serving, current)
+    if fixed is None:
+        return _waiting(database, name)
+    material, lessons = gather(
+        database, name, monitor, current, fixed, keepsakes.load(own, Lessons), progress
+    )
+    if lessons.lessons or own.folder.exists():
+        keepsakes.save(own, lessons)
+    if not stored and not fixed.declared:
+        keepsakes.save(serving, fixed)
+    if fixed.declared and len(material.reference) < 2 * needed(current.inputs, current.window):
+        return _waiting(database, name)
+
+    gates = facts.gates(database, name)
+    last = max(
+        (gate for gate in gates.values() if gate.at > fixed.created), key=lambda gate: gate.at, default=None
+    )
+    news = _news(material, fixed, gates.get(current.version), last)
+    if not (news.from_people and news.untried) and not enough_history(
+        material.history, news.history_after, current
+    ):
+        refusal = f" The last candidate was refused. {last.reason}" if last and not last.passed else ""
+        return record(database, name, "kept", _NOTHING_NEW + refusal)
+    verdict = _Verdict(database, own, serving, material, fixed, news)
+    return Job(partial(contest, material, news), verdict.store)
+
+
+def record(database: Database, name: str, outcome: facts.Outcome, reason: str) -> Retrain:
+    fact = Retrain(at=now(), outcome=outcome, reason=reason)
+    with database.writing():
+        facts.write(database, name, fact)
+    return fact
+
+
+def _waiting(database: Database, name: str) -> Retrain:
+    return record(database, name, "kept", "Too little has been recorded since the new baseline was declared.")
+
+
+def _install_first(database: Database, bundles: Bundles, first: reference.FirstFit, model: Model) -> Retrain:
+    with database.writing():
+        if bundles.current():
+            fact = Retrain(at=now(), outcome="kept", reason="A model was fitted while this retrain ran.")
+        else:
+            version = first.install(bundles, model).version
+            fact = Retrain(at=now(), outcome="promoted", reason="It had no model.", version=version)
+        facts.write(database, bundles.name, fact)
+    return fact
+
+
+def _reference(
+    config: Config, database: Database, name: str, serving: Bundles, current: Model
+) -> tuple[Reference | None, bool]:
+    """Also whether it is the stored one. None while a declared period has no history."""
+    own = Bundles(config.data_dir, name)
+    stored = keepsakes.load(own, Reference) or keepsakes.load(serving, Reference)
+    repair = facts.read(database, name, facts.Declared)
+    if repair and (stored is None or stored.growing or stored.created < repair.at):
+        return reference.declared(config, database, name, repair), False
+    if stored:
+        return stored, True
+    as_fitted = Selection(use=[(-FOREVER, current.report.last)])
+    return reference.first_fit(config, database, name, as_fitted).reference, False
+
+
+def _news(material: Material, fixed: Reference, of_current: Gate | None, last: Gate | None) -> News:
+    normal, faults = list(material.normal), list(material.faults)
+    learned = set(of_current.normal if of_current else [])
+    tried = (
+        last
+        and (last.normal, last.reference) == (normal, fixed.last)
+        and (last.passed or last.faults == faults)
+    )
+    return News(
+        taught=[episode for episode in normal if episode not in learned],
+        withdrawn=bool(learned - set(normal)),
+        baseline=fixed.declared and (of_current is None or of_current.reference != fixed.last),
+        untried=not tried,
+        history_after=last.through if last else -FOREVER,
+    )
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    database: Database
+    own: Bundles
+    serving: Bundles
+    material: Material
+    fixed: Reference
+    news: News
+
+    def store(self, entry: Entry | None) -> Retrain:
+        database, own, material = self.database, self.own, self.material
+        if entry is None:
+            reason = "The new history departs from the reference period, and no label vouches for it."
+            return record(database, own.name, "kept", reason)
+        if self.serving.current() != material.current.version:
+            return record(database, own.name, "kept", "The model was changed while this retrain ran.")
+        against = material.current.version
+        if entry.passed and own.name != self.serving.name:
+            # An asset leaves its monitor's shared model here, and needs a copy to roll back to.
+            against = own.save(material.current).version
+        version = own.save(entry.model).version
+        if self.fixed.declared or (entry.passed and own.name != self.serving.name):
+            keepsakes.save(own, self.fixed)
+        gate = Gate(
+            at=now(),
+            version=version,
+            against=against,
+            passed=entry.passed,
+            reason=self._reason(entry),
+            checks=entry.checks,
+            normal=list(material.normal),
+            faults=list(material.faults),
+            reference=self.fixed.last,
+            through=int(material.history.times.max(initial=self.fixed.last)),
+        )
+        fact = Retrain(
+            at=gate.at, outcome="promoted" if gate.passed else "kept", reason=gate.reason, version=version
+        )
+        with database.writing():
+            facts.write(database, own.name, gate)
+            facts.write(database, own.name, fact)
+            if gate.passed:
+                versions.switch(database, own, version, "offnominal", "promote")
+        versions.prune(database, own)
+        return fact
+
+    def _reason(self, entry: Entry) -> str:
+        if not entry.passed:
+            return " ".join(check.detail for check in entry.checks if not check.passed)
+        news = self.news
+        learned = [f"{listed(news.taught)}, labelled normal"] if news.taught else []
+        learned += ["the new baseline"] if news.baseline else []
+        learned += ["the labels as they now stand"] if news.withdrawn and not learned else []
+        return f"It learned from {' and '.join(learned) or 'new normal history'}, and passed every check."

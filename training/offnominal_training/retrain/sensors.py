@@ -1,0 +1,145 @@
+"""Fits, scores and injects faults for a monitor of sensors. Every model keeps the current one's layout."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from msgspec import structs
+
+from offnominal_agent.config import Monitor
+from offnominal_agent.core.conditions import mode_name
+from offnominal_agent.core.decide import Codes
+from offnominal_agent.core.model import Baseline, Model, Relations, Report
+from offnominal_agent.core.scoring import Judge, Track, windows
+from offnominal_agent.core.steps import Steps
+from offnominal_agent.core.streaks import streak
+from offnominal_agent.errors import UserError
+from offnominal_detectors.contract import Array, Floats, Progress
+from offnominal_training.calibrate import calibrate, needed
+from offnominal_training.fitting import MOST_MODES, _usable, budget_for, choices, findings
+from offnominal_training.retrain.clips import Clip, joined
+from offnominal_training.retrain.material import Judging, Trials
+from offnominal_training.retrain.weave import woven
+from offnominal_training.survey import with_habits
+
+SIZES = (3, 6, 12)
+"""Of injected faults, in standard deviations of all that people have called normal."""
+SHAPES = ("step", "ramp", "noise")
+TRIALS = 288
+MOST_TRIAL_VALUES = 4_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Sensors:
+    monitor: Monitor
+    like: Model
+    words: dict[float, str]
+
+    def ends(self, clip: Clip) -> Array:
+        """The steps that end a window fit to learn from."""
+        return (
+            np.flatnonzero(_usable(self.monitor, _steps(clip), self.like.window)) if len(clip) else clip.ages
+        )
+
+    def under(self, monitor: Monitor) -> "Sensors":
+        return replace(self, monitor=monitor)
+
+    def fit(self, history: list[Clip], lessons: list[Clip], notes: list[str], progress: Progress) -> Model:
+        clips = [joined(history), *lessons]
+        every, offsets = joined(clips), np.cumsum([0, *map(len, clips[:-1])])
+        sources = [offset + self.ends(clip) for offset, clip in zip(offsets, clips, strict=True)]
+        ends = np.concatenate(sources)
+        modes, counts = np.unique(every.modes[ends], return_counts=True)
+        least = needed(self.like.inputs, self.like.window)
+        lines = list(notes)
+        if thin := [mode_name(mode, self.words) for mode in modes[counts < least].tolist()]:
+            lines.append(f"These modes have fewer than {least} steps, and stay unknown: {', '.join(thin)}.")
+        modes = modes[counts >= least]
+        if not 0 < len(modes) <= MOST_MODES:
+            raise UserError(f"the model would have {len(modes)} baselines, and needs from 1 to {MOST_MODES}")
+
+        baselines = []
+        for number, mode in enumerate(modes.tolist()):
+
+            def share_done(share: float, number: int = number) -> None:
+                progress((number + share) / len(modes))
+
+            base, *taught = (at[every.modes[at] == mode] for at in sources)
+            order = woven(base, [at for at in taught if len(at)], self.like.window)
+            baselines.append(
+                self._baseline(mode, every.windows_ending(order, self.like.window), lines, share_done)
+            )
+
+        habits = with_habits(self.like.layout, _steps(every))
+        stuck_after = np.maximum(habits.stuck_after, self.like.layout.stuck_after)
+        used = every.times[ends]
+        return structs.replace(
+            self.like,
+            version="",
+            layout=structs.replace(habits, stuck_after=stuck_after),
+            baselines=baselines,
+            report=Report(first=int(used.min()), last=int(used.max()), steps=len(used), lines=lines),
+        )
+
+    def _baseline(self, mode: float, clip: Clip, lines: list[str], progress: Progress) -> Baseline:
+        inputs, window, period = self.like.inputs, self.like.window, self.like.layout.period
+        X = windows(clip.values, window) if inputs == "windows" else clip.values
+        at = np.flatnonzero(clip.ages >= window)
+        budget = budget_for(self.monitor, period)
+        calibration = calibrate(choices(self.monitor), inputs, X, at - window + 1, budget, progress)
+        title = f'Mode "{mode_name(mode, self.words)}": ' if self.monitor.mode else ""
+        lines += findings(title, calibration, budget, period, clip.times[window - 1 :])
+        relations = Relations.fit(clip.values[at])
+        return Baseline(
+            mode=mode, members=calibration.members, limits=calibration.limits, relations=relations
+        )
+
+    def judging(self, model: Model) -> Judging:
+        judge = Judge(self.monitor, model)
+
+        def verdicts(clip: Clip) -> Codes:
+            track = Track.empty(clip.values.shape[1]).followed_by(_steps(clip))
+            if len(clip):
+                scorable = np.flatnonzero(judge.reasons(track, _steps(clip)) == 0)
+                batches = len(scorable) * model.window * clip.values.shape[1] // 2**21 + 1
+                for batch in np.array_split(scorable, batches):
+                    judge.score(track, batch)
+            return track.verdicts
+
+        return verdicts
+
+    def trials(self, normal: Clip, anchor: Model) -> Trials | None:
+        window, width = self.like.window, normal.values.shape[1]
+        lasting = window + self.monitor.steps_to_open - 1
+        length = window - 1 + lasting
+        scales = {each.mode: each.relations.scale for each in anchor.baselines if each.relations}
+        sound = streak(np.isfinite(normal.values).all(axis=1) & np.isin(normal.modes, list(scales)))
+        hosts = np.flatnonzero((sound if window == 1 else np.minimum(sound, normal.ages)) >= length)
+        if not len(hosts):
+            return None
+
+        random = np.random.default_rng(0)
+        kinds = list(product(SIZES, SHAPES))
+        rounds = max(min(TRIALS, MOST_TRIAL_VALUES // (length * width)) // len(kinds), 2)
+        plan = list(product(np.resize(random.permutation(width), rounds), kinds))
+        clean = joined(
+            [normal.take(np.arange(end - length, end) + 1) for end in random.choice(hosts, len(plan))]
+        )
+        values = clean.values.copy()
+        for trial, (channel, (size, shape)) in enumerate(plan):
+            stop = (trial + 1) * length
+            unit = scales[clean.modes[stop - 1]][channel]
+            values[stop - lasting : stop, channel] += size * unit * _fault(shape, lasting, random)
+        marked = np.array([size > SIZES[0] for _, (size, _) in plan])
+        return Trials(clean, replace(clean, values=values), marked)
+
+
+def _fault(shape: str, steps: int, random: np.random.Generator) -> Floats:
+    if shape == "noise":
+        return random.standard_normal(steps)
+    course: Floats = np.ones(steps) if shape == "step" else np.linspace(1 / steps, 1, steps)
+    return course * float(random.choice([-1, 1]))
+
+
+def _steps(clip: Clip) -> Steps:
+    return Steps(clip.times, clip.values, clip.modes, clip.reasons, clip.ages, None, 0)

@@ -1,0 +1,62 @@
+"""Which of a monitor's models is current, which one a rollback returns to, and which are kept."""
+
+import shutil
+
+from offnominal_agent.config import Monitor
+from offnominal_agent.errors import UserError
+from offnominal_agent.store import facts
+from offnominal_agent.store.bundles import Bundles
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.labels import audit
+
+KEPT = 10
+
+
+def rollback_target(database: Database, bundles: Bundles) -> str | None:
+    """The model that the current one replaced, or else the latest earlier one that was not refused."""
+    current, stored, gates = bundles.current() or "", bundles.versions(), facts.gates(database, bundles.name)
+    if current in gates and gates[current].against in stored:
+        return gates[current].against
+    earlier = [each for each in stored if each < current and (each not in gates or gates[each].passed)]
+    return earlier[-1] if earlier else None
+
+
+def promote(
+    database: Database, bundles: Bundles, monitor: Monitor, version: str, who: str, *, force: bool
+) -> None:
+    gate = facts.gates(database, bundles.name).get(version)
+    if gate and not gate.passed and not force:
+        raise UserError(
+            f"{bundles.name}: the gate refused {version}. {gate.reason} To use it anyway, add --force."
+        )
+    bundles.load_for(monitor, version)
+    with database.writing():
+        switch(database, bundles, version, who, "promote")
+
+
+def roll_back(database: Database, bundles: Bundles, monitor: Monitor, who: str) -> str:
+    with database.writing():
+        version = rollback_target(database, bundles)
+        if version is None:
+            raise UserError(f"{bundles.name} has no earlier model. See them with: offnominal-train models")
+        bundles.load_for(monitor, version)
+        switch(database, bundles, version, who, "rollback")
+    return version
+
+
+def switch(database: Database, bundles: Bundles, version: str, who: str, action: str) -> None:
+    """Call it inside a transaction."""
+    audit(database, who, action, bundles.name, None, bundles.current(), version)
+    bundles.activate(version)
+
+
+def prune(database: Database, bundles: Bundles) -> None:
+    """Keeps the latest versions, the current one, and the one that a rollback returns to."""
+    with database.writing():
+        wanted = bundles.current(), rollback_target(database, bundles)
+        for version in bundles.versions()[:-KEPT]:
+            if version not in wanted:
+                # Without this file it is no version, however far the rest gets.
+                (bundles.folder / version / "model.json").unlink()
+                shutil.rmtree(bundles.folder / version)
+                facts.forget_gate(database, bundles.name, version)
