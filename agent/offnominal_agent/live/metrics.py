@@ -1,11 +1,15 @@
 """The agent's status as Prometheus metrics. docs/metrics.md lists them."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from offnominal_agent.core.samples import SECOND
+from offnominal_agent.live.stored import Disk, Records, read_records
+from offnominal_agent.store.clock import now
 from offnominal_agent.store.status import AgentStatus, MonitorStatus
 
 Series = Iterable[tuple[tuple[str, ...], float | None]]
@@ -22,13 +26,28 @@ def family(name: str, help_text: str, labels: tuple[str, ...], series: Series) -
 
 
 class StatusCollector(Collector):
-    def __init__(self, status: Callable[[], AgentStatus]) -> None:
-        self._status = status
+    def __init__(self, status: Callable[[], AgentStatus], data_dir: Path) -> None:
+        self._status, self._data_dir = status, data_dir
+        self._disk = Disk(data_dir)
+        self._started = time.monotonic()
 
     def collect(self) -> Iterator[Metric]:
         status = self._status()
         yield from _of_monitors(status.monitors)
         yield from _of_agent(status)
+        records = read_records(self._data_dir)
+        if records:
+            yield from _of_queue(status.monitors, records)
+            yield from _of_training(status.monitors, records)
+        free, total = self._disk.free_and_total()
+        for name, text, value in (
+            ("uptime_seconds", "Time since the agent started.", time.monotonic() - self._started),
+            ("database_readable", "0 while the queue and training's findings cannot be read.", bool(records)),
+            ("disk_used_bytes", "The size of the data folder.", self._disk.used()),
+            ("disk_free_bytes", "Room left on the disk that holds the data folder.", free),
+            ("disk_size_bytes", "The size of that disk.", total),
+        ):
+            yield family(name, text, (), [((), value)])
 
 
 def _of_monitors(monitors: list[MonitorStatus]) -> Iterator[Metric]:
@@ -101,6 +120,54 @@ def _of_monitors(monitors: list[MonitorStatus]) -> Iterator[Metric]:
     )
 
 
+def _of_queue(monitors: list[MonitorStatus], records: Records) -> Iterator[Metric]:
+    # Shards share a database, and each speaks only of its own monitors.
+    queues = [
+        ((monitor.name, verdict), records.queue.get(monitor.name, {}).get(verdict))
+        for monitor in monitors
+        for verdict in monitor.tally.episodes
+    ]
+    labels, moment = ("monitor", "verdict"), now()
+    sizes = ((key, waiting.episodes if waiting else 0) for key, waiting in queues)
+    yield family("queue_episodes", "Episodes that wait for a label.", labels, sizes)
+    oldest = ((key, _seconds(moment - waiting.oldest)) for key, waiting in queues if waiting)
+    yield family("queue_oldest_age_seconds", "How long the oldest of them has waited.", labels, oldest)
+    newest = ((key, _seconds(moment - waiting.newest)) for key, waiting in queues if waiting)
+    yield family("queue_newest_age_seconds", "How long the newest of them has waited.", labels, newest)
+
+
+def _of_training(monitors: list[MonitorStatus], records: Records) -> Iterator[Metric]:
+    # A finding about a model that has since been replaced no longer holds.
+    drifts = [
+        (m.name, drift) for m in monitors if (drift := records.drift.get(m.name)) and drift.version == m.model
+    ]
+    retrains = [(m.name, retrain) for m in monitors if (retrain := records.retrain.get(m.name))]
+    yield family(
+        "drift",
+        "1 if the last check found that the stream has moved away from the model in use.",
+        ("monitor",),
+        (((name,), drift.due) for name, drift in drifts),
+    )
+    yield family(
+        "last_drift_check_timestamp_seconds",
+        "When that check was made.",
+        ("monitor",),
+        (((name,), _seconds(drift.at)) for name, drift in drifts),
+    )
+    yield family(
+        "last_retrain_timestamp_seconds",
+        "When retraining last ran.",
+        ("monitor",),
+        (((name,), _seconds(retrain.at)) for name, retrain in retrains),
+    )
+    yield family(
+        "last_retrain_outcome",
+        "1 for how it ended.",
+        ("monitor", "outcome"),
+        (((name, retrain.outcome), 1) for name, retrain in retrains),
+    )
+
+
 def _of_agent(status: AgentStatus) -> Iterator[Metric]:
     broker = status.broker
     for name, text, value in (
@@ -118,6 +185,8 @@ def _of_agent(status: AgentStatus) -> Iterator[Metric]:
         ("broker_unrouted_messages_total", "Messages that no monitor takes.", broker.unrouted),
     ):
         yield family(name, text, (), [((), value)])
+    incidents = (((kind,), count) for kind, count in status.incidents.items())
+    yield family("incidents_total", "Passing troubles of the agent's own.", ("kind",), incidents)
     parts = status.parts.items()
     yield family(
         "part_up", "1 while this process is working.", ("part",), (((name,), part.up) for name, part in parts)
@@ -136,5 +205,5 @@ def _of_agent(status: AgentStatus) -> Iterator[Metric]:
     )
 
 
-def _seconds(time: int | None) -> float | None:
-    return None if time is None else time / SECOND
+def _seconds(micros: int | None) -> float | None:
+    return None if micros is None else micros / SECOND

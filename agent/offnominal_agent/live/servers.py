@@ -3,6 +3,7 @@
 import socket
 import threading
 from collections.abc import Callable
+from pathlib import Path
 
 import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
@@ -29,7 +30,7 @@ class Servers:
     ) -> None:
         settings = config().web
         self._running: list[tuple[uvicorn.Server, threading.Thread]] = []
-        self._serve(_metrics_app(status), metrics)
+        self._serve(_metrics_app(status, config().data_dir), metrics)
         self._serve(
             create_app(config, status), web, ssl_certfile=settings.cert_file, ssl_keyfile=settings.key_file
         )
@@ -50,9 +51,9 @@ class Servers:
         self._running.append((server, thread))
 
 
-def _metrics_app(status: Callable[[], AgentStatus]) -> Starlette:
+def _metrics_app(status: Callable[[], AgentStatus], data_dir: Path) -> Starlette:
     registry = CollectorRegistry()
-    registry.register(StatusCollector(status))
+    registry.register(StatusCollector(status, data_dir))
 
     def metrics(request: Request) -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,12 @@
+# The Compose stack's Prometheus. In your own, keep the job's name: the alerts and dashboards use it.
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  - job_name: offnominal
+    static_configs:
+      - targets: ["agent:9750"]
