@@ -27,10 +27,14 @@ READING = 0.2
 
 @dataclass(frozen=True)
 class Job(Generic[T]):
-    work: Work
+    work: Work | None
     """It is pickled, and may run anywhere, perhaps twice."""
     finish: Callable[[Any], T]
     """Takes what `work` returns, in this process."""
+
+    @classmethod
+    def done(cls, outcome: T) -> "Job[T]":
+        return cls(None, lambda _: outcome)
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Failure:
 
 
 def run_each(
-    names: Sequence[str], prepare: Callable[[str, Progress], Job[T] | T], scheduler: str | None, bar: Bar
+    names: Sequence[str], prepare: Callable[[str, Progress], Job[T]], scheduler: str | None, bar: Bar
 ) -> Iterator[tuple[str, T | Failure]]:
     """Each monitor's outcome, as it comes. One's failure does not stop the rest."""
     cores = min(len(os.sched_getaffinity(0)), len(names))
@@ -54,16 +58,13 @@ def run_each(
         yield from _spread(names, prepare, submit, slots, bar)
 
 
-def _here(prepare: Callable[[str, Progress], Job[T] | T], name: str, progress: Progress) -> T:
+def _here(prepare: Callable[[str, Progress], Job[T]], name: str, progress: Progress) -> T:
     job = prepare(name, lambda share: progress(READING * share))
-    if not isinstance(job, Job):
-        return job
-    finished: T = job.finish(job.work(lambda share: progress(READING + (1 - READING) * share)))
-    return finished
+    return job.finish(job.work and job.work(lambda share: progress(READING + (1 - READING) * share)))
 
 
 def _spread(
-    names: Sequence[str], prepare: Callable[[str, Progress], Job[T] | T], submit: Submit, slots: int, bar: Bar
+    names: Sequence[str], prepare: Callable[[str, Progress], Job[T]], submit: Submit, slots: int, bar: Bar
 ) -> Iterator[tuple[str, T | Failure]]:
     """No more histories are held than there are slots to work on them."""
     waiting = list(reversed(names))
@@ -74,10 +75,12 @@ def _spread(
                 name = waiting.pop()
                 with bar.task(f"reading {name}") as progress:
                     job = _guarded(partial(prepare, name, progress))
-                if isinstance(job, Job):
-                    running[submit(job.work)] = name, job
-                else:
+                if isinstance(job, Failure):
                     yield name, job
+                elif job.work is None:
+                    yield name, job.finish(None)
+                else:
+                    running[submit(job.work)] = name, job
             else:
                 future = next(iter(wait(running, return_when=FIRST_COMPLETED).done))
                 name, job = running.pop(future)

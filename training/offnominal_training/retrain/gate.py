@@ -12,6 +12,7 @@ from offnominal_agent.core.decide import Codes, Verdict
 from offnominal_agent.core.streaks import streak
 from offnominal_agent.store.facts import Check
 from offnominal_detectors.contract import Array
+from offnominal_training.backtest.excursions import Excursions
 from offnominal_training.fitting import budget_for
 from offnominal_training.retrain.clips import Clip, joined
 from offnominal_training.retrain.material import Judging, Material, Trials
@@ -89,8 +90,7 @@ class Examiner:
             ("reviews", Verdict.REVIEW, budget.alarm + budget.review),
         ):
             raised, before = (
-                episode_count(monitor, verdicts, level) if budget.episodes else int((verdicts >= level).sum())
-                for verdicts in (ours, theirs)
+                _raised(monitor, verdicts, level, episodes=budget.episodes) for verdicts in (ours, theirs)
             )
             allowed = int(poisson.ppf(CONFIDENCE, rate * scored))
             detail = (
@@ -140,10 +140,12 @@ class Examiner:
         return quiet, streak(faulty.T >= Verdict.REVIEW).max(axis=0) >= min(delay, faulty.shape[1])
 
 
-def episode_count(monitor: Monitor, verdicts: Codes, level: Verdict) -> int:
-    """How many episodes would reach this verdict."""
-    closed_so_far = np.cumsum(streak(verdicts == Verdict.NORMAL) >= monitor.steps_to_close)
-    return len(np.unique(closed_so_far[streak(verdicts >= level) >= monitor.steps_to_open]))
+def _raised(monitor: Monitor, verdicts: Codes, level: Verdict, *, episodes: bool) -> int:
+    """How many episodes, or else steps, reach this verdict."""
+    if not episodes:
+        return int((verdicts >= level).sum())
+    found = Excursions.of(monitor, verdicts)
+    return found.alarms if level == Verdict.ANOMALY else len(found)
 
 
 def listed(episodes: list[int]) -> str:

@@ -25,6 +25,7 @@ from offnominal_training.retrain.keepsakes import Lessons, Reference
 from offnominal_training.retrain.material import Material
 from offnominal_training.selection import Selection
 
+_TOO_SOON = "Too little has been recorded since the new baseline was declared."
 _NOTHING_NEW = "There is nothing new to learn: no new label, and too little new normal history."
 
 
@@ -41,8 +42,7 @@ def alone(data_dir: Path, on_wait: Callable[[], None]) -> Iterator[None]:
         yield
 
 
-def prepare(config: Config, database: Database, name: str, progress: Progress) -> Job[Retrain] | Retrain:
-    """The work to do, or the outcome where there is none."""
+def prepare(config: Config, database: Database, name: str, progress: Progress) -> Job[Retrain]:
     monitor, serving = config.monitor(name), Bundles.serving(config.data_dir, name)
     own = Bundles(config.data_dir, name)
     if serving.current() is None:
@@ -52,7 +52,7 @@ def prepare(config: Config, database: Database, name: str, progress: Progress) -
     current = serving.load_for(monitor)
     fixed, stored = _reference(config, database, name, serving, current)
     if fixed is None:
-        return _waiting(database, name)
+        return Job.done(record(database, name, "kept", _TOO_SOON))
     material, lessons = gather(
         database, name, monitor, current, fixed, keepsakes.load(own, Lessons), progress
     )
@@ -61,7 +61,7 @@ def prepare(config: Config, database: Database, name: str, progress: Progress) -
     if not stored and not fixed.declared:
         keepsakes.save(serving, fixed)
     if fixed.declared and len(material.reference) < 2 * needed(current.inputs, current.window):
-        return _waiting(database, name)
+        return Job.done(record(database, name, "kept", _TOO_SOON))
 
     gates = facts.gates(database, name)
     last = max(
@@ -72,7 +72,7 @@ def prepare(config: Config, database: Database, name: str, progress: Progress) -
         material.history, news.history_after, current
     ):
         refusal = f" The last candidate was refused. {last.reason}" if last and not last.passed else ""
-        return record(database, name, "kept", _NOTHING_NEW + refusal)
+        return Job.done(record(database, name, "kept", _NOTHING_NEW + refusal))
     verdict = _Verdict(database, own, serving, material, fixed, news)
     return Job(partial(contest, material, news), verdict.store)
 
@@ -82,10 +82,6 @@ def record(database: Database, name: str, outcome: facts.Outcome, reason: str) -
     with database.writing():
         facts.write(database, name, fact)
     return fact
-
-
-def _waiting(database: Database, name: str) -> Retrain:
-    return record(database, name, "kept", "Too little has been recorded since the new baseline was declared.")
 
 
 def _install_first(database: Database, bundles: Bundles, first: reference.FirstFit, model: Model) -> Retrain:

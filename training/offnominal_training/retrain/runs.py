@@ -25,7 +25,7 @@ def fit_all(
     skip: tuple[str, ...] = (),
     scheduler: str | None = None,
 ) -> Iterator[tuple[str, Model | Failure]]:
-    def prepare(name: str, progress: Progress) -> Job[Model] | Model:
+    def prepare(name: str, progress: Progress) -> Job[Model]:
         first = first_fit(config, database, name, Selection.parse(use, skip, config.monitor(name)), progress)
 
         def finish(model: Model) -> Model:

@@ -1,0 +1,67 @@
+"""What a back-test of an image folder shows: a bar for each image, and the ones worth a look."""
+
+import base64
+from pathlib import Path
+
+import numpy as np
+
+from offnominal_agent.core.camera.frame import FaultyFrame
+from offnominal_agent.core.camera.pictures import as_jpeg
+from offnominal_agent.core.camera.pixels import decode
+from offnominal_agent.core.camera.view import conformed
+from offnominal_agent.core.decide import VERDICT_NAMES, Verdict
+from offnominal_agent.store.image_folders import ImageFolder, name_of
+from offnominal_training.backtest.job import Backtest
+
+MOST_BARS = 450
+MOST_IMAGES = 48
+THUMBNAIL = 160
+
+
+def bars(result: Backtest) -> list[tuple[float, str, str]]:
+    """The height, verdict and name of the worst image in each column of the chart."""
+    steps = result.replay.steps
+    scores = np.nan_to_num(steps.scores, nan=np.nanmin(np.append(steps.scores, 0)))
+    heights = (scores - scores.min()) / (np.ptp(scores) or 1)
+    columns = np.array_split(np.arange(len(scores)), min(len(scores), MOST_BARS))
+    worst = (column[scores[column].argmax()] for column in columns)
+    return [
+        (3 + 97 * heights[at], VERDICT_NAMES[steps.verdicts[at]], name_of(result.images[at])) for at in worst
+    ]
+
+
+def galleries(result: Backtest) -> list[tuple[str, int, list[tuple[str, str, str]]]]:
+    """The title, the count and the first few pictures of each group of images, highest scores first."""
+    steps = result.replay.steps
+    flagged = steps.verdicts > Verdict.NORMAL
+    groups = {"Flagged": flagged, "Not scored": steps.verdicts == 0}
+    if result.truth is not None:
+        groups = {"Missed": result.truth & ~flagged, "Flagged, though normal": flagged & ~result.truth}
+        groups |= {"Flagged and faulty": flagged & result.truth, "Not scored": steps.verdicts == 0}
+    order = np.argsort(-steps.scores, kind="stable")
+    members = {title: order[chosen[order]] for title, chosen in groups.items() if chosen.any()}
+    return [
+        (title, len(at), [_picture(result, each) for each in at[:MOST_IMAGES]])
+        for title, at in members.items()
+    ]
+
+
+def _picture(result: Backtest, at: int) -> tuple[str, str, str]:
+    path, verdict = result.images[at], result.replay.steps.verdicts[at]
+    caption = f"{VERDICT_NAMES[verdict]}, {result.replay.steps.scores[at]:.4g}" if verdict else "unknown"
+    return _thumbnail(result, path), name_of(Path(*path.parts[-2:])), caption
+
+
+def _thumbnail(result: Backtest, path: Path) -> str:
+    """In base 64. Empty where the image does not decode."""
+    view = result.request.model.view
+    assert view is not None
+    [frame] = ImageFolder(path)
+    try:
+        pixels = decode(frame, result.request.monitor.roi)
+    except FaultyFrame:
+        return ""
+    height, width = (max(THUMBNAIL * side // max(view.shape[:2]), 1) for side in view.shape[:2])
+    return base64.b64encode(
+        as_jpeg(conformed(pixels, (height, width, *view.shape[2:]), view.levels))
+    ).decode()

@@ -1,0 +1,63 @@
+"""A back-test in a few lines, for people and for programs."""
+
+from dataclasses import asdict
+from typing import Any
+
+from offnominal_agent.config import Duration
+from offnominal_training.backtest.job import Backtest
+
+
+def summary(result: Backtest) -> dict[str, Any]:
+    return {
+        "monitor": result.request.name,
+        "model": result.request.model.version,
+        "steps": len(result.replay.steps.times),
+        "unscored": result.unscored,
+        "alarms": result.episodes.alarms,
+        "reviews": len(result.episodes) - result.episodes.alarms,
+        "other_episodes": len(result.replay.conditions),
+        "labels": result.truth_from,
+        "figures": result.figures and asdict(result.figures),
+        "notes": result.notes,
+    }
+
+
+def headlines(result: Backtest) -> list[tuple[str, str, str]]:
+    """Each figure's name, its value, and what qualifies it."""
+    count, episodes = len(result.replay.steps.times), result.episodes
+    unscored = ", ".join(f"{steps:,} {reason.replace('_', ' ')}" for reason, steps in result.unscored.items())
+    lines = [
+        (
+            "Frames scored" if result.images else "Steps scored",
+            f"{count - sum(result.unscored.values()):,} of {count:,}",
+            unscored,
+        ),
+        ("Alarms", f"{episodes.alarms:,}", f"and {len(episodes) - episodes.alarms:,} for review"),
+    ]
+    if result.replay.conditions:
+        lines.append(("Instrument and mode episodes", f"{len(result.replay.conditions):,}", ""))
+    if (figures := result.figures) is None:
+        return lines
+    reviewed = f"{figures.reviewed_only:,} more went to review; " if figures.reviewed_only else ""
+    lines.append(
+        ("Faults caught", f"{figures.caught:,} of {figures.faults:,}", f"{reviewed}by {result.truth_from}")
+    )
+    if figures.median_delay_seconds is not None:
+        lines.append(("Delay", str(Duration(figures.median_delay_seconds)), "median, to the first alarm"))
+    if figures.false_alarms_per_week is None:
+        lines.append(("False alarms", f"{figures.false_alarms:,}", ""))
+    else:
+        basis = f"{figures.false_alarms:,} in {Duration(figures.normal_seconds or 0)} of normal running"
+        lines.append(("False alarms a week", f"{figures.false_alarms_per_week:,.1f}", basis))
+    if figures.f1 is not None:
+        shares = f"alarms on {figures.recall:.0%} of faulty steps"
+        if figures.false_alarm_share is not None:
+            shares += f" and {figures.false_alarm_share:.1%} of normal ones"
+        lines.append(("F1", f"{figures.f1:.2f}", shares))
+    return lines
+
+
+def describe(result: Backtest) -> list[str]:
+    title = f"{result.request.name}: {result.request.path} through model {result.request.model.version}"
+    lines = [f"{name}: {value}" + (f" ({note})" if note else "") for name, value, note in headlines(result)]
+    return [title, *(f"  {line}" for line in [*lines, *result.notes])]
