@@ -48,7 +48,7 @@ def loading(monitor: str) -> str:
 
 
 class GuardedFeed:
-    """A feed whose calls are noted on the slate, and which takes a backlog in slices."""
+    """A feed that takes a backlog in slices, and can refuse messages that it cannot survive."""
 
     def __init__(self, name: str, monitor: Monitor, feed: Feed) -> None:
         self._name, self._monitor, self._feed = name, monitor, feed
@@ -69,15 +69,11 @@ class GuardedFeed:
             # A camera must see all that waits, to skip to the newest frame.
             part = messages if self._monitor.kind == "frames" else messages[start : start + self._slice]
             began = time.monotonic()
-            with GUARD.slate.noting(self._name):
-                self._feed.take(part)
+            self._feed.take(part)
+            GUARD.slate.renew()
             start += len(part)
             fitting = len(part) * self._monitor.detector_timeout / 20 / max(time.monotonic() - began, 1e-6)
             self._slice = max(1, int(min(fitting, max(self._slice, 8 * len(part)))))
-
-    def tick(self, online: bool) -> None:
-        with GUARD.slate.noting(self._name):
-            self._feed.tick(online)
 
     def save(self, database: Database, shelved: Collection[str]) -> None:
         self._feed.save(database, shelved)

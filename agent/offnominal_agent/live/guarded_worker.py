@@ -1,5 +1,7 @@
 """A worker whose monitors the supervisor can time, and tell apart after a crash."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import cast
 
@@ -17,6 +19,14 @@ class GuardedWorker(Worker):
         super().__init__(briefing, link)
         for name, feed in self._feeds.items():
             self._feeds[name] = cast(Feed, GuardedFeed(name, briefing.config.monitors[name], feed))
+
+    @contextmanager
+    def _timed(self, name: str) -> Iterator[None]:
+        with GUARD.slate.noting(name):
+            yield
+
+    def _restart_timer(self) -> None:
+        GUARD.slate.renew()
 
     def _watchdog(self) -> None:
         """The supervisor does this, by the slate."""

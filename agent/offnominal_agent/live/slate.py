@@ -38,6 +38,10 @@ class Slate:
         yield
         _NOTE.pack_into(self._bytes, 0, time.monotonic(), outer.encode())
 
+    def renew(self) -> None:
+        """The task has made progress, so its time starts again."""
+        _NOTE.pack_into(self._bytes, 0, time.monotonic(), self.read()[1].encode())
+
     def read(self) -> tuple[float, str]:
         """When the note last changed, and the task, which is empty between tasks."""
         since, task = _NOTE.unpack_from(self._bytes)

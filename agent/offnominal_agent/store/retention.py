@@ -44,7 +44,8 @@ def trim(database: Database, retention: Retention, time: int) -> Iterator[None]:
     cutoff = time - retention.age.micros
     for table, query, gigabytes in (
         ("history", _HISTORY, retention.history_gb),
-        ("frames", _FRAMES, retention.frames_gb),
+        # Frames are held to their budget as they are recorded.
+        ("frames", _FRAMES, float("inf")),
     ):
         removable = {
             monitor: [_Recording(*row) for row in database.execute(query, monitor)]
