@@ -15,6 +15,9 @@ _MOST_FRESH = 1024
 _MOST_KEPT = 2048
 _STEPS_PER_ROW = 1000
 """Bounds the work on a problem too ill-conditioned for its tolerance."""
+_NOISE = 1e-4
+"""Rounding in float32 can hold the gap at up to this share of a weight, by passing it between duplicates."""
+_PATIENCE = 8
 
 
 def solve(gram: Gram, pull: Floats, groups: list[Group], tol: float, progress: Progress = silent) -> Solution:
@@ -25,24 +28,28 @@ def solve(gram: Gram, pull: Floats, groups: list[Group], tol: float, progress: P
     support = np.flatnonzero(shares.any(axis=0))
     gradient = gram.times(support, shares[:, support].sum(axis=0)) - pull
 
-    steps, done = 0, 0.0
-    gap = first_gap = _widest_gap(gradient, shares, caps)
-    while gap > slack:
-        if steps > _STEPS_PER_ROW * max(len(pull), 2000):
+    steps, work, stalled = 0, 0, 0
+    gap = best_gap = first_gap = _widest_gap(gradient, shares, caps)
+    while gap > slack and stalled < _PATIENCE:
+        if work > _STEPS_PER_ROW * max(len(pull), 2000):
             warnings.warn(f"the solver stopped at tol={gap / caps.min():.2g}, short of {tol:g}", stacklevel=2)
             break
         chosen = _working_set(gradient, shares, caps)
         moved = np.ascontiguousarray(shares[:, chosen])
         # Polishing saves rounds, and pays as far as steps on the working set are cheap beside a round.
         target = max(slack / 2, gap * len(chosen) / len(pull) / 20 if len(chosen) < len(pull) else 0)
-        steps += descend(gram.among(chosen), gradient[chosen], moved, caps, target, 100 * len(chosen))
+        taken = descend(gram.among(chosen), gradient[chosen], moved, caps, target, 100 * len(chosen))
+        steps += taken
+        work += taken + len(chosen)
         change = (moved - shares[:, chosen]).sum(axis=0)
         shares[:, chosen] = moved
         if change.any():
             gradient += gram.times(chosen[change != 0], change[change != 0])
         gap = _widest_gap(gradient, shares, caps)
-        done = max(done, math.log(first_gap / max(gap, slack)) / math.log(first_gap / slack))
-        progress(done)
+        in_noise = best_gap < _NOISE * shares.max() * gram.contrast
+        stalled = stalled + 1 if in_noise and gap > 0.9 * best_gap else 0
+        best_gap = min(best_gap, gap)
+        progress(math.log(first_gap / max(best_gap, slack)) / math.log(first_gap / slack))
 
     levels = np.array([_level(gradient, share, cap) for share, cap in zip(shares, caps, strict=True)])
     return Solution(shares.sum(axis=0), gradient, levels, max(gap, 0.0), steps)

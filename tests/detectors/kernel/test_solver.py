@@ -146,3 +146,11 @@ def test_solver_matches_cvxpy_on_enough_rows_for_single_precision(sigma):
     reference = clone(model).set_params(solver="cvxpy").fit(X)
     assert model.objective_ == pytest.approx(reference.objective_, rel=1e-5)
     assert (model.verdict(1.3 * X) == reference.verdict(1.3 * X)).mean() > 0.995
+
+
+@pytest.mark.filterwarnings("error")
+def test_tolerance_finer_than_rounding_ends_soon_on_duplicate_rows():
+    X = (np.random.default_rng(0).random((900, 12)) < 0.1).astype(float)
+    model = OneClassSVM(sigma=1, nu=0.3, tol=1e-12).fit(X)
+    assert model.n_kernel_evaluations_ < 30 * len(X) ** 2
+    assert model.objective_ == pytest.approx(OneClassSVM(sigma=1, nu=0.3).fit(X).objective_, rel=1e-5)
