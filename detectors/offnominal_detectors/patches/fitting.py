@@ -12,7 +12,7 @@ from offnominal_detectors.vision.engine import Engine
 from offnominal_detectors.vision.frames import planes, split, spread_over
 from offnominal_detectors.vision.layers import Tensor
 
-_DIMENSIONS = 64
+_DIMENSIONS = 96
 _PATCHES_FOR_AXES = 20_000
 # The memory is chosen again after each lot, so that fitting needs no more space for more frames.
 _PATCHES_IN_A_LOT = 200_000

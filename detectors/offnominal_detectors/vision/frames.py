@@ -37,7 +37,7 @@ def split(frames: Array) -> tuple[Array, Array]:
 
 def spread_over(frames: Array, most: int) -> Array:
     """At most this many frames, evenly spaced in time."""
-    return frames[np.linspace(0, len(frames) - 1, min(most, len(frames))).astype(int)]
+    return frames.take(np.linspace(0, len(frames) - 1, min(most, len(frames))).astype(int), axis=0)
 
 
 def resized(pictures: Array, height: int, width: int) -> Array:

@@ -1,0 +1,95 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors.numpy import save_file
+from sklearn.metrics import roc_auc_score
+
+from offnominal_detectors import PatchMemory
+from offnominal_detectors.cuda_check import random_backbone
+from offnominal_detectors.patches import backbone, fitting
+from offnominal_detectors.vision.simulated import brackets, stain, stained
+from tests.support.needs import lacking
+
+
+@pytest.fixture(scope="module")
+def untrained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("backbone")
+    save_file(random_backbone(), folder / "model.safetensors")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def pretrained():
+    try:
+        backbone.fetch(PatchMemory().backbone)
+    except ValueError as error:
+        if "could not be fetched" not in str(error):
+            raise
+        lacking("the Hugging Face hub, for the pretrained backbone")
+
+
+@pytest.mark.parametrize("grey", [False, True])
+def test_heat_map_peaks_on_the_stain(pretrained, grey):
+    frames = brackets(13, 120, 200)
+    frames = frames[..., 0] if grey else frames
+    model = PatchMemory(size=160, patches=500).fit(frames[:12])
+    heat = model.heat_map(stained(frames[12:]))[0]
+    assert heat[stain(120, 200)].max() == heat.max()
+    assert model.predict(stained(frames[12:])) == -1
+
+
+def test_real_defects_outscore_good_transistors(pretrained, data):
+    def read(pattern, every):
+        paths = sorted((data / "images/mvtec_transistor").glob(pattern))[::every]
+        return np.stack([Image.open(path) for path in paths])
+
+    good, defective = read("test/good/*", 5), read("test/[!g]*/*", 4)
+    model = PatchMemory().fit(read("train/good/*", 5))
+    scores = model.anomaly_score(np.concatenate([good, defective]))
+    assert roc_auc_score(np.arange(len(scores)) >= len(good), scores) > 0.9
+
+
+def test_early_look_is_remembered_after_many_later_lots(untrained, monkeypatch):
+    monkeypatch.setattr(fitting, "_PATCHES_IN_A_LOT", 200)
+    frames = brackets(30, 64, 64)
+    inverted = 255 - brackets(1, 64, 64, seed=1)
+    without = PatchMemory(backbone=untrained, size=64, patches=200).fit(frames).anomaly_score(inverted)
+    frames[:4] = 255 - frames[:4]
+    model = PatchMemory(backbone=untrained, size=64, patches=200).fit(frames)
+    assert len(model.state_.arrays["memory"]) == 200
+    assert model.anomaly_score(inverted) < without / 2
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 320), (320, 5, 3)])
+def test_blank_frames_of_any_shape_fit(untrained, shape):
+    frames = np.zeros((8, *shape), np.uint8)
+    model = PatchMemory(backbone=untrained, size=48, patches=50).fit(frames)
+    assert model.anomaly_score(frames[:1] + 255) > model.anomaly_score(frames[:1])
+    assert model.heat_map(frames[:1]).shape == (1, *shape[:2])
+
+
+def test_unusable_folder_is_named_with_the_way_out(tmp_path):
+    file = tmp_path / "model.safetensors"
+    with pytest.raises(ValueError, match=r"cannot be read.*set backbone ="):
+        backbone.fetch(tmp_path)
+    file.write_text("not weights")
+    with pytest.raises(ValueError, match="cannot be read"):
+        backbone.fetch(tmp_path)
+    save_file({name: array for name, array in random_backbone().items() if "layer2.1.bn2" not in name}, file)
+    with pytest.raises(ValueError, match="is not a ResNet-18"):
+        backbone.fetch(tmp_path)
+
+
+def test_unreachable_hub_says_how_to_name_a_folder(tmp_path):
+    code = "from offnominal_detectors.patches.backbone import fetch; fetch('timm/resnet18.a1_in1k')"
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | offline, capture_output=True, text=True
+    )
+    complaint = done.stderr.splitlines()[-1]
+    assert complaint.startswith("ValueError")
+    assert 'set backbone = "/path/to/folder"' in complaint
