@@ -134,7 +134,7 @@ def _screen(scores: Floats, steps: Array, window: int) -> tuple[list[tuple[int, 
 
 
 def _scales(scores: Floats) -> tuple[Floats, Floats]:
-    """A centre and a spread for each detector that line up their upper tails. One alone keeps its own scale."""
+    """A centre and a spread for each detector that line up their upper tails. One alone needs none."""
     if len(scores) == 1:
         return np.zeros(1), np.ones(1)
     centres, uppers = np.quantile(scores, [0.5, 0.98], axis=1)

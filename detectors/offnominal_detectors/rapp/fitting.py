@@ -31,10 +31,12 @@ def fit(X: Array, settings: Settings, progress: Progress) -> State:
         raise ValueError("rapp fits only on finite values below 1e100. Leave out the rows that hold others")
 
     arrays, figures, room = _fit_views(windows)
-    inputs = figures[0] if settings.scoring == "blend" else figures.reshape(-1, len(windows))
+    dynamic = len(figures) > 2
+    # Residuals are noise that no network can compress. In a blend, its part is the curves among the levels.
+    inputs = figures.reshape(-1, len(windows)) if dynamic and settings.scoring != "blend" else figures[0]
     # The network is shown each input over all the room that it has been given, or NAP would take that back.
     inputs = inputs + room.reshape(-1, 1)[: len(inputs)] * random.standard_normal(inputs.shape)
-    weight = NETWORK_WEIGHT["windows" if len(figures) > 2 else "vectors"]
+    weight = NETWORK_WEIGHT["windows" if dynamic else "vectors"]
     tail = weight * np.quantile(linear_evidence(figures**2) ** 0.5, 0.99)
     arrays |= _fit_network(inputs, tail, settings, progress)
     progress(1.0)
@@ -72,7 +74,7 @@ def _fit_views(windows: Array) -> tuple[Arrays, Floats, Floats]:
     by_lag = joint.reshape(channels, ORDER + 1, channels)
     room = np.tile(lacking + RIDGE, (views.rows, 1))
     if views.dynamic:
-        room[:-1] += np.repeat(_drift(deviations[:-1:each], relation, by_lag.sum(axis=1)), each, axis=0)
+        room[:-1] += _drift(deviations[:-1:each], by_lag.sum(axis=1))
     scale = np.sqrt(scales.spread(deviations, steps) ** 2 + room)
     # The least change that a sensor can show, in one reading, is never strange.
     dilution = [*views.spans * 3, views.spans[-1] / 2][: views.rows]
@@ -96,14 +98,15 @@ def _fit_views(windows: Array) -> tuple[Arrays, Floats, Floats]:
     return arrays, standardise(figures, usual, arrays["gain"]), np.sqrt(room) * gain
 
 
-def _drift(last_values: Floats, relation: Floats, joint: Floats) -> Floats:
-    """The variance that drift may add to each view. `joint` is that view's response to a lasting offset."""
+def _drift(last_values: Floats, joint: Floats) -> Floats:
+    """The variance that drift may add to each summary. `joint` is that view's response to an offset."""
     levels, relations, joints = last_values
     room = scales.drift(levels.T)
     # A residual gets no more room, for its size, than its channel: what drifts together stays related.
     of_joint = np.minimum(joint**2 @ room, room * joints.var(axis=1))
     of_relation = np.maximum(room, scales.drift(relations.T)) * relations.var(axis=1)
-    return np.stack([scales.STILL * room, scales.STILL * of_relation, of_joint])
+    still = np.array([[scales.STILL], [scales.CHANGE], [scales.STILL]])
+    return np.concatenate([still * room, still * of_relation, [of_joint] * 3])
 
 
 def _fit_network(inputs: Floats, tail: float, settings: Settings, progress: Progress) -> Arrays:

@@ -8,6 +8,8 @@ DRIFT = 25.0
 """The most room that a residual gets for drift, as a multiple of its variance: five standard deviations."""
 STILL = 4.0
 """Views with no memory take the whole of a drift, and so get this many times the room."""
+CHANGE = 0.04
+"""A change within one window takes little of a drift, and gets this share of the room."""
 RECURRENCES = 6
 """A peak that comes this often is the channel's habit."""
 CONSTANT_UNIT = 1e-3

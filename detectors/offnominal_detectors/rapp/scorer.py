@@ -45,6 +45,7 @@ class RappScorer(Scorer):
         depth = settings["depth"]
         layers = [(arrays[f"weight{index}"], arrays[f"bias{index}"]) for index in range(2 * depth)]
         self._encoder, self._decoder = layers[:depth], layers[depth:]
+        self._inputs = layers[0][0].shape[1]
 
     def score(self, X: Array) -> Floats:
         parts = [self._score_block(block) for block in blocks(self._windows(X))]
@@ -79,7 +80,7 @@ class RappScorer(Scorer):
 
     def _network(self, figures: Floats) -> tuple[Floats, Floats]:
         """The network's scores, and its reconstruction errors."""
-        inputs = figures[0] if self._blended else figures.reshape(-1, figures.shape[2])
+        inputs = figures.reshape(-1, figures.shape[2])[: self._inputs]
         differences = pathway(self._encoder, self._decoder, inputs)
         projected = self._projection @ (differences - self._offset)
         return np.einsum("ij,ij->j", projected, projected), differences[: len(inputs)]

@@ -5,7 +5,8 @@ relation   what is left of it once the other channels' present values have predi
 joint      what is left of it once its own past, and the others' past and present, have predicted it
 roughness  the joint residual's mean absolute deviation, which a lone spike moves little
 
-The first three are summarised by their last value, a short mean and a long mean.
+The first three are summarised by their last value, a short mean and a long mean. For level and relation
+the short mean is taken less the long one: a change within the window, which slow drift does not move.
 Arrays here hold the windows on their last axis, so that every step runs along contiguous memory.
 """
 
@@ -24,7 +25,7 @@ BLOCK = 2**16
 def spans(steps: int) -> list[int]:
     """How many steps each summary covers. A window too short for the joint view has only its last."""
     longest = steps - ORDER
-    return sorted({1, round(longest**0.5), longest}) if longest > 1 else [1]
+    return [1, round(longest**0.5), longest] if longest > 2 else [1]
 
 
 def as_windows(X: Array) -> Array:
@@ -53,6 +54,8 @@ class Views:
         self._joint = joint / np.tile(unit, ORDER + 1)
         self._means = np.array([(np.arange(steps) >= steps - span) / span for span in self.spans])
         self._joint_means = self._means[:, ORDER:].copy()
+        if self.dynamic:
+            self._means[1] -= self._means[2]
 
     def centred(self, windows: Array) -> Floats:
         """(steps, channels, windows), from (windows, steps, channels)."""
