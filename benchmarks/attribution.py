@@ -1,0 +1,62 @@
+"""How often an episode ranks first the one channel into which a fault was injected."""
+
+import argparse
+
+import numpy as np
+
+from benchmarks import product, skab, tep
+from benchmarks.report import data_folder, table
+from offnominal_training import offline
+from offnominal_training.fitting import fit_model
+
+LEAD = 40
+LENGTH = 60
+FAULTS = {
+    "step of 3σ": lambda random: np.full(LENGTH, 3.0),
+    "step of 6σ": lambda random: np.full(LENGTH, 6.0),
+    "ramp to 8σ": lambda random: np.linspace(0, 8, LENGTH),
+    "noise of 3σ": lambda random: 3 * random.standard_normal(LENGTH),
+}
+
+
+def plants():
+    """(name, history, later normal rows, period)."""
+    yield "Tennessee Eastman (simulated)", tep.read("d00").T, tep.read("d00_te"), tep.PERIOD
+    _, pump, _ = skab.read(data_folder() / "skab/anomaly-free/anomaly-free.csv")
+    yield "SKAB's anomaly-free run", *np.array_split(pump, 2), 1.0
+
+
+def trial(model, normal, period, fault, random):
+    """Whether an episode opened, and whether the highest one named the channel first."""
+    start = random.integers(len(normal) - LEAD - LENGTH)
+    channel = random.integers(normal.shape[1])
+    rows = normal[start : start + LEAD + LENGTH].copy()
+    rows[LEAD:, channel] += random.choice([-1, 1]) * fault[:, channel]
+    run = offline.run(product.monitor(), model, [product.samples(rows, period)])
+    episodes = [each for each in run.episodes if each.kind == "machine"]
+    if not episodes:
+        return False, False
+    return True, max(episodes, key=lambda each: each.peak).drivers[0].channel == f"c{channel}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    trials = 3 if parser.parse_args().quick else 100
+    random = np.random.default_rng(0)
+    rows = []
+    for plant, history, normal, period in plants():
+        model = fit_model(product.monitor(), [product.samples(history, period)])
+        for name, shape in FAULTS.items():
+            faults = (np.outer(shape(random), history.std(axis=0)) for _ in range(trials))
+            seen, first = np.sum([trial(model, normal, period, fault, random) for fault in faults], axis=0)
+            rows.append([plant, name, seen, first])
+    rows.append(
+        [f"**all**, of {trials * len(rows)} (bar: 90%)", "", *np.sum([row[2:] for row in rows], axis=0)]
+    )
+    header = ["normal data", "injected fault", "opened an episode", "and ranked the channel first"]
+    table(f"Attribution, {trials} trials a row", header, rows)
+
+
+if __name__ == "__main__":
+    main()

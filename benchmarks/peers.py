@@ -1,0 +1,40 @@
+"""Other detectors for sensor tables, with their own defaults. Each scores single standardised rows."""
+
+import numpy as np
+
+
+def mahalanobis(rows):
+    precision = np.linalg.pinv(np.cov(rows.T), hermitian=True)
+    return lambda new: np.einsum("ij,ij->i", new @ precision, new)
+
+
+def pyod_autoencoder(rows):
+    from pyod.models.auto_encoder import AutoEncoder
+
+    return AutoEncoder(verbose=0).fit(rows).decision_function
+
+
+def river_half_space_trees(rows):
+    """It learns from the history alone, as the others do."""
+    from river.anomaly import HalfSpaceTrees
+
+    limits = dict(enumerate(zip(rows.min(axis=0).tolist(), rows.max(axis=0).tolist(), strict=True)))
+    trees = HalfSpaceTrees(limits=limits, seed=0)
+    for row in rows.tolist():
+        trees.learn_one(dict(enumerate(row)))
+    return lambda new: np.array([trees.score_one(dict(enumerate(row))) for row in new.tolist()])
+
+
+PEERS = {
+    "Mahalanobis distance": mahalanobis,
+    "PyOD AutoEncoder": pyod_autoencoder,
+    "River HalfSpaceTrees": river_half_space_trees,
+}
+
+
+def fitted(peer, rows):
+    """A function from rows, in their own units, to scores."""
+    mean, deviation = rows.mean(axis=0), rows.std(axis=0)
+    deviation[deviation == 0] = 1
+    score = peer((rows - mean) / deviation)
+    return lambda new: score((new - mean) / deviation)
