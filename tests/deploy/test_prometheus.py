@@ -1,6 +1,7 @@
 """A real Prometheus, with the shipped config and rules, scrapes a running agent."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -110,6 +111,7 @@ def test_alerts_and_dashboards_follow_a_plant_through_a_brief_fault_silence_and_
         before_the_first_sample(prometheus)
         a_fault_between_two_scrapes(prometheus, site, broker)
         every_dashboard_query_has_an_answer(prometheus, site)
+        every_dashboard_link_leads_to_a_page(site)
         one_of_two_alarming_assets_goes_silent(prometheus, broker)
         the_agent_dies(prometheus, site)
 
@@ -141,6 +143,15 @@ def every_dashboard_query_has_an_answer(prometheus, site):
         )
     eventually(lambda: prometheus.firing("OffnominalDrift") == {"brief"})
     assert [expr for expr in dashboard_queries() if not prometheus.query(expr)] == []
+
+
+def every_dashboard_link_leads_to_a_page(site):
+    text = "".join(file.read_text() for file in DEPLOY.glob("grafana/dashboards/*.json"))
+    paths = {
+        re.sub(r"\$\{.*?\}", "brief", path) for path in re.findall(r'"\$\{review_page:raw\}(.*?)"', text)
+    }
+    assert paths == {"/queue", "/queue?monitor=brief", "/monitors/brief"}
+    assert [site.http.get(site.web + path).status_code for path in paths] == [200] * 3
 
 
 def one_of_two_alarming_assets_goes_silent(prometheus, broker):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.samples import ABSENT, MISSING, Times
 from offnominal_agent.core.streaks import latest
+from offnominal_agent.errors import UserError
 from offnominal_agent.onboarding import labelled, names, stops
 from offnominal_agent.onboarding.draft import (
     CAMERA_DETECTOR,
@@ -21,13 +23,14 @@ from offnominal_agent.onboarding.draft import (
     some,
 )
 from offnominal_agent.onboarding.kinds import is_burst
+from offnominal_agent.store.image_folders import ImageFolder
 from offnominal_agent.store.sample_files import BurstFile
 from offnominal_agent.store.tables import Table
+from offnominal_agent.store.tables.files import find_files
 from offnominal_agent.store.tables.formats import open_grids
 from offnominal_agent.store.tables.layout import Layout
 from offnominal_detectors.contract import Floats
 
-_IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 _NORMAL_FOLDERS = ("train/good", "good", "ok", "normal")
 _SENTINELS = (-200, -999, -999.9, -999.25, -9999, -99999, -32768, -32767, 999.9, 9999, 99999, 32767, 65535)
 _MOST_CELLS = 2**22
@@ -42,12 +45,15 @@ def default_name(path: Path) -> str:
 
 
 def normal_images(path: Path) -> Path | None:
-    """The folder of normal frames, if the path is a folder of images."""
-    if not path.is_dir():
+    """Where the normal frames are, if the path holds images and no table of readings."""
+    try:
+        images = ImageFolder(path).paths
+    except UserError:
         return None
-    suffixes = [file.suffix.lower() for file in path.rglob("*") if file.suffix]
-    if 2 * sum(suffix in _IMAGES for suffix in suffixes) <= len(suffixes):
-        return None
+    with suppress(UserError):
+        # A plot beside some exports makes no camera, and a list of labels beside the frames no sensor.
+        if len(set(find_files(path, [])) - set(images)) >= len(images):
+            return None
     return next((path / name for name in _NORMAL_FOLDERS if (path / name).is_dir()), path)
 
 
@@ -55,7 +61,7 @@ def camera(name: str, topic: Setting, history: str) -> Draft:
     settings = [
         topic,
         Setting("detector", CAMERA_DETECTOR),
-        Setting("history", history, "Every image in this folder is taken to be normal."),
+        Setting("history", history, "Every image here is taken to be normal."),
         feed_suggestion(),
     ]
     return Draft(name, "A camera.", settings)

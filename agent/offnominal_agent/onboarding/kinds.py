@@ -1,20 +1,22 @@
 """Tells frames and vibration bursts from ordinary readings, by one payload."""
 
-import re
-
 from offnominal_agent.config import Kind, Monitor
+from offnominal_agent.core.camera.payload import FrameReader
 from offnominal_agent.core.decode import Decoded, Decoder
+from offnominal_agent.core.decode.refusal import Refusal
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.waveform import MIN_SAMPLES, SAMPLE_RATE
 from offnominal_agent.onboarding.draft import SENSOR_DETECTOR
 
-_RAW_IMAGE = (b"\xff\xd8\xff", b"\x89PNG\r\n")
-_BASE64_IMAGE = re.compile(rb'(?:^|"|;base64,)(?:\\?/9j\\?/|iVBORw0KGgo)[\w+/\\]{40}')
 _LONGEST_VECTOR = 255
 
 
 def is_frame(payload: bytes) -> bool:
-    return payload.startswith(_RAW_IMAGE) or _BASE64_IMAGE.search(payload) is not None
+    try:
+        FrameReader(_probe("frames")).read(Message("probe", payload, 0))
+    except Refusal:
+        return False
+    return True
 
 
 def is_burst(payload: bytes) -> bool:
@@ -30,9 +32,12 @@ def is_burst(payload: bytes) -> bool:
     return SAMPLE_RATE in as_burst or is_long
 
 
+def _probe(kind: Kind | None) -> Monitor:
+    return Monitor(topic="probe", detector=SENSOR_DETECTOR, kind=kind)
+
+
 def _decoded(payload: bytes, kind: Kind | None) -> Decoded:
-    monitor = Monitor(topic="probe", detector=SENSOR_DETECTOR, kind=kind)
-    return Decoder(monitor).decode([Message("probe", payload, 0)])
+    return Decoder(_probe(kind)).decode([Message("probe", payload, 0)])
 
 
 def _channels(decoded: Decoded) -> list[str]:

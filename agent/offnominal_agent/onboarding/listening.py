@@ -103,7 +103,7 @@ class _Inbox:
         self._bytes_in = self._bytes_out = 0
 
     def put(self, client: Client, userdata: Any, arrived: MQTTMessage) -> None:
-        message = Message(arrived.topic, arrived.payload, now(), bool(arrived.retain))
+        message = Message(arrived.topic, bytes(arrived.payload), now(), bool(arrived.retain))
         if self._bytes_in - self._bytes_out > _MAX_WAITING_BYTES or len(message.topic) > _MAX_TOPIC_LETTERS:
             self.dropped += 1
             return

@@ -12,6 +12,8 @@ from offnominal_agent.onboarding.stream import Stream
 Levels = tuple[str, ...]
 _VALUE_LEVELS = ("value", "state", "val")
 """A last level that names no tag, as in pump/amps/value."""
+_MOST_LEVELS = 16
+"""Deeper topics are not compared, because that costs their depth squared."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,20 +78,23 @@ def _tag_group(place: Levels, streams: list[Stream], below: Counter[Levels]) -> 
 
 def _with_siblings_joined(things: Sequence[Thing], topics: Iterable[str]) -> Iterator[Thing]:
     """Things with the same channels whose topics differ in one level become one, with a wildcard there."""
-    families: dict[tuple[object, ...], list[int]] = defaultdict(list)
+    families: dict[tuple[Levels, object], list[int]] = defaultdict(list)
     for index, thing in enumerate(things):
+        likeness = thing.tails, frozenset(thing.channels), thing.streams[0].kind
         for place in _wildcards(thing):
-            families[place, thing.tails, frozenset(thing.channels), thing.streams[0].kind].append(index)
+            families[place, likeness].append(index)
     caught = Counter(pattern for topic in topics for pattern in _patterns(tuple(topic.split("/"))))
     joined: set[int] = set()
-    for (place, *_), members in sorted(families.items(), key=lambda family: -len(family[1])):
-        assert isinstance(place, tuple)
+    for (place, _), members in sorted(families.items(), key=lambda family: -len(family[1])):
+        if len(members) == 1 or not joined.isdisjoint(members):
+            continue
         streams = [stream for index in members for stream in things[index].streams]
-        family = replace(things[members[0]], place=place, streams=streams)
+        assets = [things[index].place[place.index(ASSET)] for index in members]
+        family = replace(things[members[0]], place=place, streams=streams, assets=assets)
         takes_no_stranger = sum(caught[topic] for topic in family.topics) == len(streams)
-        if len(members) > 1 and joined.isdisjoint(members) and takes_no_stranger:
+        if takes_no_stranger:
             joined.update(members)
-            yield replace(family, assets=[things[index].place[place.index(ASSET)] for index in members])
+            yield family
     yield from (thing for index, thing in enumerate(things) if index not in joined)
 
 
@@ -101,10 +106,11 @@ def _wildcards(thing: Thing) -> Iterator[Levels]:
 
 def _patterns(levels: Levels) -> Iterator[str]:
     """Each topic that a joined thing could have, and that would catch these levels."""
-    for masked in _masked(levels[:32], 1):
+    for masked in _masked(levels, 1):
         yield "/".join(masked)
         yield "/".join((*masked[:-1], "+"))
 
 
 def _masked(levels: Levels, first: int) -> Iterator[Levels]:
-    return ((*levels[:at], ASSET, *levels[at + 1 :]) for at in range(first, len(levels)))
+    if len(levels) <= _MOST_LEVELS:
+        yield from ((*levels[:at], ASSET, *levels[at + 1 :]) for at in range(first, len(levels)))

@@ -24,7 +24,7 @@ DEVICE_DATA = bytes.fromhex("08e8dfbeecca33120f100018e8dfbeecca3350eeffffff0f180
 
 def jpeg():
     file = io.BytesIO()
-    Image.new("L", (16, 16)).save(file, "JPEG")
+    Image.effect_noise((64, 64), 40).save(file, "JPEG")
     return file.getvalue()
 
 
@@ -40,6 +40,7 @@ def plant_at(step):
         *(("telegraf/modbus", telegraf | {"tags": {"asset": name}}) for name in ("fan1", "fan2")),
         ("spBv1.0/works/DBIRTH/gw1/press", DEVICE_BIRTH),
         ("vibration/spindle", {"sampleRate": 6400, "value": noise}),
+        ("cameras/caps/frame", jpeg()),
         ("offnominal/old/verdict", {"score": 1.5}),
         ("plant/notices", b"shift change"),
     ]
@@ -92,7 +93,17 @@ def test_the_agent_records_each_thing_that_init_heard(site, broker):
             config.write(f'[web]\nlisten = "127.0.0.1:{site.web_port}"\n')
             config.write(f'[metrics]\nlisten = "127.0.0.1:{site.metrics_port}"\n')
         site.start()
-        expected = {"oven", "mixer", "pump.pump1", "pump.pump2", "fan.fan1", "fan.fan2", "press", "spindle"}
+        expected = {
+            "oven",
+            "mixer",
+            "pump.pump1",
+            "pump.pump2",
+            "fan.fan1",
+            "fan.fan2",
+            "press",
+            "spindle",
+            "caps",
+        }
         eventually(
             lambda: {s.labels["monitor"] for s in site.series("last_sample_timestamp_seconds")} == expected
         )

@@ -199,6 +199,14 @@ def test_an_image_folder_gives_a_camera_fitted_on_its_good_images(tmp_path):
     assert (only_monitor(tmp_path).kind, only_monitor(tmp_path).history) == ("frames", tmp_path / "caps/good")
 
 
+def test_a_picture_beside_a_folder_of_exports_makes_no_camera(tmp_path):
+    (tmp_path / "logs").mkdir()
+    plant.write_csv(tmp_path / "logs/1.csv", plant.readings(50))
+    Image.new("L", (8, 8)).save(tmp_path / "logs/plot.png")
+    init("logs")
+    assert only_monitor(tmp_path).kind == "series"
+
+
 def test_a_file_of_bursts_gives_a_waveform_monitor(tmp_path):
     bursts = np.random.default_rng(0).normal(size=(3, 128)).tolist()
     (tmp_path / "a.jsonl").write_text("".join(json.dumps({"fs": 6400, "value": b}) + "\n" for b in bursts))
