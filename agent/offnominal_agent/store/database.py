@@ -7,7 +7,7 @@ from pathlib import Path
 from offnominal_agent.store.sqlite import SqliteFile
 
 # Times are microseconds since 1970. `received`, `recorded` and `at` are by this box's clock.
-# An episode's `revision` says when its verdict or label last changed, and `regrouped` when its look did.
+# An episode's `revision` says when its verdict or label last changed. `changed` counts its look too.
 # The queue and the filters are answered from their indexes alone, which is why those are wide.
 _FORMAT_1 = """
 CREATE TABLE positions (worker TEXT PRIMARY KEY, batch INTEGER NOT NULL);
@@ -36,7 +36,7 @@ CREATE TABLE episodes (
     summary TEXT NOT NULL, peak REAL, review_limit REAL, alarm_limit REAL, model TEXT NOT NULL,
     drivers TEXT NOT NULL, look TEXT NOT NULL, part TEXT, recorded INTEGER NOT NULL,
     label TEXT, fault_kind TEXT, note TEXT, labelled_by TEXT, labelled_at INTEGER,
-    revision INTEGER NOT NULL DEFAULT 0, regrouped INTEGER NOT NULL DEFAULT 0
+    revision INTEGER NOT NULL DEFAULT 0, changed INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX episodes_by_monitor ON episodes (monitor, started, verdict, label);
 CREATE INDEX episodes_in_queue ON episodes (monitor, verdict, look, recorded, started, peak, label)
@@ -44,8 +44,7 @@ CREATE INDEX episodes_in_queue ON episodes (monitor, verdict, look, recorded, st
 CREATE INDEX episodes_labelled ON episodes (monitor, look, label, fault_kind) WHERE label IS NOT NULL;
 CREATE INDEX episodes_by_fault_kind ON episodes (fault_kind) WHERE fault_kind IS NOT NULL;
 CREATE INDEX episodes_open ON episodes (monitor) WHERE open;
-CREATE TABLE revisions (latest INTEGER NOT NULL);
-INSERT INTO revisions VALUES (0);
+CREATE INDEX episodes_by_change ON episodes (changed);
 CREATE TABLE evidence (episode INTEGER PRIMARY KEY, body BLOB NOT NULL);
 CREATE TABLE pictures (
     episode INTEGER NOT NULL, name TEXT NOT NULL, body BLOB NOT NULL, PRIMARY KEY (episode, name)
@@ -80,9 +79,7 @@ class Database(SqliteFile):
 
     def revision(self) -> int:
         """A count that grows whenever an episode arrives, or changes its verdict, look or label."""
-        return int(self.execute("SELECT latest FROM revisions").fetchone()[0])
-
-    def next_revision(self) -> int:
-        """Call it inside a transaction."""
-        self.execute("UPDATE revisions SET latest = latest + 1")
-        return self.revision()
+        in_episodes = self.execute("SELECT max(changed) FROM episodes").fetchone()[0]
+        # A salvaged file may have lost episodes that its audit trail still speaks of.
+        in_trail = self.execute("SELECT max(revision) FROM audit").fetchone()[0]
+        return max(in_episodes or 0, in_trail or 0)

@@ -71,9 +71,9 @@ def save(database: Database, monitor: str, episode: Episode) -> tuple[Record | N
     before = database.execute(query, episode.id).fetchone()
     new_verdict = before is None or before["verdict"] != episode.verdict
     if new_verdict:
-        fields["revision"] = database.next_revision()
+        fields["revision"] = fields["changed"] = database.revision() + 1
     elif before["look"] != fields["look"]:
-        fields["regrouped"] = database.next_revision()
+        fields["changed"] = database.revision() + 1
     if before is None:
         episode.id = _insert(database, monitor, episode, fields)
     else:
@@ -140,7 +140,7 @@ def picture(database: Database, episode: int, name: str) -> bytes | None:
 
 def record(row: sqlite3.Row) -> Record:
     fields = dict(row)
-    del fields["regrouped"]
+    del fields["changed"]
     fields.update({name: iso(fields[name]) for name in _TIMES if fields[name] is not None})
     return fields | {"open": bool(fields["open"]), "drivers": msgspec.json.decode(fields["drivers"])}
 

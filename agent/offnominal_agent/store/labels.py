@@ -79,7 +79,7 @@ def write_where(
     database: Database, condition: str, values: Sequence[object], decision: Label, who: str, action: str
 ) -> Change:
     """Labels the episodes that meet an SQL condition, as one decision. Call it inside a transaction."""
-    revision, at = database.next_revision(), now()
+    revision, at = database.revision() + 1, now()
     kind = decision.fault_kind if decision.label != "normal" else None
     new = (decision.label, kind, decision.note, who, at) if decision.label else (None,) * len(_COLUMNS)
     after = msgspec.json.encode(dict(zip(_COLUMNS, new, strict=True))).decode()
@@ -93,7 +93,7 @@ def write_where(
 def undo(database: Database, revision: int, who: str) -> Change:
     """Takes a decision back, but for episodes that have changed again since."""
     with database.writing():
-        undoing = database.next_revision()
+        undoing = database.revision() + 1
         database.execute(
             f"{_AUDIT} SELECT ?, ?, 'undo', audit.monitor, episode, after, before, ?"
             " FROM audit JOIN episodes ON episodes.id = episode AND episodes.revision = audit.revision"
@@ -149,7 +149,7 @@ def _apply(database: Database, revision: int) -> Change:
     """Makes the episodes read as the trail of this revision says that they do."""
     settings = ", ".join(f"{column} = json_extract(after, '$.{column}')" for column in _COLUMNS)
     changed = database.execute(
-        f"UPDATE episodes SET {settings}, revision = ?1"
+        f"UPDATE episodes SET {settings}, revision = ?1, changed = ?1"
         " FROM audit WHERE audit.revision = ?1 AND episodes.id = episode",
         revision,
     )
@@ -158,5 +158,5 @@ def _apply(database: Database, revision: int) -> Change:
 
 def _side(written: str) -> Any:
     side = msgspec.json.decode(written)
-    times = ("at", "since", "labelled_at") if isinstance(side, dict) else ()
+    times = ("at", "since", "until", "labelled_at") if isinstance(side, dict) else ()
     return side | {key: iso(side[key]) for key in times if side.get(key)} if times else side

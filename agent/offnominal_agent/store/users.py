@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.files import write_atomically
+from offnominal_agent.store.files import replacing
 
 FORMAT = 1
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 8, 1024
@@ -93,20 +93,19 @@ def revoke_tokens(data_dir: Path, name: str) -> None:
 
 @contextmanager
 def _editing(data_dir: Path) -> Iterator[dict[str, User]]:
-    """For commands only, since the umask belongs to the whole process."""
     data_dir.mkdir(parents=True, exist_ok=True)
-    folder, umask = os.open(data_dir, os.O_RDONLY), os.umask(0o177)
+    folder = os.open(data_dir, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
         users = read(data_dir)
         yield users
-        write_atomically(data_dir / "users.json", msgspec.json.encode(_File(FORMAT, users)))
-        if os.geteuid() == 0:
-            # After sudo, the agent's own account must still be able to read it.
-            owner = os.fstat(folder)
-            os.chown(data_dir / "users.json", owner.st_uid, owner.st_gid, follow_symlinks=False)
+        with replacing(data_dir / "users.json", 0o600) as file:
+            file.write(msgspec.json.encode(_File(FORMAT, users)))
+            if os.geteuid() == 0:
+                # After sudo, the agent's own account must still be able to read it.
+                owner = os.fstat(folder)
+                os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
     finally:
-        os.umask(umask)
         os.close(folder)
 
 

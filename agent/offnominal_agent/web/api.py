@@ -8,9 +8,9 @@ from starlette.responses import Response
 from offnominal_agent.config import Duration
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import episodes, facts, labels, shelves, trend, users
+from offnominal_agent.store import episodes, labels, shelves, trend, users
 from offnominal_agent.store.clock import now
-from offnominal_agent.web import downloads, groups, models, monitors
+from offnominal_agent.web import downloads, groups, models, monitors, training
 from offnominal_agent.web.figures import HOUR
 from offnominal_agent.web.pages import Hours
 from offnominal_agent.web.render import as_json
@@ -18,6 +18,7 @@ from offnominal_agent.web.sessions import LIFETIME
 from offnominal_agent.web.visit import Body, Id, Page, Visit, parse_time
 
 Limit = Annotated[int, msgspec.Meta(ge=1, le=10_000)]
+_Span = Annotated[str, msgspec.Meta(max_length=40)] | float
 
 
 class _Decision(Body, frozen=True, kw_only=True):
@@ -42,7 +43,7 @@ class _Undo(Body, frozen=True, kw_only=True):
 
 
 class _Shelving(Body, frozen=True, kw_only=True):
-    duration: Annotated[str, msgspec.Meta(max_length=40)] | float
+    duration: _Span
     note: labels.Note = ""
 
 
@@ -53,6 +54,7 @@ class _Choice(Body, frozen=True, kw_only=True):
 
 class _Baseline(Body, frozen=True, kw_only=True):
     since: str = ""
+    length: _Span = "1d"
     note: labels.Note = ""
 
 
@@ -133,11 +135,7 @@ def undo(visit: Visit) -> Response:
 
 def shelve(visit: Visit) -> Response:
     name, given = visit.monitor(), visit.body(_Shelving)
-    try:
-        duration = Duration.parse(given.duration)
-    except ValueError as error:
-        raise UserError(str(error)) from None
-    shelves.shelve(visit.database, name, duration, visit.who, given.note)
+    shelves.shelve(visit.database, name, _duration(given.duration), visit.who, given.note)
     until = shelves.shelved(visit.database).get(name)
     return as_json({"shelved_until": until and iso(until)})
 
@@ -167,13 +165,21 @@ def retrain(visit: Visit) -> Response:
 
 
 def declare_baseline(visit: Visit) -> Response:
-    name, given, at = visit.monitor(), visit.body(_Baseline), now()
-    since = parse_time(given.since) if given.since else at
-    if not 0 <= since <= at:
-        raise UserError("a baseline starts in the past, or now. Declare it once the repair is done.")
-    with visit.database.writing():
-        facts.write(visit.database, name, facts.Declared(at=at, since=since, who=visit.who, note=given.note))
-    return as_json({"since": iso(since)})
+    name, given = visit.monitor(), visit.body(_Baseline)
+    since = given.since and iso(parse_time(given.since))
+    options = {"since": since, "for": str(float(_duration(given.length))), "note": given.note}
+    training.declare_baseline(visit.config, name, options, visit.who)
+    return as_json({"declared": True})
+
+
+def _duration(written: str | float) -> Duration:
+    try:
+        duration = Duration.parse(written)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    if duration > 366 * 86_400:
+        raise UserError(f'"{written}" is too long a time')
+    return duration
 
 
 def _paged(visit: Visit, found: list[dict[str, Any]], limit: int) -> Response:

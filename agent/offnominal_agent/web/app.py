@@ -19,8 +19,8 @@ from offnominal_agent.store.labels import Conflict, Missing
 from offnominal_agent.store.status import AgentStatus
 from offnominal_agent.web import access, api, downloads, pages
 from offnominal_agent.web.render import as_json, as_page
-from offnominal_agent.web.retrains import Retrains
 from offnominal_agent.web.sessions import Sessions
+from offnominal_agent.web.training import Retrains
 from offnominal_agent.web.visit import Visit
 
 Handler = Callable[[Visit], Response]

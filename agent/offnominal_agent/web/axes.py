@@ -34,7 +34,8 @@ class ValueAxis:
             low, high = low - room, high + room
         size = max(map(abs, limits), default=0)
         # A score far beyond its limits would otherwise press both of them flat against the axis.
-        return cls(low, high, size / 4 if size and high - low > 8 * size else None)
+        far = size > 0 and high - low > 8 * size
+        return cls(low, high, max(size / 4, 1e-30 * (high - low)) if far else None)
 
     def shares(self, values: Array) -> Array:
         """0 at the bottom and 1 at the top, with a little room at both."""

@@ -40,20 +40,20 @@ def episode_sparkline(database: Database, episode: int) -> Markup:
     if evidence is None or not evidence.channels or not len(evidence.times):
         return Markup()
     extent = (int(evidence.times[0]), int(evidence.times[-1]))
-    return sparkline(evidence.channels[0], _readings(evidence, 0)[0], [], extent)
+    return sparkline(evidence.channels[0], _readings(evidence, 0), [], extent)
 
 
 def trend_plot(database: Database, monitor: View, hours: int) -> Markup:
     extent = (now() - hours * HOUR, now())
     line = _peaks(database, monitor.name, extent, min(60 * hours, 720))
     levels = limit_levels(monitor.limits)
-    return time_plot("Highest score", [line], levels=levels, extent=extent, size=(1000, 220), zone=None)
+    return time_plot("Highest score", [line], levels=levels, extent=extent, size=(900, 200), zone=None)
 
 
 def trend_sparkline(database: Database, monitor: View) -> Markup:
-    extent = (now() - 2 * HOUR, now())
+    extent = (now() - HOUR, now())
     line = _peaks(database, monitor.name, extent, 60)
-    return sparkline("Highest score, last 2 hours", line, limit_levels(monitor.limits), extent)
+    return sparkline("Highest score, last hour", [line], limit_levels(monitor.limits), extent)
 
 
 def _readings(evidence: Evidence, column: int) -> list[Line]:

@@ -60,7 +60,7 @@ def around(database: Database, episode: Record) -> Group:
 
 def label(database: Database, key: Key, seen: int, decision: labels.Label, who: str) -> labels.Change:
     """Labels those that were in the group at revision `seen`, and have not changed since."""
-    unchanged = f"id IN (SELECT id FROM {_WAITING} AND {_ALIKE}) AND max(revision, regrouped) <= ?"
+    unchanged = f"id IN (SELECT id FROM {_WAITING} AND {_ALIKE}) AND +changed <= ?"
     with database.writing():
         values = (key.monitor, key.verdict, key.look, seen)
         change = labels.write_where(database, unchanged, values, decision, who, "label")

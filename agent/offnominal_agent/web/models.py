@@ -50,7 +50,7 @@ def activate(visit: Visit, name: str, version: str, force: bool) -> None:
     bundles.load_for(visit.config.monitor(name), version)
     gate = facts.gates(database, name).get(version)
     if gate and not gate.passed and not force:
-        raise labels.Conflict(f'the gate refused {version}: {gate.reason}. Send "force": true to use it.')
+        raise labels.Conflict(f'the gate refused {version}. {gate.reason} Send "force": true to use it.')
     with database.writing():
         before = bundles.current()
         action = "rollback" if before and version < before else "promote"
@@ -80,4 +80,5 @@ def _fact(fact: facts.Fact | None) -> dict[str, Any] | None:
     if fact is None:
         return None
     fields = msgspec.structs.asdict(fact)
-    return fields | {name: iso(fields[name]) for name in ("at", "since") if name in fields}
+    times = ("at", "since", "until", "reference", "through")
+    return fields | {name: iso(fields[name]) for name in times if name in fields}

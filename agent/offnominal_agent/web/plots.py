@@ -104,11 +104,12 @@ def time_plot(
     )
 
 
-def sparkline(title: str, line: Line, levels: Sequence[Level], extent: tuple[int, int]) -> Markup:
+def sparkline(title: str, lines: Sequence[Line], levels: Sequence[Level], extent: tuple[int, int]) -> Markup:
     """A small plot with no axes, for a row of a table."""
     levels = [level for level in levels if np.isfinite(level.value)]
-    frame = _frame((2, 1, 176, 38), [line], levels, extent)
-    return _svg(title, (180, 40), [*(_level(frame, level) for level in levels), _trace(frame, line)])
+    frame = _frame((2, 1, 176, 38), lines, levels, extent)
+    traces = [_trace(frame, line) for line in reversed(lines)]
+    return _svg(title, (180, 40), [*(_level(frame, level) for level in levels), *traces])
 
 
 def _frame(
@@ -140,9 +141,9 @@ def _axes(frame: _Frame, zone: tzinfo | None) -> Iterator[Markup]:
         yield rule.format(frame.left, y, "h", frame.width) + label.format(frame.left - 6, y + 4, "end", text)
     for time, text in time_ticks(frame.first, frame.last, max(int(frame.width) // 90, 2), zone):
         x = float(frame.x(time))
-        anchor = "end" if x > frame.left + frame.width - 24 else "middle"
         yield rule.format(x, frame.top, "v", frame.height)
-        yield label.format(x, frame.top + frame.height + 16, anchor, text)
+        if x + 4 * len(text) <= frame.left + frame.width + _RIGHT:
+            yield label.format(x, frame.top + frame.height + 16, "middle", text)
     yield Markup('<rect x="{}" y="{}" width="{}" height="{}" fill="none" stroke="#c5ccd6"/>').format(
         frame.left, frame.top, frame.width, frame.height
     )

@@ -1,7 +1,7 @@
 """One request, with all that a handler needs to answer it."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
@@ -17,8 +17,8 @@ from offnominal_agent.store.database import Database
 from offnominal_agent.store.labels import Missing
 from offnominal_agent.store.status import AgentStatus
 from offnominal_agent.web.access import is_local
-from offnominal_agent.web.retrains import Retrains
 from offnominal_agent.web.sessions import Sessions
+from offnominal_agent.web.training import Retrains
 
 T = TypeVar("T")
 Id = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
@@ -110,6 +110,6 @@ class Visit:
 def parse_time(written: str) -> int:
     """ISO 8601. Without an offset it is this box's local time, as the pages show it."""
     try:
-        return round(datetime.fromisoformat(written).timestamp() * SECOND)
+        return round(datetime.fromisoformat(written).astimezone(UTC).timestamp() * SECOND)
     except (ValueError, OverflowError):
         raise UserError(f'"{written[:80]}" is not a time such as 2026-03-02 or 2026-03-02T08:00Z') from None
