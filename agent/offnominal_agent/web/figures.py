@@ -1,5 +1,7 @@
 """The plots of episodes and of monitors' scores, in this box's local time."""
 
+import math
+
 import numpy as np
 from markupsafe import Markup
 
@@ -14,6 +16,7 @@ from offnominal_agent.web.visit import parse_time
 
 HOUR = 60 * trend.MINUTE
 _SIZE = (760, 150)
+_MOST_POINTS = 720
 
 
 def episode_plots(database: Database, episode: episodes.Record) -> list[Markup]:
@@ -39,21 +42,17 @@ def episode_sparkline(database: Database, episode: int) -> Markup:
     evidence = episodes.evidence(database, episode)
     if evidence is None or not evidence.channels or not len(evidence.times):
         return Markup()
-    extent = (int(evidence.times[0]), int(evidence.times[-1]))
-    return sparkline(evidence.channels[0], _readings(evidence, 0), [], extent)
+    return sparkline(evidence.channels[0], _readings(evidence, 0))
 
 
 def trend_plot(database: Database, monitor: View, hours: int) -> Markup:
-    extent = (now() - hours * HOUR, now())
-    line = _peaks(database, monitor.name, extent, min(60 * hours, 720))
-    levels = limit_levels(monitor.limits)
-    return time_plot("Highest score", [line], levels=levels, extent=extent, size=(900, 200), zone=None)
+    line, levels = _peaks(database, monitor.name, hours), limit_levels(monitor.limits)
+    return time_plot("Highest score", [line], levels=levels, size=(900, 200), zone=None)
 
 
 def trend_sparkline(database: Database, monitor: View) -> Markup:
-    extent = (now() - HOUR, now())
-    line = _peaks(database, monitor.name, extent, 60)
-    return sparkline("Highest score, last hour", [line], limit_levels(monitor.limits), extent)
+    line = _peaks(database, monitor.name, hours=1)
+    return sparkline("Highest score, last hour", [line], limit_levels(monitor.limits))
 
 
 def _readings(evidence: Evidence, column: int) -> list[Line]:
@@ -63,11 +62,13 @@ def _readings(evidence: Evidence, column: int) -> list[Line]:
     return lines
 
 
-def _peaks(database: Database, monitor: str, extent: tuple[int, int], buckets: int) -> Line:
+def _peaks(database: Database, monitor: str, hours: int) -> Line:
     """A stretch with no scores stays a gap, so that an outage is never drawn as a quiet time."""
-    first, last = extent[0] // trend.MINUTE + 1, extent[1] // trend.MINUTE
-    minutes = np.array(trend.read(database, monitor, first * trend.MINUTE)).reshape(-1, 3)
-    places = (minutes[:, 0] // trend.MINUTE - first).astype(int) * buckets // (last - first + 1)
-    peaks = np.full(buckets, np.nan)
-    np.fmax.at(peaks, places[places < buckets], minutes[places < buckets, 1])
-    return Line("", np.linspace(*extent, buckets + 1).astype(np.int64)[1:], peaks)
+    last, width = now() // trend.MINUTE, math.ceil(60 * hours / _MOST_POINTS)
+    ends = np.arange(last, last - 60 * hours, -width)[::-1]
+    rows = database.execute(
+        "SELECT (SELECT max(peak) FROM trend WHERE monitor = ? AND minute > value - ? AND minute <= value)"
+        " FROM json_each(?) ORDER BY key",
+        *(monitor, width, str(ends.tolist())),
+    )
+    return Line("", ends * trend.MINUTE, np.array([peak for (peak,) in rows], float))

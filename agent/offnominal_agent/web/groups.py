@@ -34,20 +34,21 @@ class Queue(Struct, frozen=True):
     waiting: int
     """Episodes that pass the filter, on all pages."""
     more: int
-    """Groups on later pages."""
+    """Those of them on later pages."""
     groups: list[Group]
 
 
 def read(database: Database, wanted: Filter, page: int) -> Queue:
     """Alarms first, as the verdicts' names happen to sort, and then the newest. Call it inside `reading`."""
     condition, values = Filter(monitor=wanted.monitor, verdict=wanted.verdict).sql()
-    grouped = f"FROM {_WAITING} AND {condition} GROUP BY monitor, verdict, look"
-    totals = f"SELECT count(*), total(size) FROM (SELECT count(*) AS size {grouped})"
-    count, waiting = database.execute(totals, *values).fetchone()
-    query = f"SELECT max(id) AS newest {grouped} ORDER BY verdict, newest DESC LIMIT ? OFFSET ?"
-    rows = database.execute(query, *values, PAGE, (page - 1) * PAGE).fetchall()
-    groups = [around(database, episodes.get(database, newest)) for (newest,) in rows]
-    return Queue(database.revision(), int(waiting), max(count - page * PAGE, 0), groups)
+    waiting = database.execute(f"SELECT count(*) FROM {_WAITING} AND {condition}", *values).fetchone()[0]
+    so_far = database.execute(
+        f"SELECT max(id) AS newest, count(*) FROM {_WAITING} AND {condition}"
+        " GROUP BY monitor, verdict, look ORDER BY verdict, newest DESC LIMIT ?",
+        *(*values, page * PAGE),
+    ).fetchall()
+    groups = [around(database, episodes.get(database, newest)) for newest, _ in so_far[(page - 1) * PAGE :]]
+    return Queue(database.revision(), waiting, waiting - sum(size for _, size in so_far), groups)
 
 
 def around(database: Database, episode: Record) -> Group:

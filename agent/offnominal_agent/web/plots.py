@@ -104,10 +104,10 @@ def time_plot(
     )
 
 
-def sparkline(title: str, lines: Sequence[Line], levels: Sequence[Level], extent: tuple[int, int]) -> Markup:
+def sparkline(title: str, lines: Sequence[Line], levels: Sequence[Level] = ()) -> Markup:
     """A small plot with no axes, for a row of a table."""
     levels = [level for level in levels if np.isfinite(level.value)]
-    frame = _frame((2, 1, 176, 38), lines, levels, extent)
+    frame = _frame((2, 1, 176, 38), lines, levels, None)
     traces = [_trace(frame, line) for line in reversed(lines)]
     return _svg(title, (180, 40), [*(_level(frame, level) for level in levels), *traces])
 

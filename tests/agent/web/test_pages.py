@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from offnominal_agent.store import episodes, facts, labels
+from offnominal_agent.store import episodes, facts, labels, trend
 from offnominal_agent.store.clock import now
 from offnominal_agent.store.status import STATES, WATCHING
 from offnominal_agent.web.pages import ROWS
@@ -52,6 +52,14 @@ def test_the_overview_puts_trouble_first_however_many_monitors_there_are(desk, c
     assert re.findall(r'<strong><a href="/monitors/(.*?)"', text)[:3] == ["fleet.hot", "fleet.silent", "pump"]
     assert "8 more monitors" in text
     assert "/monitors/pump" not in client.get("/monitors/fleet").text
+
+
+def test_minutes_with_no_scores_are_a_gap_in_the_trend(desk, client):
+    for minutes_ago in (20, 19, 18, 3, 2):
+        trend.add(desk.database, "pump", now() - minutes_ago * trend.MINUTE, 1, 1, 1)
+    for path in ("/", "/monitors/pump"):
+        [line] = re.findall(r'<path d="([^"]*)" fill="none"', client.get(path).text)
+        assert re.findall("[ML]", line) == list("MLLML")
 
 
 def test_retraining_is_shown_as_due_only_for_the_model_that_drifted(desk, client):

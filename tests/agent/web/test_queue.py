@@ -37,7 +37,7 @@ def test_every_waiting_episode_is_on_some_page_and_each_page_says_how_many_follo
     first, second = (client.get("/api/queue", params={"page": page}).json() for page in (1, 2))
     assert (first["waiting"], first["more"], second["more"]) == (count, 3, 0)
     assert [group["newest"]["id"] for group in first["groups"] + second["groups"]] == [*range(count, 0, -1)]
-    assert "3 more groups" in client.get("/queue").text
+    assert "3 more episodes" in client.get("/queue").text
 
 
 def test_a_group_label_covers_only_the_episodes_that_were_shown_in_it(desk, client):
