@@ -8,7 +8,6 @@ import click
 import numpy as np
 import polars as pl
 
-from offnominal_agent.cli.shared import printable
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.decide import REASON_NAMES, VERDICT_NAMES
 from offnominal_agent.core.model import Model, missing_channels
@@ -42,7 +41,7 @@ def write_scores(name: str, monitor: Monitor, model: Model, path: Path, out: Bin
 
 def _write_image_scores(monitor: Monitor, model: Model, folder: ImageFolder, out: BinaryIO) -> None:
     for note in folder.notes:
-        click.echo(printable(note), err=True)
+        click.echo(note, err=True)
     names = pl.Series([as_text(name_of(path)) for path in folder.paths])
     write_verdicts(score_frames(monitor, model, folder), out, names)
 

@@ -85,6 +85,8 @@ class _Camera:
         model, limits = (judge.model, judge.limits) if judge else (None, None)
         status = self.ledger.status(model, limits, episodes, self._stale_after())
         status.skew = None if self.saved.skew is None else round(self.saved.skew / SECOND, 1)
+        if status.state == "no_model" and episodes:
+            status.detail = f"{episodes[-1].summary}, and such frames are not recorded"
         return status
 
     def _worth_recording(self, seen: Inspection, received: int) -> bool:

@@ -1,12 +1,12 @@
 """Publishes a history file as a plant would have sent it."""
 
-import logging
 import time
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import click
 import msgspec
 from paho.mqtt.client import MQTTMessageInfo
 
@@ -24,7 +24,6 @@ Sending = tuple[int, str, bytes]
 """The time by the file, the topic and the payload."""
 _IN_FLIGHT = 20
 _LONGEST_PAUSE = 10.0
-log = logging.getLogger(__name__)
 
 
 def publish_file(config: Config, name: str, path: Path, speed: float) -> int:
@@ -47,10 +46,10 @@ def _frames(folder: ImageFolder, monitor: Monitor, topics: Topics, asset: str) -
     topic = topics.publish_topic(None, asset)
     about = {monitor.asset_field: asset or "replay"} if monitor.asset_field else {}
     for note in folder.notes:
-        log.warning("%s", note)
+        click.echo(note, err=True)
     for number, frame in enumerate(folder):
         if frame.oversized:
-            log.warning("Skipped %s, which is too large to send.", frame.name)
+            click.echo(f"Skipped {frame.name}, which is too large to send.", err=True)
             continue
         part = "/".join(Path(frame.name).parts[-2:])
         said = {monitor.part_field or "part": part, monitor.image_field or "image": frame.body}

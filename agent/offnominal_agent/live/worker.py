@@ -18,7 +18,6 @@ from offnominal_agent.core.message import BREAK_TOPIC, Message
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.live.backlog import Backlog
 from offnominal_agent.live.feed import Feed
-from offnominal_agent.live.guard import GUARD
 from offnominal_agent.live.link import Briefing, Failure
 from offnominal_agent.live.routing import Router, worker_for
 from offnominal_agent.live.sensors import SensorFeed
@@ -120,7 +119,7 @@ class Worker:
         waiting = [(since, name) for name, feed in self._cameras.items() if (since := feed.waiting_since)]
         if waiting:
             _, name = min(waiting)
-            with self._timed(name), GUARD.slate.noting(name):
+            with self._timed(name):
                 self._cameras[name].catch_up(self._backlog.waiting)
         return any(feed.waiting_since for feed in self._cameras.values())
 
@@ -192,8 +191,7 @@ class Worker:
     def _restart_timer(self) -> None:
         """`detector_timeout` is for each call of a detector, however many a batch needs."""
         if self._busy:
-            with GUARD.slate.noting(self._busy[0]):
-                self._busy = self._busy[0], time.monotonic()
+            self._busy = self._busy[0], time.monotonic()
 
     def _watchdog(self) -> None:
         """A call that hangs cannot be interrupted, so the process ends, naming the monitor."""

@@ -1,7 +1,6 @@
 """A folder of images as a camera's frames."""
 
 import glob
-import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -49,7 +48,8 @@ class ImageFolder:
 
 
 def name_of(path: Path) -> str:
-    return os.fsencode(path).decode(errors="replace")
+    """Safe to print, whatever the file is called."""
+    return "".join(letter if letter.isprintable() else "?" for letter in str(path))
 
 
 def listed(names: list[str]) -> str:

@@ -150,6 +150,7 @@ def test_with_no_model_it_records_and_says_so(station):
     assert (status.state, status.tally.verdicts["unknown"]) == ("no_model", 20)
     assert status.detail.startswith("recording")
     assert [frame.body for frame in frames.trusted(line.database, "cam")] == good(20)[::4]
+    assert "dark, and such frames are not recorded" in line.send([encoded(scene(1) // 16)]).detail
 
 
 def test_a_flagged_frame_is_trusted_only_once_labelled_normal(station):
