@@ -13,7 +13,6 @@ from benchmarks.report import table, timed
 from offnominal_detectors import GeoTrans
 
 NAMES = ["T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot"]
-PAPER = [99.4, 97.6, 91.1, 89.9, 92.1, 93.4, 83.3, 98.9, 90.8, 99.2]
 
 
 def read(folder, part):
@@ -52,11 +51,11 @@ def main():
         scores, scoring, _ = timed(partial(model.anomaly_score, test))
         auroc = 100 * roc_auc_score(test_labels != normal, scores)
         kept = len(model.state_.settings["transforms"])
-        rows.append([NAMES[normal], auroc, PAPER[normal], kept, fitting, 1000 * scoring / len(test)])
+        rows.append([NAMES[normal], auroc, kept, fitting, 1000 * scoring / len(test)])
         print(f"{NAMES[normal]}: {auroc:.2f}", file=sys.stderr)
     mean = ["mean", *np.mean([row[1:] for row in rows], axis=0)]
-    header = ["Normal class", "AUROC", "Paper", "Transforms kept", "CPU s to fit", "CPU ms a frame"]
-    bar = ["bar", "at least 93.5", "", "", "at most 180", "at most 5"]
+    header = ["Normal class", "AUROC", "Transforms kept", "CPU s to fit", "CPU ms a frame"]
+    bar = ["bar", "at least 93.5, the paper's mean", "", "at most 180", "at most 5"]
     table("GeoTrans on Fashion-MNIST", header, [*rows, mean, bar])
 
 

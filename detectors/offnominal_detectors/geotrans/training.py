@@ -32,7 +32,7 @@ def train(
 
     batch_loss()  # The first pass makes the weights.
     learnt = [weight for weight in layers.weights.values() if weight.requires_grad]
-    optimiser = torch.optim.AdamW(learnt, weight_decay=_WEIGHT_DECAY, fused=True)
+    optimiser = torch.optim.AdamW(learnt, weight_decay=_WEIGHT_DECAY, fused=device == "cpu")
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _LEARNING_RATE, total_steps=steps)
     scaler = torch.amp.GradScaler(enabled=engine.mixed)
     for step in range(steps):
