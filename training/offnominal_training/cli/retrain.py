@@ -22,7 +22,7 @@ def retrain(monitors: tuple[str, ...], scheduler: str | None, config_path: Path,
     It exits 0 whether it promotes or keeps the current model. All monitors by default.
     """
     # Before any thread starts, since a thread keeps the priority that it began with.
-    os.nice(19)
+    os.nice(10)
     from offnominal_training.report import describe_retrain, retrain_summary
     from offnominal_training.retrain.runs import retrain_all
 
@@ -48,7 +48,6 @@ def retrain(monitors: tuple[str, ...], scheduler: str | None, config_path: Path,
 @json_option
 def drift(monitors: tuple[str, ...], config_path: Path, as_json: bool) -> None:
     """Check whether scores or channels have moved so that retraining is due."""
-    os.nice(19)
     from offnominal_agent.store.database import Database
     from offnominal_training.retrain.drift import refresh
     from offnominal_training.sources import targets

@@ -78,7 +78,7 @@ class Examiner:
     def _false_alarms(self, candidate: Judging) -> list[Check]:
         monitor = self.material.monitor
         clip, origin = self.unseen, "steps that it was not fitted on"
-        if not len(clip):
+        if in_sample := not (clip.ages >= self.material.current.window).any():
             clip, origin = self.material.reference, "steps that it was fitted on, as there are no others"
         in_time = replace(monitor, kind="series") if monitor.feed == "video" else monitor
         budget = budget_for(in_time, self.material.current.layout.period)
@@ -97,7 +97,8 @@ class Examiner:
                 f"It raises {raised} {name} in {scored:,} normal {origin}."
                 f" The budget allows {allowed}, and the current model raises {before}."
             )
-            checks.append(Check(name, raised <= allowed, detail))
+            # The reference period may hold a glitch, which no model should be made to pass.
+            checks.append(Check(name, raised <= max(allowed, before * in_sample), detail))
         return checks
 
     def _lessons(self, candidate: Judging) -> Check:
