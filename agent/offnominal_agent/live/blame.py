@@ -18,7 +18,11 @@ class Blame:
         self._crashes: dict[str, tuple[int, int]] = {}
 
     def hung(self, task: str, position: int) -> None:
-        self._convict(task, position, "hung")
+        if self._is_suspended(task):
+            # The next step gives up messages, which takes more proof than one slow call.
+            self.crashed(task, position)
+        else:
+            self._convict(task, position, "hung")
 
     def crashed(self, task: str, position: int) -> None:
         last_position, count = self._crashes.get(task, (position, 0))
@@ -27,9 +31,12 @@ class Blame:
         if count == _CRASHES_TO_CONVICT:
             self._convict(task, position, f"crashed its worker {count} times at the same message")
 
+    def _is_suspended(self, task: str) -> bool:
+        return self.suspended.get(task, 0) > now()
+
     def _convict(self, task: str, position: int, deed: str) -> None:
         monitor, _, model = task.partition("/")
-        if self.suspended.get(task, 0) > now():
+        if self._is_suspended(task):
             self.poisoned[monitor] = position
             text = f"{monitor} {deed} even without its detector, so the messages at that point are refused"
         else:

@@ -176,6 +176,6 @@ class Intake:
         disk = shutil.disk_usage(self._journal.path.parent)
         if disk.free < min(_RESERVE_BYTES, disk.total / 4):
             return f"the disk that holds {self._journal.path.parent} is full, or nearly"
-        if self._journal.backlog() > _BACKLOG_BYTES:
+        if self._journal.bytes_used() > _BACKLOG_BYTES:
             return f"{_BACKLOG_BYTES / 1e9:g} GB of messages are waiting to be scored"
         return None

@@ -25,6 +25,8 @@ _SILENT_SECONDS = 15
 """A part that has given no sign of life for so long is not vouched for, whatever it last said."""
 _STUCK_SECONDS = 120
 _LOADING_SECONDS = 300
+_FROZEN_SECONDS = 2
+"""If the supervisor itself stood still for so long, the whole box did, and no detector is to blame."""
 _PROBATION_SECONDS = 3
 """A part that keeps failing starts well each time, so its problem stays in view for this long."""
 log = logging.getLogger(__name__)
@@ -57,6 +59,7 @@ class Supervisor:
         self._config = config = shard.share_of(config)
         self._folder, self._lock = shard.folder(config.data_dir), lock
         self._broker = BrokerStatus()
+        self._looked_at = self._awake_since = time.monotonic()
         workers = dict.fromkeys(map(worker_for, config.monitors.values()))
         self._bells = {worker: os.pipe() for worker in workers}
         for _, ringer in self._bells.values():
@@ -72,10 +75,13 @@ class Supervisor:
 
     def look_after(self) -> None:
         """Starts each part that is not running, sooner the less often it has failed. Call it often."""
+        if time.monotonic() - self._looked_at > _FROZEN_SECONDS:
+            self._awake_since = time.monotonic()
+        self._looked_at = time.monotonic()
         self.stores.look_after()
         for name, part in self._parts.items():
             ready = self.stores.journal_ready if name == "intake" else self.stores.database_ready
-            if part.child and (not ready or part.child.process.poll() is not None or self._hung(name, part)):
+            if part.child and (not ready or part.child.process.poll() is not None or self._hung(part)):
                 self._bury(name, part)
             if part.child is None and ready and time.monotonic() >= part.start_at:
                 self._start(name, part)
@@ -122,20 +128,25 @@ class Supervisor:
         order = {name: index for index, name in enumerate(self._config.monitors)}
         return sorted(monitors, key=lambda monitor: (order[configured_name(monitor.name)], monitor.name))
 
-    def _hung(self, name: str, part: _Part) -> bool:
+    def _hung(self, part: _Part) -> bool:
         assert part.child is not None
         since, task = part.child.slate.read()
-        if not task:
-            if stuck := part.silent_for > _STUCK_SECONDS + part.timeout:
-                part.last_words = Failure("it hung", blameless=True)
-            return stuck
         monitor = self._config.monitors.get(task)
-        if time.monotonic() - since <= (monitor.detector_timeout if monitor else _LOADING_SECONDS):
+        if not task:
+            waited, allowed = part.silent_for, _STUCK_SECONDS + part.timeout
+        else:
+            waited, allowed = (
+                time.monotonic() - since,
+                monitor.detector_timeout if monitor else _LOADING_SECONDS,
+            )
+        # The note is read again because the worker may have been writing it.
+        if min(waited, time.monotonic() - self._awake_since) <= allowed or part.child.slate.read() != (
+            since,
+            task,
+        ):
             return False
-        # The worker may have been writing the note while it was read.
-        if hung := part.child.slate.read() == (since, task):
-            part.last_words = Failure(f"the detector of {task} hung", task)
-        return hung
+        part.last_words = Failure(f"the detector of {task} hung", task) if task else Failure("it hung")
+        return True
 
     def _start(self, name: str, part: _Part) -> None:
         if name == "intake":
@@ -174,7 +185,7 @@ class Supervisor:
         part.status.up, part.status.problem, part.child = False, failure.problem, None
         part.status.restarts += 1
         part.failures = part.failures + 1 if time.monotonic() - part.started_at < 30 else 0
-        part.start_at = time.monotonic() + min(0.1 * 2 ** min(part.failures, 6), 5)
+        part.start_at = time.monotonic() + min(0.05 * 2 ** min(part.failures, 7), 5)
         part.trusted_at = None if part.failures > 1 else 0
         log.error("%s will be started again: %s", name, failure.problem)
         if name == "intake":

@@ -29,7 +29,8 @@ class Upkeep:
         self._config, self._notices, self._on_damage = config, notices, on_damage
         self._lock: int | None = None
         self._drift: subprocess.Popen[bytes] | None = None
-        self._trimmed_at = self._drift_at = time.monotonic()
+        self._believed: int | None = None
+        self._believed_at = self._drift_at = time.monotonic()
         self._examine_at = 0.0
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -59,20 +60,25 @@ class Upkeep:
                 else:
                     self._notices.post("upkeep", f"old history could not be removed: {error}")
             # Listing a large history is work, and takes at most a hundredth of a core.
-            pause = max(min(config.retention.age / 10, 10), min(100 * (time.thread_time() - spent), 600))
+            pause = max(min(config.retention.age / 10, 10), min(100 * (time.thread_time() - spent), 600), 0.1)
 
     def _look_after_database(self, config: Config) -> None:
         with Database(config.data_dir) as database:
-            running_for = time.monotonic() - self._trimmed_at
-            self._trimmed_at += running_for
-            believed = retention.believable_time(config.data_dir, round(running_for * 1e6))
-            for _ in retention.trim(database, config.retention, believed):
+            for _ in retention.trim(database, config.retention, self._believed_time(config)):
                 if self._stopping.wait(0.02):
                     return
         if time.monotonic() >= self._examine_at:
             self._examine_at = time.monotonic() + _EXAMINE_SECONDS
             if salvage.damage(database.path):
                 self._on_damage()
+
+    def _believed_time(self, config: Config) -> int:
+        """Asked for seldom, because each answer is a write to the disk."""
+        running_for = time.monotonic() - self._believed_at
+        if self._believed is None or running_for > min(config.retention.age / 10, 600):
+            self._believed_at += running_for
+            self._believed = retention.believable_time(config.data_dir, round(running_for * 1e6))
+        return self._believed
 
     def _check_drift(self, config: Config) -> None:
         if self._drift and self._drift.poll() is not None:

@@ -83,15 +83,9 @@ class Journal(SqliteFile):
         """Each worker's last batch."""
         return dict(self.execute("SELECT worker, max(id) FROM batches GROUP BY worker").fetchall())
 
-    def backlog(self) -> int:
-        """In bytes."""
-        sizes = "pragma_page_count, pragma_freelist_count, pragma_page_size"
-        return int(
-            self.execute(f"SELECT (page_count - freelist_count) * page_size FROM {sizes}").fetchone()[0]
-        )
-
     def read(self, worker: str, after: int, most_bytes: int) -> tuple[int, list[Message], bool]:
         """The last batch's id, its and the earlier ones' messages, and whether more may be waiting."""
+        self._require_same_file()
         messages: list[Message] = []
         rows = self.execute(
             "SELECT id, body FROM batches WHERE id > ? AND worker = ? ORDER BY id", after, worker

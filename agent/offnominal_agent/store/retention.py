@@ -3,8 +3,10 @@
 Episodes, labels and evidence are never removed, and nor is what was recorded around a labelled episode.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from bisect import bisect_right
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,18 +21,17 @@ _TRANSACTION_ROWS = 2000
 _CATCH_UP = 10
 _YEAR_2025 = 1_735_689_600_000_000
 
-# A chunk's span is added at both ends, so that the steps that lead up to an episode stay with it.
-_HISTORY = """
-SELECT id, received, length(body) FROM history WHERE monitor = ?1 AND NOT EXISTS (
-    SELECT 1 FROM episodes WHERE monitor = ?1 AND (label IS NOT NULL OR open)
-    AND started <= last + (last - first) AND ended >= first - (last - first)
-) ORDER BY sealed DESC, id
-"""
-_FRAMES = """
-SELECT id, time, length(body) FROM frames WHERE monitor = ?1 AND NOT EXISTS (
-    SELECT 1 FROM episodes WHERE monitor = ?1 AND label IS NOT NULL AND started <= time AND ended >= time
-) ORDER BY id
-"""
+
+class _Table(NamedTuple):
+    name: str
+    time: str
+    span: str
+    order: str
+
+
+# A chunk's own span is added at both ends, so that the steps that lead up to an episode stay with it.
+_HISTORY = _Table("history", "received", "2 * first - last, 2 * last - first", "sealed DESC, id")
+_FRAMES = _Table("frames", "time", "time, time", "id")
 
 
 class _Recording(NamedTuple):
@@ -42,20 +43,14 @@ class _Recording(NamedTuple):
 def trim(database: Database, retention: Retention, time: int) -> Iterator[None]:
     """Yields after each small transaction, so that the caller can pause for the workers, or stop."""
     cutoff = time - retention.age.micros
-    for table, query, gigabytes in (
-        ("history", _HISTORY, retention.history_gb),
-        # Frames are held to their budget as they are recorded.
-        ("frames", _FRAMES, float("inf")),
-    ):
-        removable = {
-            monitor: [_Recording(*row) for row in database.execute(query, monitor)]
-            for (monitor,) in database.execute(f"SELECT DISTINCT monitor FROM {table}").fetchall()
-        }
-        young = {monitor: _without_old(recordings, cutoff) for monitor, recordings in removable.items()}
-        share = _fair_share([sum(each.size for each in kept) for kept in young.values()], gigabytes * 1e9)
-        for monitor, recordings in removable.items():
-            going = recordings[: len(recordings) - _fitting(young[monitor], share)]
-            yield from _remove(database, table, monitor, going)
+    for table in (_HISTORY, _FRAMES):
+        for monitor in _monitors(database, table.name):
+            # What came after something young is young too, whatever a wrong clock wrote on it.
+            with closing(_removable(database, table, monitor)) as removable:
+                old = list(takewhile(lambda each: each.time < cutoff, removable))
+            yield from _remove(database, table, monitor, old)
+    # Frames are held to their budget as they are recorded.
+    yield from _trim_to_budget(database, retention.history_gb * 1e9)
     yield from _trim_trend(database, cutoff)
     yield from database.shrink()
 
@@ -73,14 +68,48 @@ def believable_time(data_dir: Path, running_for: int) -> int:
         reached = time
     else:
         return time
-    write_atomically(path, b"%d" % reached)
+    # A full disk is no reason to stop removing things.
+    with suppress(OSError):
+        write_atomically(path, b"%d" % reached)
     return min(reached, time)
 
 
-def _without_old(recordings: list[_Recording], cutoff: int) -> list[_Recording]:
-    """What came after something young is young too, whatever a wrong clock wrote on it."""
-    old = sum(1 for _ in takewhile(lambda each: each.time < cutoff, recordings))
-    return recordings[old:]
+def _monitors(database: Database, table: str) -> Iterator[str]:
+    following, monitor = f"SELECT min(monitor) FROM {table} WHERE monitor > ?", ""
+    while monitor := database.execute(following, monitor).fetchone()[0]:
+        yield monitor
+
+
+def _removable(database: Database, table: _Table, monitor: str) -> Generator[_Recording, None, None]:
+    """Oldest first. Close it before writing: until then it holds a snapshot."""
+    kept = "SELECT started, ended FROM episodes WHERE monitor = ? AND label IS NOT NULL ORDER BY started"
+    labelled = database.execute(kept, monitor).fetchall()
+    starts = [started for started, _ in labelled]
+    reach = list(accumulate((ended for _, ended in labelled), max))
+    columns = f"id, {table.time}, length(body), {table.span}"
+    query = f"SELECT {columns} FROM {table.name} WHERE monitor = ? ORDER BY {table.order}"
+    with closing(database.execute(query, monitor)) as rows:
+        for *recording, first, last in rows:
+            begun = bisect_right(starts, last)
+            if not begun or reach[begun - 1] < first:
+                yield _Recording(*recording)
+
+
+def _trim_to_budget(database: Database, budget: float) -> Iterator[None]:
+    if database.bytes_used() <= budget:
+        return
+    sizes = {
+        monitor: sum(each.size for each in _removable(database, _HISTORY, monitor))
+        for monitor in _monitors(database, _HISTORY.name)
+    }
+    share = _fair_share(list(sizes.values()), budget)
+    for monitor, size in sizes.items():
+        going = []
+        with closing(_removable(database, _HISTORY, monitor)) as removable:
+            while size > share and (recording := next(removable, None)):
+                going.append(recording)
+                size -= recording.size
+        yield from _remove(database, _HISTORY, monitor, going)
 
 
 def _fair_share(sizes: Sequence[int], budget: float) -> float:
@@ -92,35 +121,23 @@ def _fair_share(sizes: Sequence[int], budget: float) -> float:
     return float("inf")
 
 
-def _fitting(recordings: list[_Recording], room: float) -> int:
-    """How many of the newest fit."""
-    for count, recording in enumerate(reversed(recordings)):
-        room -= recording.size
-        if room < 0:
-            return count
-    return len(recordings)
-
-
-def _remove(database: Database, table: str, monitor: str, going: list[_Recording]) -> Iterator[None]:
+def _remove(database: Database, table: _Table, monitor: str, going: list[_Recording]) -> Iterator[None]:
     # A worker may have sealed a chunk since it was listed, and given its id to a newer one.
-    time_column = "received" if table == "history" else "time"
-    same = f"id = ? AND {time_column} = ? AND length(body) = ? AND monitor = ?"
+    same = f"id = ? AND {table.time} = ? AND length(body) = ? AND monitor = ?"
     going = going[::-1]
     while going:
         size = rows = 0
         with database.writing():
             while going and size < _TRANSACTION_BYTES and rows < _TRANSACTION_ROWS:
                 recording = going.pop()
-                database.execute(f"DELETE FROM {table} WHERE {same}", *recording, monitor)
+                database.execute(f"DELETE FROM {table.name} WHERE {same}", *recording, monitor)
                 size, rows = size + recording.size, rows + 1
         yield
 
 
 def _trim_trend(database: Database, cutoff: int) -> Iterator[None]:
-    following = "SELECT min(monitor) FROM trend WHERE monitor > ?"
     old = "SELECT minute FROM trend WHERE monitor = ? AND minute < ? ORDER BY minute LIMIT ?"
-    monitor = ""
-    while monitor := database.execute(following, monitor).fetchone()[0]:
+    for monitor in _monitors(database, "trend"):
         while rows := database.execute(old, monitor, cutoff // trend.MINUTE, _TRANSACTION_ROWS).fetchall():
             with database.writing():
                 database.execute("DELETE FROM trend WHERE monitor = ? AND minute <= ?", monitor, rows[-1][0])

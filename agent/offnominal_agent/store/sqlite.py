@@ -74,6 +74,11 @@ class SqliteFile:
             self.execute("BEGIN IMMEDIATE")
             yield
 
+    def bytes_used(self) -> int:
+        sizes = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+        [used] = self.execute(f"SELECT (page_count - freelist_count) * page_size FROM {sizes}").fetchone()
+        return int(used)
+
     def shrink(self, spare_pages: int = _SPARE_PAGES) -> Iterator[None]:
         """Gives emptied pages back to the disk, and yields after each small step."""
         steps = 0
@@ -94,9 +99,12 @@ class SqliteFile:
     @contextmanager
     def _in_turn(self) -> Iterator[None]:
         with in_turn(self._turn):
-            if self.path.stat().st_ino != self._inode:
-                raise sqlite3.OperationalError(f"{self.path} has been replaced since it was opened")
+            self._require_same_file()
             yield
+
+    def _require_same_file(self) -> None:
+        if self.path.stat().st_ino != self._inode:
+            raise sqlite3.OperationalError(f"{self.path} has been replaced since it was opened")
 
     def _format(self) -> int:
         return int(self.execute("PRAGMA user_version").fetchone()[0])

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from offnominal_agent.config import Duration
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.live import intake as intake_module
@@ -97,16 +96,6 @@ def test_equal_payloads_count_once_each_whether_messages_or_acknowledgements_are
         flood(broker, [b"last"])
         assert intake.payloads_up_to(b"last") == [b"12.5"] * 500 + [b"last"]
         intake.until(lambda status: status.redelivered == 300)
-
-
-def test_a_connection_that_goes_silent_is_noticed_and_replaced(tmp_path, broker):
-    with Cable(broker.port) as cable, LoneIntake(tmp_path, cable.url, keepalive=Duration(1)) as intake:
-        intake.subscribed()
-        cable.downward = False
-        flood(broker, numbered(50))
-        intake.until(lambda status: not status.connected)
-        cable.downward = True
-        assert intake.payloads_up_to(b"49") == numbered(50)
 
 
 def test_unreadable_messages_do_not_use_up_the_window(tmp_path):

@@ -80,7 +80,10 @@ def test_a_journal_loses_only_the_batch_that_cannot_be_decoded(tmp_path):
             journal.append({"sensors": [Message("plant/pump", payload, 1)]}, {})
         journal.execute("UPDATE batches SET body = x'c1' WHERE id = (SELECT min(id) FROM batches)")
     assert salvage.damage(journal.path)
-    salvage.salvage(journal.path, Journal)
+    with Journal(tmp_path) as reader:
+        salvage.salvage(journal.path, Journal)
+        with pytest.raises(sqlite3.OperationalError, match="replaced"):
+            reader.read("sensors", 0, 1000)
     with Journal(tmp_path) as journal:
         assert [message.payload for message in journal.read("sensors", 0, 1000)[1]] == [b"2", b"3"]
 
