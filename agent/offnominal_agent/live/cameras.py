@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 from msgspec import Struct, field
@@ -16,7 +16,7 @@ from offnominal_agent.core.decide import VERDICT_NAMES, Reason
 from offnominal_agent.core.decode.refusal import Refusal
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.live.feed import HUNG
+from offnominal_agent.live.feed import HUNG, Feed
 from offnominal_agent.live.ledger import Books, Ledger
 from offnominal_agent.live.sensors import DEFAULT_STALE_AFTER
 from offnominal_agent.live.serving import Serving
@@ -44,14 +44,11 @@ class _Saved(Struct, kw_only=True):
     memory: CameraMemory = field(default_factory=CameraMemory)
     last_recorded: int = 0
     skew: int | None = None
-    assets: list[str] = []
     newest: dict[str, _Arrival] = {}
     """For each asset, the video frame that waits to be scored. It is not yet counted as received."""
 
 
 class _Camera:
-    """One pipeline: a monitor, or one asset of a wildcard monitor."""
-
     def __init__(self, config: Config, name: str, saved: _Saved) -> None:
         self.saved, self._monitor = saved, config.monitor(name)
         self.ledger = Ledger(config, name, saved.books)
@@ -104,32 +101,25 @@ class _Camera:
         return usual + monitor.detector_timeout.micros
 
 
-class CameraFeed:
+class CameraFeed(Feed[_Camera]):
     """`take` scores parts at once, and keeps the newest frame of a video for `catch_up`."""
 
     def __init__(
         self, config: Config, name: str, database: Database, answered: Callable[[], None] = lambda: None
     ) -> None:
         """`answered` is called whenever the detector has returned."""
-        self._config, self._name, self._database, self._answered = config, name, database, answered
+        super().__init__(config, name, database, REASONS)
+        self._answered = answered
         self._monitor = config.monitors[name]
         self.video = self._monitor.feed == "video"
         self.batch = 1
         """How many frames it can score at once, and still leave the worker free to report."""
         self._reader = FrameReader(self._monitor)
         self._serving = Serving(config.data_dir, self._monitor, FrameJudge)
-        self._suspended, self._scored_at = False, time.monotonic()
-        self._cameras: dict[str, _Camera] = {}
-        # Messages are counted here, before it is known which asset they are about.
-        self._whole = self._camera("")
-        self._tally, self._newest = self._whole.saved.books.tally, self._whole.saved.newest
-        self._tally.refused = dict.fromkeys(REASONS, 0) | self._tally.refused
-        for asset in self._whole.saved.assets if self._reader.per_asset else ():
-            self._camera(asset)
-
-    @property
-    def ledgers(self) -> Collection[Ledger]:
-        return [camera.ledger for camera in self._cameras.values()]
+        self._scored_at = time.monotonic()
+        self._newest = self._whole.saved.newest
+        if self._reader.per_asset:
+            self._recall_assets()
 
     @property
     def waiting_since(self) -> float | None:
@@ -138,7 +128,7 @@ class CameraFeed:
 
     def take(self, messages: Sequence[Message]) -> None:
         arrivals = list(filter(None, map(self._read, messages)))
-        self._whole.ledger.unsaved = True
+        self.ledger.unsaved = True
         if not self.video:
             self._score(arrivals)
             return
@@ -158,46 +148,23 @@ class CameraFeed:
                 [(asset, self._newest.pop(asset)) for asset in list(islice(self._newest, self.batch))]
             )
 
-    def interrupt(self, received: int) -> None:
-        """No frame depends on the one before."""
-
-    def tick(self, online: bool) -> None:
-        """Only a frame moves a camera on."""
-
-    def refresh(self, suspended: bool) -> None:
-        self._suspended = suspended
-        for camera in self._cameras.values():
-            self._serve(camera)
-
-    def save(self, database: Database, shelved: Collection[str]) -> None:
-        self._whole.saved.assets = [asset for asset in self._cameras if asset]
-        for camera in self._cameras.values():
-            if camera.ledger.unsaved:
-                camera.save(database, camera.ledger.name in shelved or self._name in shelved)
-
-    def statuses(self) -> list[MonitorStatus]:
-        whole, *assets = (camera.status() for camera in self._cameras.values())
-        if assets:
-            whole.state, whole.detail = "assets", f"{len(assets)} assets"
-        return [whole, *assets]
-
     def _read(self, message: Message) -> tuple[str, _Arrival] | None:
         try:
             asset, frame = self._reader.read(message)
-            if asset not in self._cameras and len(self._cameras) > self._monitor.max_assets:
+            if asset not in self._watches and len(self._watches) > self._monitor.max_assets:
                 raise Refusal("too_many_assets", f'"{asset[:80]}" is one asset too many; raise max_assets')
         except Refusal as refusal:
             self._tally.received += 1
-            self._whole.ledger.refuse({refusal.reason: 1}, {refusal.reason: refusal.example(message)})
+            self.ledger.refuse({refusal.reason: 1}, {refusal.reason: refusal.example(message)})
             return None
-        self._camera(asset)
+        self._watch(asset)
         return asset, _Arrival(frame, message.received)
 
     def _score(self, arrivals: list[tuple[str, _Arrival]]) -> None:
         if not arrivals:
             return
         began = time.monotonic()
-        cameras = [self._camera(asset) for asset, _ in arrivals]
+        cameras = [self._watch(asset) for asset, _ in arrivals]
         inspected = []
         for camera, (_, arrival) in zip(cameras, arrivals, strict=True):
             inspected.append((camera.pipeline, camera.pipeline.inspect(arrival.frame)))
@@ -206,7 +173,7 @@ class CameraFeed:
         for camera, (_, seen), (_, arrival) in zip(cameras, inspected, arrivals, strict=True):
             camera.conclude(seen, arrival.received)
         self._tally.received += len(arrivals)
-        self._whole.ledger.unsaved = True
+        self.ledger.unsaved = True
         self._scored_at = time.monotonic()
         # Frames that never reached the detector say nothing of its pace.
         if scored := sum(not seen.reason for _, seen in inspected):
@@ -219,11 +186,5 @@ class CameraFeed:
             camera.pipeline.judge, self.batch = judge, 1
         camera.pipeline.suspension = HUNG if self._suspended else None
 
-    def _camera(self, asset: str) -> _Camera:
-        if asset not in self._cameras:
-            name = f"{self._name}.{asset}" if asset else self._name
-            saved = checkpoints.load(self._database, name, _Saved) or _Saved()
-            self._cameras[asset] = _Camera(self._config, name, saved)
-            if asset:
-                self._serve(self._cameras[asset])
-        return self._cameras[asset]
+    def _restore(self, name: str) -> _Camera:
+        return _Camera(self._config, name, checkpoints.load(self._database, name, _Saved) or _Saved())

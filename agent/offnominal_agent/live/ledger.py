@@ -39,6 +39,7 @@ class Books(Struct, kw_only=True):
     last_step: int | None = None
     score: float | None = None
     reason: int = Reason.WARMING_UP
+    assets: list[str] = []
 
 
 class Ledger:

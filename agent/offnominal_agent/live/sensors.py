@@ -13,7 +13,7 @@ from offnominal_agent.core.pipeline import Memory, Pipeline, marker
 from offnominal_agent.core.samples import SECOND, Flag, Samples, join
 from offnominal_agent.core.scoring import Judge
 from offnominal_agent.core.topics import Topics
-from offnominal_agent.live.feed import HUNG
+from offnominal_agent.live.feed import HUNG, Feed
 from offnominal_agent.live.ledger import Books, Ledger
 from offnominal_agent.live.link import Publication
 from offnominal_agent.live.serving import Serving
@@ -37,24 +37,15 @@ class _Saved(Struct, kw_only=True):
     channels: dict[str, None] = {}
     """Those heard so far."""
     decoder: bytes = b""
-    assets: list[str] = []
 
 
 class _Watch:
-    """One pipeline: a monitor, or one asset of a wildcard monitor."""
-
     def __init__(self, config: Config, name: str, saved: _Saved) -> None:
         self.saved = saved
         self.ledger = Ledger(config, name, saved.books)
         self.pipeline = Pipeline(config.monitor(name), saved.memory)
         self._unsaved: list[Samples] = []
         self._online = True
-
-    def use(self, judge: Judge | None, problem: str | None, suspended: bool) -> None:
-        self.ledger.model_problem = problem
-        self.pipeline.suspension = HUNG if suspended else None
-        if judge is not self.pipeline.judge:
-            self.ledger.note(self.pipeline.use(judge))
 
     def take(self, samples: Samples) -> None:
         self.saved.channels |= dict.fromkeys(samples.channels)
@@ -132,33 +123,21 @@ class _Watch:
         )
 
 
-class SensorFeed:
+class SensorFeed(Feed[_Watch]):
     def __init__(self, config: Config, name: str, database: Database) -> None:
-        self._config, self._name, self._database = config, name, database
+        super().__init__(config, name, database, REASONS)
         monitor = config.monitors[name]
-        self._per_asset = Topics(monitor).per_asset
         self._serving = Serving(config.data_dir, monitor, Judge)
-        self._suspended = False
-        self._watches: dict[str, _Watch] = {}
-        # Messages are counted here, before it is known which asset they are about.
-        self._whole = self._watch("")
-        tally = self._whole.ledger.books.tally
-        tally.refused = dict.fromkeys(REASONS, 0) | tally.refused
         self._decoder = Decoder(monitor, self._whole.saved.decoder)
-        for asset in self._whole.saved.assets if self._per_asset else ():
-            self._watch(asset)
-
-    @property
-    def ledgers(self) -> Collection[Ledger]:
-        return [watch.ledger for watch in self._watches.values()]
+        if Topics(monitor).per_asset:
+            self._recall_assets()
 
     def take(self, messages: Sequence[Message]) -> None:
-        decoded, ledger = self._decoder.decode(messages), self._whole.ledger
-        ledger.books.tally.received += len(messages)
-        ledger.refuse(decoded.refused, decoded.examples)
-        ledger.outbox += [
-            Publication(topic, payload, qos=0, always=True) for topic, payload in decoded.publish
-        ]
+        decoded = self._decoder.decode(messages)
+        self._tally.received += len(messages)
+        self.ledger.refuse(decoded.refused, decoded.examples)
+        for topic, payload in decoded.publish:
+            self.ledger.outbox.append(Publication(topic, payload, qos=0, always=True))
         for asset, samples in decoded.samples.items():
             self._watch(asset).take(samples)
 
@@ -172,30 +151,15 @@ class SensorFeed:
         for watch in self._watches.values():
             watch.tick(online)
 
-    def refresh(self, suspended: bool) -> None:
-        self._suspended = suspended
-        for watch in self._watches.values():
-            watch.use(*self._serving.current(watch.ledger.name), suspended)
-
     def save(self, database: Database, shelved: Collection[str]) -> None:
-        if self._whole.ledger.unsaved:
-            self._whole.saved.decoder = self._decoder.state()
-            self._whole.saved.assets = [asset for asset in self._watches if asset]
-        for watch in self._watches.values():
-            if watch.ledger.unsaved:
-                watch.save(database, watch.ledger.name in shelved or self._name in shelved)
+        self._whole.saved.decoder = self._decoder.state()
+        super().save(database, shelved)
 
-    def statuses(self) -> list[MonitorStatus]:
-        whole, *assets = (watch.status() for watch in self._watches.values())
-        if assets:
-            whole.state, whole.detail = "assets", f"{len(assets)} assets"
-        return [whole, *assets]
+    def _restore(self, name: str) -> _Watch:
+        return _Watch(self._config, name, checkpoints.load(self._database, name, _Saved) or _Saved())
 
-    def _watch(self, asset: str) -> _Watch:
-        if asset not in self._watches:
-            name = f"{self._name}.{asset}" if asset else self._name
-            watch = _Watch(self._config, name, checkpoints.load(self._database, name, _Saved) or _Saved())
-            self._watches[asset] = watch
-            if asset:
-                watch.use(*self._serving.current(name), self._suspended)
-        return self._watches[asset]
+    def _serve(self, watch: _Watch) -> None:
+        judge, watch.ledger.model_problem = self._serving.current(watch.ledger.name)
+        watch.pipeline.suspension = HUNG if self._suspended else None
+        if judge is not watch.pipeline.judge:
+            watch.ledger.note(watch.pipeline.use(judge))
