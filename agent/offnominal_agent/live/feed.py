@@ -10,7 +10,7 @@ from offnominal_agent.live.ledger import Ledger
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.status import MonitorStatus
 
-HUNG = "it hung or crashed, and is left alone for a while"
+HUNG = "it crashed or outlasted `detector_timeout`, and is left alone for a while"
 
 
 class Watch(Protocol):
