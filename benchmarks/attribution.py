@@ -6,6 +6,7 @@ import numpy as np
 
 from benchmarks import product, skab, tep
 from benchmarks.report import data_folder, table
+from offnominal_agent.core.scoring import Judge, Track
 from offnominal_training import offline
 from offnominal_training.fitting import fit_model
 
@@ -27,16 +28,19 @@ def plants():
 
 
 def trial(model, normal, period, fault, random):
-    """Whether an episode opened, and whether the highest one named the channel first."""
+    """Whether the faulty steps blame the channel most, an episode opened, and that episode did too."""
     start = random.integers(len(normal) - LEAD - LENGTH)
     channel = random.integers(normal.shape[1])
     rows = normal[start : start + LEAD + LENGTH].copy()
     rows[LEAD:, channel] += random.choice([-1, 1]) * fault[:, channel]
     run = offline.run(product.monitor(), model, [product.samples(rows, period)])
+    track = Track(run.steps.times, rows, np.zeros(len(rows)), run.steps.scores, run.steps.verdicts)
+    blame, _ = Judge(product.monitor(), model).explain(track, np.arange(LEAD, len(rows)))
+    blamed = blame.sum(axis=0).argmax() == channel
     episodes = [each for each in run.episodes if each.kind == "machine"]
     if not episodes:
-        return False, False
-    return True, max(episodes, key=lambda each: each.peak).drivers[0].channel == f"c{channel}"
+        return blamed, False, False
+    return blamed, True, max(episodes, key=lambda each: each.peak).drivers[0].channel == f"c{channel}"
 
 
 def main():
@@ -49,12 +53,12 @@ def main():
         model = fit_model(product.monitor(), [product.samples(history, period)])
         for name, shape in FAULTS.items():
             faults = (np.outer(shape(random), history.std(axis=0)) for _ in range(trials))
-            seen, first = np.sum([trial(model, normal, period, fault, random) for fault in faults], axis=0)
-            rows.append([plant, name, seen, first])
+            counts = np.sum([trial(model, normal, period, fault, random) for fault in faults], axis=0)
+            rows.append([plant, name, *counts])
     rows.append(
         [f"**all**, of {trials * len(rows)} (bar: 90%)", "", *np.sum([row[2:] for row in rows], axis=0)]
     )
-    header = ["normal data", "injected fault", "opened an episode", "and ranked the channel first"]
+    header = ["normal data", "injected fault", "ranked first over its steps", "opened an episode", "which ranked it first"]
     table(f"Attribution, {trials} trials a row", header, rows)
 
 
