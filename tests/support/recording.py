@@ -8,6 +8,7 @@ from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_training import offline
 from offnominal_training.retrain.runs import fit_all, retrain_all
+from tests.support import plant
 
 
 class Recording:
@@ -45,6 +46,10 @@ class Recording:
                     found[episode.id] = episode
         return list(found.values())
 
+    def interrupt(self):
+        """Whatever is recorded next starts afresh, and carries on no episode."""
+        self.pipeline = Pipeline(self.monitor)
+
     def label(self, found, label):
         labels.label(self.database, [episode.id for episode in found], labels.Label(label), "test")
 
@@ -56,3 +61,15 @@ class Recording:
     def episodes_in(self, samples, model=None):
         """What the current model makes of samples that are not recorded."""
         return offline.run(self.monitor, model or self.model, [samples]).episodes
+
+
+def running(count, start=0, *changes):
+    """The simulated pump, with each change (first row, last row, channel, by how much) added."""
+    values = plant.readings(count, seed=start + 1)
+    for first, last, channel, amount in changes:
+        values[first:last, plant.CHANNELS.index(channel)] += amount
+    return plant.samples(values, start)
+
+
+def alarms(found):
+    return [episode for episode in found if episode.verdict == "anomaly"]

@@ -51,7 +51,7 @@ def run_each(
         # A new process would take longer to import its libraries than these take to fit.
         for name in names:
             with bar.task(name) as progress:
-                outcome = _guarded(partial(_here, prepare, name, progress))
+                outcome = guarded(partial(_here, prepare, name, progress))
             yield name, outcome
         return
     with _cluster(scheduler) if scheduler else _processes(cores) as (submit, slots):
@@ -74,7 +74,7 @@ def _spread(
             if waiting and len(running) < slots:
                 name = waiting.pop()
                 with bar.task(f"reading {name}") as progress:
-                    job = _guarded(partial(prepare, name, progress))
+                    job = guarded(partial(prepare, name, progress))
                 if isinstance(job, Failure):
                     yield name, job
                 elif job.work is None:
@@ -84,7 +84,7 @@ def _spread(
             else:
                 future = next(iter(wait(running, return_when=FIRST_COMPLETED).done))
                 name, job = running.pop(future)
-                yield name, _guarded(partial(_finished, job, future))
+                yield name, guarded(partial(_finished, job, future))
             overall(1 - (len(waiting) + len(running)) / len(names))
 
 
@@ -92,7 +92,7 @@ def _finished(job: Job[T], future: "Future[Any]") -> T:
     return job.finish(future.result())
 
 
-def _guarded(step: Callable[[], T]) -> T | Failure:
+def guarded(step: Callable[[], T]) -> T | Failure:
     try:
         return step()
     except (UserError, OSError) as error:

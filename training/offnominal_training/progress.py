@@ -1,5 +1,6 @@
 """Progress bars on standard error."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,7 +23,7 @@ class Bar:
             rich.progress.TimeElapsedColumn(),
             console=console,
             transient=True,
-            redirect_stdout=False,
+            redirect_stdout=sys.stdout.isatty(),
             disable=not console.is_terminal,
         )
 

@@ -50,7 +50,7 @@ class Gate(Fact, frozen=True, kw_only=True):
     reference: int = 0
     """The end of the reference period that it was fitted on."""
     through: int = 0
-    """The end of the history that it was offered."""
+    """The end of the history that it was tried with."""
 
 
 class Drift(Fact, frozen=True, kw_only=True):

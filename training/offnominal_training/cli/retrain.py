@@ -48,24 +48,26 @@ def retrain(monitors: tuple[str, ...], scheduler: str | None, config_path: Path,
 @json_option
 def drift(monitors: tuple[str, ...], config_path: Path, as_json: bool) -> None:
     """Check whether scores or channels have moved so that retraining is due."""
-    from offnominal_agent.store.database import Database
-    from offnominal_training.retrain.drift import refresh
-    from offnominal_training.sources import targets
+    from offnominal_agent.store.facts import Drift
+    from offnominal_training.fleet import Failure
+    from offnominal_training.retrain.drift import refresh_all
 
-    config = load(config_path)
+    failures = []
     rows: list[dict[str, Any]] = []
-    with Database(config.data_dir) as database:
-        for name in targets(config, database, monitors, every_asset=True):
-            fact = refresh(config, database, name)
-            due, on, reason = (
-                (fact.due, fact.on, fact.reason) if fact else (None, [], "It has no usable model.")
-            )
-            rows.append({"monitor": name, "due": due, "on": on, "reason": reason})
+    for name, fact in refresh_all(load(config_path), monitors):
+        if isinstance(fact, Drift):
+            rows.append({"monitor": name, "due": fact.due, "on": fact.on, "reason": fact.reason})
+        elif isinstance(fact, Failure):
+            failures.append(f"{name}: {fact.reason}")
+        else:
+            rows.append({"monitor": name, "due": None, "on": [], "reason": "It has no usable model."})
     if as_json:
         print_json(rows)
     else:
         words = {True: "yes", False: "no", None: "unknown"}
         print_table(("monitor", "due", "why"), [(r["monitor"], words[r["due"]], r["reason"]) for r in rows])
+    if failures:
+        raise UserError("\n".join(failures))
 
 
 @click.command()

@@ -51,6 +51,9 @@ class Camera:
         faulty = [self._blotted(frame, side, random) for frame, side in zip(clean.frames, sides, strict=True)]
         return Trials(clean, Clip.of_frames(faulty), sides > SIDES[0])
 
+    def wear(self, reference: Clip, history: Clip, anchor: Model) -> None:
+        return None
+
     def _blotted(self, frame: Frame, side: float, random: np.random.Generator) -> Frame:
         """With a dark square on a light ground, or a light one on a dark ground, in the watched region."""
         image = ImageOps.exif_transpose(Image.open(io.BytesIO(frame.body)))

@@ -46,13 +46,27 @@ class News:
 class Entry:
     model: Model
     checks: list[Check]
+    through: int
+    """The end of the history that has now been tried."""
 
     @property
     def passed(self) -> bool:
         return all(check.passed for check in self.checks)
 
 
-def enough_history(history: Clip, after: int, current: Model) -> bool:
+def split(material: Material) -> tuple[Clip, Clip]:
+    """The history that may be learned, and its latest part, which tests the candidates."""
+    history, count = material.history, len(material.history)
+    # Too few steps to tell anything are better learned than held out.
+    cut = count if count * HELD_OUT < 2 * material.current.window else round(count * (1 - HELD_OUT))
+    return history.take(np.arange(cut)), history.take(np.arange(cut, count))
+
+
+def is_due(news: News, history: Clip, current: Model) -> bool:
+    return (news.from_people and news.untried) or _enough(history, news.history_after, current)
+
+
+def _enough(history: Clip, after: int, current: Model) -> bool:
     fresh = (history.times > after) & (history.reasons == 0)
     worth = WORTH_LEARNING * min(current.report.steps, len(history))
     return bool(fresh.sum() >= max(worth, 2 * needed(current.inputs, current.window)))
@@ -65,18 +79,19 @@ def contest(material: Material, news: News, progress: Progress) -> Entry | None:
     anchor = subject.fit([material.reference], lessons, notes, lambda share: progress(0.4 * share))
     by_anchor = subject.judging(anchor)
 
-    history, count = material.history, len(material.history)
-    # Too few steps to tell anything are better learned than held out.
-    cut = count if count * HELD_OUT < 2 * material.current.window else round(count * (1 - HELD_OUT))
-    admitted = _passed_by(by_anchor, history.take(np.arange(cut)), material)
-    unseen = history.take(np.arange(cut, count))
+    learnable, unseen = split(material)
+    admitted = _passed_by(by_anchor, learnable, material)
+    if not is_due(news, admitted, material.current):
+        return None
+    through = int(admitted.times.max(initial=news.history_after))
     if news.withdrawn or news.baseline:
         # That the current model raised no episode here is no sign that it is normal.
         unseen = _passed_by(by_anchor, unseen, material)
 
     trials = subject.trials(unseen, anchor) or subject.trials(material.reference, anchor)
+    wear = subject.wear(material.reference, admitted, anchor)
     current = subject.judging(material.current)
-    examiner = Examiner(material, current, by_anchor, unseen, trials, news.taught, news.from_people)
+    examiner = Examiner(material, current, by_anchor, unseen, trials, wear, news.taught, news.from_people)
 
     entry = None
     if len(admitted) >= needed(anchor.inputs, anchor.window):
@@ -85,10 +100,10 @@ def contest(material: Material, news: News, progress: Progress) -> Entry | None:
         model = subject.under(_with_tail_in(material.monitor, whole_share)).fit(
             [material.reference, admitted], lessons, notes, lambda share: progress(0.5 + 0.4 * share)
         )
-        entry = Entry(model, examiner.examine(subject.judging(model)))
+        entry = Entry(model, examiner.examine(subject.judging(model)), through)
     if news.from_people and not (entry and entry.passed):
         # History that has begun to wear must not keep a person's labels from taking effect.
-        entry = Entry(anchor, examiner.examine(by_anchor))
+        entry = Entry(anchor, examiner.examine(by_anchor), through)
     return entry
 
 

@@ -3,6 +3,9 @@
 It is cheap enough to run hourly. It loads no detector, and reads only the latest history.
 """
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
 from river.drift import ADWIN
 
@@ -16,7 +19,8 @@ from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
 from offnominal_detectors.contract import Floats
-from offnominal_training.sources import last_recorded
+from offnominal_training.fleet import Failure, guarded
+from offnominal_training.sources import last_recorded, targets
 
 SCORES_OVER = 7 * 86_400 * SECOND
 LATEST_STEPS = 20_000
@@ -25,6 +29,14 @@ SCORE_RISE = 0.25
 """Of the way from where scores began to the review limit."""
 SHARE_OUTSIDE = 0.25
 """Of a channel's readings, beyond the range that the model has learned."""
+
+
+def refresh_all(
+    config: Config, monitors: tuple[str, ...]
+) -> Iterator[tuple[str, facts.Drift | Failure | None]]:
+    with Database(config.data_dir) as database:
+        for name in targets(config, database, monitors, every_asset=True):
+            yield name, guarded(partial(refresh, config, database, name))
 
 
 def refresh(config: Config, database: Database, name: str) -> facts.Drift | None:

@@ -15,12 +15,15 @@ from offnominal_detectors.contract import Array
 from offnominal_training.backtest.excursions import Excursions
 from offnominal_training.fitting import budget_for
 from offnominal_training.retrain.clips import Clip, joined
-from offnominal_training.retrain.material import Judging, Material, Trials
+from offnominal_training.retrain.material import Judging, Material, Trials, Wear
+from offnominal_training.suspects import MOST_SHARE
 
 SENSITIVITY = 0.9
 """The share of another model's catches, of injected faults, that a candidate must match."""
 SENSITIVITY_ONCE_WIDENED = 0.75
 """The same for the larger faults, against a current model that does not know what is now called normal."""
+WEAR_UNSEEN = 1.3
+"""How many times further than under the reference model wear may go, before a candidate flags it."""
 CONFIDENCE = 0.95
 STILL_FLAGGED = 0.25
 
@@ -34,12 +37,13 @@ class Examiner:
     unseen: Clip
     """Normal running that no candidate is fitted on."""
     trials: Trials | None
+    wear: Wear | None
     taught: list[int]
     """Episodes labelled normal that the current model has not learned."""
     widened: bool
 
     def examine(self, candidate: Judging) -> list[Check]:
-        checks = [self._faults(candidate), self._wear(candidate)]
+        checks = [self._faults(candidate), self._unlabelled(candidate), *self._wear(candidate)]
         checks += self._sensitivity(candidate) + self._false_alarms(candidate)
         return checks + ([self._lessons(candidate)] if self.taught else [])
 
@@ -52,13 +56,30 @@ class Examiner:
         detail = f"It catches the {len(caught)} that the current model does, of {len(grades)} labelled."
         return Check("labelled faults", True, detail)
 
-    def _wear(self, candidate: Judging) -> Check:
-        alarming = self._wear_steps
+    def _wear(self, candidate: Judging) -> list[Check]:
+        if (wear := self.wear) is None:
+            return []
+        ours, theirs = (
+            self._caught(model(wear.worn).reshape(-1, wear.length)).reshape(len(wear.ways), -1).sum(axis=1)
+            for model in (candidate, self.anchor)
+        )
+        worst = int((theirs - ours).argmax())
+        further = wear.growth ** int(theirs[worst] - ours[worst])
+        detail = (
+            f"A slow drift of {wear.ways[worst]} could go {further:.2g} times as far as under the reference"
+            f" model before it is flagged. The most allowed is {WEAR_UNSEEN}."
+        )
+        return [Check("wear", further <= WEAR_UNSEEN, detail)]
+
+    def _unlabelled(self, candidate: Judging) -> Check:
+        alarming = self._departures
         if not alarming.any():
-            return Check("wear", True, "No episode without a label departs from the reference period.")
+            return Check(
+                "unlabelled alarms", True, "No episode without a label departs from the reference period."
+            )
         kept = (candidate(self.material.flagged)[alarming] >= Verdict.REVIEW).mean()
         detail = f"It flags {kept:.0%} of the unlabelled alarms that depart from the reference period."
-        return Check("wear", bool(kept >= SENSITIVITY), detail)
+        return Check("unlabelled alarms", bool(kept >= SENSITIVITY), detail)
 
     def _sensitivity(self, candidate: Judging) -> list[Check]:
         if self.trials is None:
@@ -76,10 +97,9 @@ class Examiner:
         return checks or [Check("injected faults", False, "It flags the normal data that they go into.")]
 
     def _false_alarms(self, candidate: Judging) -> list[Check]:
-        monitor = self.material.monitor
-        clip, origin = self.unseen, "steps that it was not fitted on"
-        if in_sample := not (clip.ages >= self.material.current.window).any():
-            clip, origin = self.material.reference, "steps that it was fitted on, as there are no others"
+        monitor, clip = self.material.monitor, self.unseen
+        if not (clip.ages >= self.material.current.window).any():
+            return [self._reference(candidate)]
         in_time = replace(monitor, kind="series") if monitor.feed == "video" else monitor
         budget = budget_for(in_time, self.material.current.layout.period)
         ours, theirs = candidate(clip), self.current(clip)
@@ -94,12 +114,21 @@ class Examiner:
             )
             allowed = int(poisson.ppf(CONFIDENCE, rate * scored))
             detail = (
-                f"It raises {raised} {name} in {scored:,} normal {origin}."
+                f"It raises {raised} {name} in {scored:,} normal steps that it was not fitted on."
                 f" The budget allows {allowed}, and the current model raises {before}."
             )
-            # The reference period may hold a glitch, which no model should be made to pass.
-            checks.append(Check(name, raised <= max(allowed, before * in_sample), detail))
+            checks.append(Check(name, raised <= allowed, detail))
         return checks
+
+    def _reference(self, candidate: Judging) -> Check:
+        """Calibration may set aside a glitch in the reference period, and the candidate then flags it."""
+        verdicts = candidate(self.material.reference)
+        flagged = (verdicts >= Verdict.REVIEW).sum() / max((verdicts > 0).sum(), 1)
+        detail = (
+            "No normal history is left to test it on, so only its calibration holds it to the budget."
+            f" It passes {1 - flagged:.0%} of the reference period, which it was fitted on."
+        )
+        return Check("false alarms", bool(flagged <= MOST_SHARE), detail)
 
     def _lessons(self, candidate: Judging) -> Check:
         clip = joined([self.material.normal[episode] for episode in self.taught])
@@ -123,7 +152,7 @@ class Examiner:
         }
 
     @cached_property
-    def _wear_steps(self) -> Array:
+    def _departures(self) -> Array:
         flagged = self.material.flagged
         both: Array = (self.anchor(flagged) == Verdict.ANOMALY) & (self.current(flagged) >= Verdict.REVIEW)
         return both
@@ -135,10 +164,15 @@ class Examiner:
     def _outcomes(self, model: Judging) -> tuple[Array, Array]:
         """For each trial, whether the model passes it as recorded, and whether it catches its fault."""
         assert self.trials is not None
-        count, delay = len(self.trials.marked), self.material.monitor.steps_to_open
+        count = len(self.trials.marked)
         clean, faulty = (model(clip).reshape(count, -1) for clip in (self.trials.clean, self.trials.faulty))
-        quiet = clean.max(axis=1) == Verdict.NORMAL
-        return quiet, streak(faulty.T >= Verdict.REVIEW).max(axis=0) >= min(delay, faulty.shape[1])
+        return clean.max(axis=1) == Verdict.NORMAL, self._caught(faulty)
+
+    def _caught(self, verdicts: Codes) -> Array:
+        """For each row, whether it would open an episode."""
+        delay = min(self.material.monitor.steps_to_open, verdicts.shape[1])
+        caught: Array = streak(verdicts.T >= Verdict.REVIEW).max(axis=0) >= delay
+        return caught
 
 
 def _raised(monitor: Monitor, verdicts: Codes, level: Verdict, *, episodes: bool) -> int:

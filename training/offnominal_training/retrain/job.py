@@ -18,15 +18,17 @@ from offnominal_detectors.contract import Progress
 from offnominal_training.calibrate import needed
 from offnominal_training.fleet import Job
 from offnominal_training.retrain import keepsakes, reference, versions
-from offnominal_training.retrain.contest import Entry, News, contest, enough_history
+from offnominal_training.retrain.contest import Entry, News, contest, is_due, split
 from offnominal_training.retrain.gate import listed
 from offnominal_training.retrain.gather import gather
 from offnominal_training.retrain.keepsakes import Lessons, Reference
 from offnominal_training.retrain.material import Material
 from offnominal_training.selection import Selection
 
-_TOO_SOON = "Too little has been recorded since the new baseline was declared."
-_NOTHING_NEW = "There is nothing new to learn: no new label, and too little new normal history."
+_TOO_SOON = "Too little has been recorded in the period that was declared as the new baseline."
+_NOTHING_NEW = (
+    "There is nothing new to learn: no new label that it can use, and too little new normal history."
+)
 
 
 @contextmanager
@@ -58,19 +60,17 @@ def prepare(config: Config, database: Database, name: str, progress: Progress) -
     )
     if lessons.lessons or own.folder.exists():
         keepsakes.save(own, lessons)
-    if not stored and not fixed.declared:
-        keepsakes.save(serving, fixed)
     if fixed.declared and len(material.reference) < 2 * needed(current.inputs, current.window):
         return Job.done(record(database, name, "kept", _TOO_SOON))
+    if not stored:
+        keepsakes.save(own if fixed.declared else serving, fixed)
 
     gates = facts.gates(database, name)
     last = max(
         (gate for gate in gates.values() if gate.at > fixed.created), key=lambda gate: gate.at, default=None
     )
     news = _news(material, fixed, gates.get(current.version), last)
-    if not (news.from_people and news.untried) and not enough_history(
-        material.history, news.history_after, current
-    ):
+    if not is_due(news, split(material)[0], current):
         refusal = f" The last candidate was refused. {last.reason}" if last and not last.passed else ""
         return Job.done(record(database, name, "kept", _NOTHING_NEW + refusal))
     verdict = _Verdict(database, own, serving, material, fixed, news)
@@ -123,7 +123,7 @@ def _news(material: Material, fixed: Reference, of_current: Gate | None, last: G
         withdrawn=bool(learned - set(normal)),
         baseline=fixed.declared and (of_current is None or of_current.reference != fixed.last),
         untried=not tried,
-        history_after=last.through if last else -FOREVER,
+        history_after=last.through if last else fixed.last,
     )
 
 
@@ -145,11 +145,10 @@ class _Verdict:
             return record(database, own.name, "kept", "The model was changed while this retrain ran.")
         against = material.current.version
         if entry.passed and own.name != self.serving.name:
-            # An asset leaves its monitor's shared model here, and needs a copy to roll back to.
+            # An asset leaves its monitor's shared model here, and needs its own reference and a way back.
             against = own.save(material.current).version
-        version = own.save(entry.model).version
-        if self.fixed.declared or (entry.passed and own.name != self.serving.name):
             keepsakes.save(own, self.fixed)
+        version = own.save(entry.model).version
         gate = Gate(
             at=now(),
             version=version,
@@ -160,7 +159,7 @@ class _Verdict:
             normal=list(material.normal),
             faults=list(material.faults),
             reference=self.fixed.last,
-            through=int(material.history.times.max(initial=self.fixed.last)),
+            through=entry.through,
         )
         fact = Retrain(
             at=gate.at, outcome="promoted" if gate.passed else "kept", reason=gate.reason, version=version

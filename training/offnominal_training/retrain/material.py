@@ -24,6 +24,18 @@ class Trials:
     """For each trial, whether its fault is one of the larger ones."""
 
 
+@dataclass(frozen=True, slots=True)
+class Wear:
+    """For each way to wear, as many trials as for the next, from slight to gross, end to end."""
+
+    worn: Clip
+    ways: list[str]
+    length: int
+    """Of a trial."""
+    growth: float
+    """How many times further wear goes unseen, for each trial that is missed."""
+
+
 class Subject(Protocol):
     """What differs between sensors and cameras."""
 
@@ -38,6 +50,9 @@ class Subject(Protocol):
 
     def trials(self, normal: Clip, anchor: Model) -> Trials | None:
         """None if no stretch of `normal` is long enough."""
+
+    def wear(self, reference: Clip, history: Clip, anchor: Model) -> Wear | None:
+        """None where wear cannot be made up."""
 
 
 @dataclass(frozen=True, slots=True)

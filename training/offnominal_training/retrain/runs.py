@@ -10,7 +10,7 @@ from offnominal_agent.store import facts
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_detectors.contract import Progress
-from offnominal_training.fleet import Failure, Job, run_each
+from offnominal_training.fleet import Failure, Job, guarded, run_each
 from offnominal_training.progress import Bar
 from offnominal_training.retrain import versions
 from offnominal_training.retrain.reference import first_fit
@@ -59,7 +59,7 @@ def retrain_all(
                 if isinstance(outcome, Failure):
                     yield name, job.record(database, name, "failed", outcome.reason), None
                     continue
-                drift.refresh(config, database, name)
+                guarded(partial(drift.refresh, config, database, name))
                 yield name, outcome, facts.gates(database, name).get(outcome.version or "")
         except UserError as error:
             for name in waiting:

@@ -1,7 +1,6 @@
 """Fits, scores and injects faults for a monitor of sensors. Every model keeps the current one's layout."""
 
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
 from msgspec import structs
@@ -12,21 +11,15 @@ from offnominal_agent.core.decide import Codes
 from offnominal_agent.core.model import Baseline, Model, Relations, Report
 from offnominal_agent.core.scoring import Judge, Track, windows
 from offnominal_agent.core.steps import Steps
-from offnominal_agent.core.streaks import streak
 from offnominal_agent.errors import UserError
-from offnominal_detectors.contract import Array, Floats, Progress
+from offnominal_detectors.contract import Array, Progress
 from offnominal_training.calibrate import calibrate, needed
 from offnominal_training.fitting import MOST_MODES, _usable, budget_for, choices, findings
+from offnominal_training.retrain import injection
 from offnominal_training.retrain.clips import Clip, joined
-from offnominal_training.retrain.material import Judging, Trials
+from offnominal_training.retrain.material import Judging, Trials, Wear
 from offnominal_training.retrain.weave import woven
 from offnominal_training.survey import with_habits
-
-SIZES = (3, 6, 12)
-"""Of injected faults, in standard deviations of all that people have called normal."""
-SHAPES = ("step", "ramp", "noise")
-TRIALS = 288
-MOST_TRIAL_VALUES = 4_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,36 +102,10 @@ class Sensors:
         return verdicts
 
     def trials(self, normal: Clip, anchor: Model) -> Trials | None:
-        window, width = self.like.window, normal.values.shape[1]
-        lasting = window + self.monitor.steps_to_open - 1
-        length = window - 1 + lasting
-        scales = {each.mode: each.relations.scale for each in anchor.baselines if each.relations}
-        sound = streak(np.isfinite(normal.values).all(axis=1) & np.isin(normal.modes, list(scales)))
-        hosts = np.flatnonzero((sound if window == 1 else np.minimum(sound, normal.ages)) >= length)
-        if not len(hosts):
-            return None
+        return injection.faults(self.monitor, anchor, normal)
 
-        random = np.random.default_rng(0)
-        kinds = list(product(SIZES, SHAPES))
-        rounds = max(min(TRIALS, MOST_TRIAL_VALUES // (length * width)) // len(kinds), 2)
-        plan = list(product(np.resize(random.permutation(width), rounds), kinds))
-        clean = joined(
-            [normal.take(np.arange(end - length, end) + 1) for end in random.choice(hosts, len(plan))]
-        )
-        values = clean.values.copy()
-        for trial, (channel, (size, shape)) in enumerate(plan):
-            stop = (trial + 1) * length
-            unit = scales[clean.modes[stop - 1]][channel]
-            values[stop - lasting : stop, channel] += size * unit * _fault(shape, lasting, random)
-        marked = np.array([size > SIZES[0] for _, (size, _) in plan])
-        return Trials(clean, replace(clean, values=values), marked)
-
-
-def _fault(shape: str, steps: int, random: np.random.Generator) -> Floats:
-    if shape == "noise":
-        return random.standard_normal(steps)
-    course: Floats = np.ones(steps) if shape == "step" else np.linspace(1 / steps, 1, steps)
-    return course * float(random.choice([-1, 1]))
+    def wear(self, reference: Clip, history: Clip, anchor: Model) -> Wear | None:
+        return injection.wear(self.monitor, anchor, reference, history)
 
 
 def _steps(clip: Clip) -> Steps:

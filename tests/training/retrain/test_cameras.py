@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from offnominal_agent.core.camera.frame import Frame
+from offnominal_agent.core.camera.judge import FrameJudge
+from offnominal_agent.core.camera.pipeline import CameraPipeline, judge_frames
+from offnominal_agent.core.decide import VERDICT_NAMES
+from offnominal_agent.store import episodes, frames
+from offnominal_training.frames import score_frames
+from tests.support import cameras
+from tests.support.recording import Recording
+
+
+def plates(count, start, brighter=0, spot=None):
+    pixels = (cameras.scene(seed, spot) + np.uint8(brighter) for seed in range(start, start + count))
+    return [Frame(cameras.encoded(each), time) for time, each in enumerate(pixels, start)]
+
+
+def record(line, shown):
+    pipeline, found = CameraPipeline(line.monitor), {}
+    pipeline.judge = FrameJudge(line.monitor, line.model) if line.bundles.current() else None
+    with line.database.writing():
+        for frame in shown:
+            judge_frames([(pipeline, seen := pipeline.inspect(frame))])
+            frames.append(line.database, line.name, frame, VERDICT_NAMES[seen.verdict])
+            for episode in pipeline.conclude(seen):
+                episodes.save(line.database, line.name, episode)
+                found[episode.id] = episode
+    return list(found.values())
+
+
+@pytest.fixture
+def line(tmp_path, monkeypatch):
+    cameras.install(tmp_path, monkeypatch)
+    with Recording(tmp_path / "data", cameras.camera()) as recording:
+        record(recording, plates(60, 0))
+        assert recording.retrain()[0].outcome == "promoted"
+        yield recording
+
+
+def flagged(line, shown):
+    return (score_frames(line.monitor, line.model, shown).verdicts > 1).mean()
+
+
+def test_a_brighter_batch_labelled_normal_is_learned_even_from_its_episodes_pictures(line):
+    line.label(record(line, plates(50, 100, brighter=3)), "normal")
+    line.label(stains := record(line, plates(2, 200, spot=(10, 10))), "fault")
+    assert flagged(line, plates(20, 300, brighter=3)) == 1
+    with line.database.writing():
+        line.database.execute("DELETE FROM frames")
+    fact, gate = line.retrain()
+    assert (fact.outcome, gate.faults) == ("promoted", [each.id for each in stains])
+    assert flagged(line, plates(20, 300, brighter=3)) < 0.5
+    assert flagged(line, plates(5, 400, spot=(20, 30))) == 1
+
+
+def test_labels_that_would_blind_the_camera_are_refused(line):
+    line.label(record(line, plates(60, 100, brighter=60)), "normal")
+    fact, gate = line.retrain()
+    assert fact.outcome == "kept"
+    assert "injected faults, current model" in [check.name for check in gate.checks if not check.passed]
