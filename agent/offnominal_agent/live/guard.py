@@ -50,7 +50,7 @@ def loading(monitor: str) -> str:
 class GuardedFeed:
     """A feed that takes a backlog in slices, and can refuse messages that it cannot survive."""
 
-    def __init__(self, name: str, monitor: Monitor, feed: Feed) -> None:
+    def __init__(self, name: str, monitor: Monitor, feed: Feed[Any]) -> None:
         self._name, self._monitor, self._feed = name, monitor, feed
         self._poisoned = name in GUARD.poisoned
         self._set_aside = False
@@ -80,7 +80,7 @@ class GuardedFeed:
         self._poisoned &= not self._set_aside
 
     def _refuse(self, messages: Sequence[Message]) -> None:
-        ledger = next(iter(self._feed.ledgers))
+        ledger = self._feed.ledger
         ledger.books.tally.received += len(messages)
         cause = f"one of {len(messages)} messages crashed the worker each time it was read"
         ledger.refuse({"unreadable": len(messages)}, {"unreadable": cause})

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
-from typing import cast
+from typing import Any, cast
 
 from offnominal_agent.live.feed import Feed
 from offnominal_agent.live.guard import GUARD, GuardedFeed
@@ -18,7 +18,7 @@ class GuardedWorker(Worker):
         GUARD.suspended, GUARD.poisoned = briefing.suspended, briefing.poisoned
         super().__init__(briefing, link)
         for name, feed in self._feeds.items():
-            self._feeds[name] = cast(Feed, GuardedFeed(name, briefing.config.monitors[name], feed))
+            self._feeds[name] = cast(Feed[Any], GuardedFeed(name, briefing.config.monitors[name], feed))
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:

@@ -9,6 +9,7 @@ import sqlite3
 import time
 import zlib
 from functools import lru_cache
+from itertools import islice
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -154,8 +155,7 @@ class Intake:
 
     def _report(self) -> None:
         shortage = self._shortage()
-        if self._scored != self._trimmed or shortage:
-            self._trim(shortage is not None)
+        self._trim(shortage is not None)
         if shortage:
             self._commit()
             self._session.stay_away(f"intake has paused, and the broker queues: {shortage}", 1.5)
@@ -165,8 +165,11 @@ class Intake:
 
     def _trim(self, short_of_room: bool) -> None:
         try:
-            self._journal.trim(self._scored, 0 if short_of_room else _SPARE_PAGES)
-            self._trimmed = self._scored.copy()
+            if self._scored != self._trimmed:
+                self._journal.trim(self._scored)
+                self._trimmed = self._scored.copy()
+            # Emptied pages are kept for the next messages, but a backlog's worth goes back, bit by bit.
+            list(islice(self._journal.shrink(0 if short_of_room else _SPARE_PAGES), 2))
         except sqlite3.OperationalError:
             # Deleting needs room too.
             if not short_of_room:

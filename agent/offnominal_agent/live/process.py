@@ -1,6 +1,7 @@
 """A child process, as the supervisor holds it."""
 
 import contextlib
+import logging
 import os
 import queue
 import socket
@@ -17,12 +18,14 @@ from offnominal_agent.live.link import Briefing
 from offnominal_agent.live.slate import Slate, new_descriptor
 
 _WAITING_WORDS = 10_000
+log = logging.getLogger(__name__)
 
 
 class Child:
     """Each direction of the link has a thread, so that a child that is stuck holds up nobody."""
 
     def __init__(self, briefing: Briefing, inherited: list[int], hear: Callable[[Any], None]) -> None:
+        self._part = briefing.part
         self._socket, theirs = socket.socketpair()
         self._link = Connection(os.dup(self._socket.fileno()))
         # Sensor batches are too small for a thread pool, which would only spin.
@@ -60,6 +63,8 @@ class Child:
         try:
             self.process.wait(patience)
         except subprocess.TimeoutExpired:
+            if patience:
+                log.warning("%s did not stop within %g s, and is killed", self._part, patience)
             self.process.kill()
             self.process.wait()
         self._listener.join(1)

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 
 from msgspec import msgpack
@@ -64,14 +63,12 @@ class Journal(SqliteFile):
         with self.writing():
             self.execute("DELETE FROM receipts")
 
-    def trim(self, scored: Mapping[str, int], spare_pages: int) -> None:
+    def trim(self, scored: Mapping[str, int]) -> None:
         """Drops what each worker has scored and saved."""
         with self.writing():
             for worker, batch in scored.items():
                 self.execute("DELETE FROM batches WHERE id <= ? AND worker = ?", batch, worker)
             self.execute("DELETE FROM receipts WHERE total <= ?", self._total - REMEMBERED_RECEIPTS)
-        # Emptied pages are kept for the next messages, but a backlog's worth goes back to the disk.
-        list(islice(self.shrink(spare_pages), 4))
 
     def keep_only(self, workers: Collection[str]) -> None:
         """Drops the batches of a worker whose last monitor has left the config."""

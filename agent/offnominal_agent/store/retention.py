@@ -43,12 +43,12 @@ class _Recording(NamedTuple):
 def trim(database: Database, retention: Retention, time: int) -> Iterator[None]:
     """Yields after each small transaction, so that the caller can pause for the workers, or stop."""
     cutoff = time - retention.age.micros
-    for table in (_HISTORY, _FRAMES):
-        for monitor in _monitors(database, table.name):
-            # What came after something young is young too, whatever a wrong clock wrote on it.
-            with closing(_removable(database, table, monitor)) as removable:
-                old = list(takewhile(lambda each: each.time < cutoff, removable))
-            yield from _remove(database, table, monitor, old)
+    for monitor in _monitors(database, _HISTORY.name):
+        yield from _trim_before(database, _HISTORY, monitor, cutoff)
+    for monitor in _monitors(database, _FRAMES.name):
+        # A frame has only its camera's time, and by a clock that is years behind every frame would be old.
+        [newest] = database.execute("SELECT max(time) FROM frames WHERE monitor = ?", monitor).fetchone()
+        yield from _trim_before(database, _FRAMES, monitor, min(cutoff, (newest or 0) - retention.age.micros))
     # Frames are held to their budget as they are recorded.
     yield from _trim_to_budget(database, retention.history_gb * 1e9)
     yield from _trim_trend(database, cutoff)
@@ -93,6 +93,13 @@ def _removable(database: Database, table: _Table, monitor: str) -> Generator[_Re
             begun = bisect_right(starts, last)
             if not begun or reach[begun - 1] < first:
                 yield _Recording(*recording)
+
+
+def _trim_before(database: Database, table: _Table, monitor: str, cutoff: int) -> Iterator[None]:
+    """What came after something young is young too, whatever a wrong clock wrote on it."""
+    with closing(_removable(database, table, monitor)) as removable:
+        old = list(takewhile(lambda each: each.time < cutoff, removable))
+    yield from _remove(database, table, monitor, old)
 
 
 def _trim_to_budget(database: Database, budget: float) -> Iterator[None]:

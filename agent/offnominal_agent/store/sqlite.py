@@ -48,6 +48,8 @@ class SqliteFile:
         try:
             self._inode = path.stat().st_ino
             self.connection.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")
+            # Debian's build overwrites what is deleted, which doubles the writes and needs free room.
+            self.execute("PRAGMA secure_delete = FAST").fetchall()
             if self._format() != len(self.migrations):
                 self._migrate()
         except BaseException:

@@ -48,10 +48,10 @@ def days(database, monitor="pump", query="SELECT first FROM history"):
 
 
 def test_old_history_frames_and_trend_go(database):
-    record(database, "pump", range(30, 0, -1))
+    record(database, "pump", range(30, -1, -1))
     list(retention.trim(database, TEN_DAYS, TODAY))
     for query in ("SELECT first FROM history", "SELECT time FROM frames", "SELECT minute * 60e6 FROM trend"):
-        assert days(database, query=query) == list(range(1, 11))
+        assert days(database, query=query) == list(range(11))
 
 
 @pytest.mark.parametrize("rule", [TEN_DAYS, Retention(history_gb=1000e-9)])
@@ -79,6 +79,12 @@ def test_what_was_recorded_under_a_clock_of_1970_is_not_old(database):
     record(database, "pump", [3, 21_000, 1])
     list(retention.trim(database, TEN_DAYS, TODAY))
     assert days(database) == [1, 3, 21_000]
+
+
+def test_a_camera_whose_clock_is_years_behind_keeps_its_latest_frames(database):
+    record(database, "camera", [5020, 5001, 5000])
+    list(retention.trim(database, TEN_DAYS, TODAY))
+    assert days(database, "camera", "SELECT time FROM frames") == [5000, 5001]
 
 
 def test_a_clock_that_jumps_years_ahead_does_not_age_everything(tmp_path, monkeypatch):
