@@ -24,7 +24,9 @@ from offnominal_training.thinning import thinned
 
 MOST_MODES = 32
 _DAY = 86_400 * SECOND
-_DEFAULT_SHARES = {"frames": (0.005, 0.05), "vectors": (0.002, 0.02), "waveform": (0.002, 0.02)}
+_SHARES = 0.002, 0.02
+_FRAME_SHARES = 0.005, 0.05
+"""Of normal inputs: those that may be alarms, and those that may go to review."""
 
 
 def fit_model(
@@ -83,12 +85,14 @@ def choices(monitor: Monitor) -> dict[str, Options]:
 
 
 def budget_for(monitor: Monitor, period: int) -> Budget:
-    """A series is budgeted in episodes over time. Parts, bursts and frames are budgeted as a share."""
+    """A series is budgeted in episodes over time, and parts and frames as a share. Bursts meet both."""
+    alarms = monitor.false_alarms_per_week * period / (7 * _DAY)
+    reviews = monitor.reviews_per_day * period / _DAY
     if monitor.kind == "series" and not (monitor.alarm_rate or monitor.review_rate):
-        return Budget(
-            monitor.false_alarms_per_week * period / (7 * _DAY), monitor.reviews_per_day * period / _DAY, True
-        )
-    alarm, review = _DEFAULT_SHARES.get(str(monitor.kind), _DEFAULT_SHARES["vectors"])
+        return Budget(alarms, reviews, True)
+    alarm, review = _FRAME_SHARES if monitor.kind == "frames" else _SHARES
+    if monitor.kind == "waveform":
+        alarm, review = min(alarm, alarms), min(review, reviews)
     return Budget(monitor.alarm_rate or alarm, monitor.review_rate or review, False)
 
 
@@ -101,6 +105,12 @@ def findings(
         f"{title}Review above {limits.review:.4g} and alarm above {limits.alarm:.4g},"
         f" set on {calibration.held_out:,} held-out scores."
     ]
+    if not budget.episodes and times is not None:
+        a_day = _DAY / period
+        lines.append(
+            f"At this pace, normal running gives about {budget.alarm * a_day:.3g} alarms and"
+            f" {budget.review * a_day:,.0f} reviews a day. `alarm_rate` and `review_rate` set them."
+        )
     if calibration.supported > budget.alarm:
         if budget.episodes:
             shown, asked = (

@@ -114,8 +114,19 @@ def _monitor(name: str, table: Any, folder: Path) -> Monitor:
             raise UserError(f'{where}: the range of "{channel}" must be [low, high]')
     try:
         kind = monitor.kind or _DEFAULT_KIND[registry.find(monitor.detectors[0]).inputs[0]]
-        monitor = replace(monitor, kind=kind)
+        monitor = replace(monitor, kind=kind, options=_with_folders(monitor.options, folder))
         inputs_for(monitor)
     except ValueError as error:
         raise UserError(f"{where}: {error}") from None
     return monitor
+
+
+def _with_folders(options: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A `backbone` that names a folder is relative to the config, as every other path is."""
+    resolved = dict(options)
+    for key, value in options.items():
+        if isinstance(value, dict):
+            resolved[key] = _with_folders(value, folder)
+        elif key == "backbone" and (folder / str(value)).is_dir():
+            resolved[key] = str(folder / value)
+    return resolved

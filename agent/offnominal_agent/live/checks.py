@@ -52,7 +52,7 @@ def check_models(config: Config) -> list[ModelCheck]:
     checks = []
     for name in dict.fromkeys([*config.monitors, *assets]):
         model, problem = Serving(config.data_dir, config.monitor(name), _loaded).current(name)
-        checks.append(ModelCheck(name, model and model.version, problem))
+        checks.append(ModelCheck(name, model.version if model else None, problem))
     return checks
 
 

@@ -44,9 +44,9 @@ def _run(briefing: Briefing, link: Connection) -> None:
 
         Intake(briefing, link).run()
     else:
-        from offnominal_agent.live.guarded_worker import GuardedWorker
+        from offnominal_agent.live.worker import Worker
 
-        GuardedWorker(briefing, link).run()
+        Worker(briefing, link).run()
 
 
 if __name__ == "__main__":

@@ -3,24 +3,24 @@
 After a crash it starts again from the last save, so each message counts exactly once.
 """
 
-import contextlib
 import os
 import select
-import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from offnominal_agent.config import configured_name
 from offnominal_agent.core.message import BREAK_TOPIC, Message
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.live.backlog import Backlog
 from offnominal_agent.live.feed import Feed
-from offnominal_agent.live.link import Briefing, Failure
+from offnominal_agent.live.guard import GUARD, GuardedFeed
+from offnominal_agent.live.link import Briefing
 from offnominal_agent.live.routing import Router, worker_for
 from offnominal_agent.live.sensors import SensorFeed
+from offnominal_agent.live.slate import Slate
 from offnominal_agent.store import shelves
 from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
@@ -37,20 +37,23 @@ _DRAIN_SECONDS = 3
 class Worker:
     def __init__(self, briefing: Briefing, link: Connection) -> None:
         config, self._part, self._link = briefing.config, briefing.part, link
-        self._config, self._suspended, self._bell = config, briefing.suspended, briefing.bells[briefing.part]
+        self._config, self._bell = config, briefing.bells[briefing.part]
+        GUARD.slate, GUARD.suspended, GUARD.poisoned = (
+            Slate(briefing.slate),
+            briefing.suspended,
+            briefing.poisoned,
+        )
         self._database, key = Database(config.data_dir), f"{briefing.folder.name}/{self._part}"
         self._backlog = Backlog(Journal(briefing.folder), self._database, self._part, key)
         mine = {name: each for name, each in config.monitors.items() if worker_for(each) == self._part}
         self._router = Router(mine, config.broker.prefix)
         self._cameras: dict[str, CameraFeed] = {}
-        self._feeds = {name: self._feed(name) for name in mine}
+        self._feeds = {name: GuardedFeed(name, mine[name], self._feed(name)) for name in mine}
         self._online, self._lag = False, 0.0
-        self._busy: tuple[str, float] | None = None
         self._saved_at = self._save_cost = self._ticked_at = 0.0
         self._first_results = True
 
     def run(self) -> None:
-        threading.Thread(target=self._watchdog, daemon=True).start()
         self._checkpoint()
         try:
             while True:
@@ -69,12 +72,12 @@ class Worker:
                 pass
             self._save()
 
-    def _feed(self, name: str) -> Feed:
+    def _feed(self, name: str) -> Feed[Any]:
         if self._config.monitors[name].kind != "frames":
             return SensorFeed(self._config, name, self._database)
         from offnominal_agent.live.cameras import CameraFeed
 
-        self._cameras[name] = CameraFeed(self._config, name, self._database, self._restart_timer)
+        self._cameras[name] = CameraFeed(self._config, name, self._database, GUARD.slate.renew)
         return self._cameras[name]
 
     def _wait(self, busy: float) -> None:
@@ -119,7 +122,7 @@ class Worker:
         waiting = [(since, name) for name, feed in self._cameras.items() if (since := feed.waiting_since)]
         if waiting:
             _, name = min(waiting)
-            with self._timed(name):
+            with GUARD.slate.noting(name):
                 self._cameras[name].catch_up(self._backlog.waiting)
         return any(feed.waiting_since for feed in self._cameras.values())
 
@@ -129,13 +132,13 @@ class Worker:
             for name in self._router.monitors(message.topic):
                 dealt.setdefault(name, []).append(message)
         for name, share in dealt.items():
-            with self._timed(name):
+            with GUARD.slate.noting(name):
                 self._feeds[name].take(share)
 
     def _tick(self) -> None:
         self._ticked_at = time.monotonic()
         for name, feed in self._feeds.items():
-            with self._timed(name):
+            with GUARD.slate.noting(name):
                 feed.tick(self._online)
 
     def _send_outbox(self) -> None:
@@ -159,7 +162,7 @@ class Worker:
 
     def _checkpoint(self) -> None:
         for name, feed in self._feeds.items():
-            feed.refresh(self._suspended.get(name, 0) > now())
+            feed.refresh(GUARD.suspended.get(name, 0) > now())
         began = time.monotonic()
         shelved = self._save()
         statuses = [status for feed in self._feeds.values() for status in feed.statuses()]
@@ -181,25 +184,3 @@ class Worker:
                 self._backlog.save(self._database)
             self._first_results &= not unsaved
         return shelved
-
-    @contextlib.contextmanager
-    def _timed(self, name: str) -> Iterator[None]:
-        self._busy = name, time.monotonic()
-        yield
-        self._busy = None
-
-    def _restart_timer(self) -> None:
-        """`detector_timeout` is for each call of a detector, however many a batch needs."""
-        if self._busy:
-            self._busy = self._busy[0], time.monotonic()
-
-    def _watchdog(self) -> None:
-        """A call that hangs cannot be interrupted, so the process ends, naming the monitor."""
-        while True:
-            time.sleep(0.5)
-            if (busy := self._busy) and time.monotonic() - busy[1] > self._config.monitors[
-                busy[0]
-            ].detector_timeout:
-                with contextlib.suppress(OSError):
-                    self._link.send(Failure(f"the detector of {busy[0]} hung", busy[0]))
-                os._exit(1)

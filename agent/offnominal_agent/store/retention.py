@@ -49,8 +49,8 @@ def trim(database: Database, retention: Retention, time: int) -> Iterator[None]:
         # A frame has only its camera's time, and by a clock that is years behind every frame would be old.
         [newest] = database.execute("SELECT max(time) FROM frames WHERE monitor = ?", monitor).fetchone()
         yield from _trim_before(database, _FRAMES, monitor, min(cutoff, (newest or 0) - retention.age.micros))
-    # Frames are held to their budget as they are recorded.
-    yield from _trim_to_budget(database, retention.history_gb * 1e9)
+    yield from _trim_to_budget(database, _HISTORY, retention.history_gb * 1e9)
+    yield from _trim_to_budget(database, _FRAMES, retention.frames_gb * 1e9)
     yield from _trim_trend(database, cutoff)
     yield from database.shrink()
 
@@ -102,21 +102,21 @@ def _trim_before(database: Database, table: _Table, monitor: str, cutoff: int) -
     yield from _remove(database, table, monitor, old)
 
 
-def _trim_to_budget(database: Database, budget: float) -> Iterator[None]:
+def _trim_to_budget(database: Database, table: _Table, budget: float) -> Iterator[None]:
     if database.bytes_used() <= budget:
         return
     sizes = {
-        monitor: sum(each.size for each in _removable(database, _HISTORY, monitor))
-        for monitor in _monitors(database, _HISTORY.name)
+        monitor: sum(each.size for each in _removable(database, table, monitor))
+        for monitor in _monitors(database, table.name)
     }
     share = _fair_share(list(sizes.values()), budget)
     for monitor, size in sizes.items():
         going = []
-        with closing(_removable(database, _HISTORY, monitor)) as removable:
+        with closing(_removable(database, table, monitor)) as removable:
             while size > share and (recording := next(removable, None)):
                 going.append(recording)
                 size -= recording.size
-        yield from _remove(database, _HISTORY, monitor, going)
+        yield from _remove(database, table, monitor, going)
 
 
 def _fair_share(sizes: Sequence[int], budget: float) -> float:

@@ -97,3 +97,11 @@ def test_a_clock_that_jumps_years_ahead_does_not_age_everything(tmp_path, monkey
     assert believed(TODAY + 9000 * DAY) < TODAY + DAY
     assert believed(DAY) == DAY
     assert believed(TODAY + 3 * DAY, running_for=DAY) == TODAY + 3 * DAY
+
+
+def test_frames_are_held_to_a_budget_of_their_own(database):
+    record(database, "pump", range(30, 0, -1))
+    add_episode(database, 25, "fault")
+    list(retention.trim(database, Retention(frames_gb=4.5e-9), TODAY))
+    assert days(database, query="SELECT time FROM frames") == [1, 2, 3, 4, 25]
+    assert len(days(database)) == 30
