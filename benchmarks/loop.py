@@ -21,6 +21,8 @@ from benchmarks import product
 from benchmarks.report import data_folder, table
 from benchmarks.skab import FITTED, read
 from offnominal_agent.core.samples import SECOND, Samples
+from offnominal_training import offline
+from offnominal_training.fitting import fit_model
 from tests.support.recording import Recording
 
 DAYS = {
@@ -72,7 +74,19 @@ def new_state(runs, trials):
         labelled, unseen = [(new.take(slice(FITTED)), "normal")], [new.take(slice(FITTED, None))]
         faults = [("old", usual_fault), ("new", new_fault)]
         counts.update(one_round(usual.take(slice(FITTED)), labelled, unseen, faults))
+        counts.update(fresh_fit(labelled[0][0], unseen[0], new_fault))
     return counts
+
+
+def fresh_fit(history, normal, fault):
+    """A yardstick: a model of the new state alone, which need not know the old one."""
+    monitor = product.monitor()
+    model = fit_model(monitor, [history])
+    false, found = (offline.run(monitor, model, [piece]).episodes for piece in (normal, fault))
+    return {
+        "fresh false": sum(each.kind == "machine" for each in false),
+        "fresh caught": int(any(each.verdict == "anomaly" for each in found)),
+    }
 
 
 def lasting_drift(runs):
@@ -110,6 +124,10 @@ def main():
         "One round of labels and a retrain",
         [*header, "Lost (bar: 0)", "Alarms on the new state's faults"],
         rows,
+    )
+    print(
+        f"\nA model fitted on each new state alone raises {together['fresh false']} false episodes,"
+        f" and alarms on {together['fresh caught']} of its faults."
     )
 
 
