@@ -58,7 +58,13 @@ def main():
     rows.append(
         [f"**all**, of {trials * len(rows)} (bar: 90%)", "", *np.sum([row[2:] for row in rows], axis=0)]
     )
-    header = ["normal data", "injected fault", "ranked first over its steps", "opened an episode", "which ranked it first"]
+    header = [
+        "normal data",
+        "injected fault",
+        "ranked first over its steps",
+        "opened an episode",
+        "which ranked it first",
+    ]
     table(f"Attribution, {trials} trials a row", header, rows)
 
 

@@ -50,7 +50,7 @@ def fit_model(
             registry.find(name).window(options, running) for name, options in choices(monitor).items()
         )
 
-    usable = _usable(monitor, steps, window)
+    usable = usable_steps(monitor, steps, window)
     fitted = _by_mode(monitor, layout, steps, usable, window, samples.words, lines)
     X = windows(steps.values, window) if inputs == "windows" else steps.values
     baselines = []
@@ -129,12 +129,12 @@ def findings(
         ]
         more = f", and {len(named) - 5} more" if len(named) > 5 else ""
         lines.append(
-            f"These stretches do not look normal, and did not set the limits: {', '.join(named[:5])}{more}."
+            f"These stretches do not look normal, and were left out, so the like will be flagged: {', '.join(named[:5])}{more}."
         )
     return lines
 
 
-def _usable(monitor: Monitor, steps: Steps, window: int) -> Array:
+def usable_steps(monitor: Monitor, steps: Steps, window: int) -> Array:
     """Which steps end a window of a running machine with every sensor alive."""
     sound = streak(np.isfinite(steps.values.sum(axis=1))) >= window
     usable: Array = sound & (steps.ages >= window)

@@ -62,7 +62,7 @@ def run(monitor: Monitor, model: Model, history: Iterable[Samples], *, episodes:
         raise UserError(str(error)) from error
     found: dict[int, Episode] = {}
     steps, rows = [], []
-    for times, outcome in _outcomes(pipeline, history):
+    for times, outcome in outcomes(pipeline, history):
         if outcome.failure:
             raise UserError(f"the detector failed: {outcome.failure}")
         found |= {id(episode): episode for episode in outcome.episodes}
@@ -75,7 +75,7 @@ def run(monitor: Monitor, model: Model, history: Iterable[Samples], *, episodes:
     return Run(scored, in_order, *map(np.concatenate, zip(*rows, strict=True)))
 
 
-def _outcomes(pipeline: Pipeline, history: Iterable[Samples]) -> Iterator[tuple[Times, Outcome]]:
+def outcomes(pipeline: Pipeline, history: Iterable[Samples]) -> Iterator[tuple[Times, Outcome]]:
     end = None
     for chunk in history:
         for batch in chunk.batches():

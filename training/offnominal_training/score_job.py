@@ -10,7 +10,7 @@ import polars as pl
 
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.decide import REASON_NAMES, VERDICT_NAMES
-from offnominal_agent.core.model import Model, missing_channels
+from offnominal_agent.core.model import Model, missing_channels, too_slow
 from offnominal_agent.core.samples import Samples
 from offnominal_agent.errors import UserError
 from offnominal_agent.store.export import time_column, write_csv
@@ -26,7 +26,7 @@ def write_scores(name: str, monitor: Monitor, model: Model, path: Path, out: Bin
         _write_image_scores(monitor, model, ImageFolder(path), out)
         return
     table = open_samples(path, monitor)
-    if problem := missing_channels(name, model, table.channels, path):
+    if problem := missing_channels(name, model, table.columns, path):
         raise UserError(f"{name}: {problem}")
     positions = []
 
@@ -36,6 +36,8 @@ def write_scores(name: str, monitor: Monitor, model: Model, path: Path, out: Bin
             yield chunk.samples
 
     rows = offline.run(monitor, model, in_time_order(), episodes=False).rows()
+    if len(rows.times) > 1 and (slow := too_slow(name, model, int(np.median(np.diff(rows.times))))):
+        click.echo(f"{name}: {slow}", err=True)
     write_verdicts(rows.take(np.argsort(np.concatenate(positions), kind="stable")), out)
 
 

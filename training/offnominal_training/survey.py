@@ -1,5 +1,6 @@
 """Learns a stream's layout from its history: which channels, how often, and how long each may be silent."""
 
+import re
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -17,19 +18,23 @@ from offnominal_agent.errors import UserError
 from offnominal_detectors.contract import Array, Floats
 
 _GAP_PERIODS = 10
+_LEAST_SILENCE = 10 * SECOND
 _LONGEST_HOLD = 3600 * SECOND
 _CHANGES_TO_JUDGE = 20
+_COUNTER_NAME = re.compile(
+    r"total|count|energy|k?wh(?![a-z])|hours|runtime|cycles|starts|meter|cumul", re.IGNORECASE
+)
 
 
 def survey(monitor: Monitor, samples: Samples, notes: list[str]) -> Layout:
     """Adds to `notes` whatever it decides that the user did not ask for."""
     samples = samples.take(samples.flags & int(Flag.RETAINED | Flag.HISTORICAL | Flag.TICK) == 0)
     channels = _channels(monitor, samples, notes)
-    counters = _counters(monitor, channels, samples.columns(channels))
-    if monitor.kind != "series" and counters:
-        notes.append(f"Left out, since they only count up: {', '.join(counters)}.")
-        channels, counters = tuple(name for name in channels if name not in counters), ()
-    elif counters:
+    columns = dict(zip(channels, samples.columns(channels).T, strict=True))
+    if serials := [name for name in channels if _is_serial(monitor, name, columns[name])]:
+        notes.append(f"Left out, since they only number the rows: {', '.join(serials)}.")
+        channels = tuple(name for name in channels if name not in serials)
+    if counters := tuple(name for name in channels if _is_counter(monitor, name, columns[name])):
         notes.append(f"Counters, watched as their rise in a second: {', '.join(counters)}.")
     if not channels:
         raise UserError("its history has no channel with numbers in it. Check `ignore` and `channels`.")
@@ -45,10 +50,12 @@ def survey(monitor: Monitor, samples: Samples, notes: list[str]) -> Layout:
     else:
         rule = "grid" if monitor.period or (not whole and Topics(monitor).topic_per_tag) else "rows"
 
-    silence = max(_GAP_PERIODS * period, 3 * _long_gap(times))
-    if not monitor.period and (samples.flags & int(Flag.UNTIMED)).all() and not samples.received[0]:
+    silence = max(_GAP_PERIODS * period, 3 * _long_gap(times), _LEAST_SILENCE)
+    # Rows with no time that were received in one burst tell as little of the pace as a file's do.
+    paceless = not samples.received[0] or period < SECOND // 1000
+    if not monitor.period and paceless and (samples.flags & int(Flag.UNTIMED)).all():
         notes.append("The history has no times, so budgets assume a row a second. Set `period` if it is not.")
-        silence = FOREVER
+        period, silence = SECOND, FOREVER
     hold = [_hold(samples.times[kept], values[kept, column], period) for column, kept in enumerate(present.T)]
     return Layout(
         channels=channels,
@@ -71,7 +78,9 @@ def with_habits(layout: Layout, steps: Steps) -> Layout:
         same = readings[1:] == readings[:-1]
         if (np.abs(np.diff(readings)) > 0).sum() >= _CHANGES_TO_JUDGE and len(np.unique(readings)) > 3:
             stuck_after[column] = max(30, 10 * streak(same).max())
-    usual = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+    # One dropout to zero in history must not make zero a usual value.
+    low, high = np.nanquantile(values, [0.01, 0.99], axis=0)
+    usual = np.array([low - (high - low) / 4, high + (high - low) / 4])
     return replace(layout, stuck_after=stuck_after, usual=usual)
 
 
@@ -92,22 +101,32 @@ def _channels(monitor: Monitor, samples: Samples, notes: list[str]) -> tuple[str
     return tuple(channels)
 
 
-def _counters(monitor: Monitor, channels: tuple[str, ...], values: Floats) -> tuple[str, ...]:
-    counters = []
-    for name, readings in zip(channels, values.T, strict=True):
-        readings = readings[np.isfinite(readings)]
-        change = np.diff(readings)
-        rises, falls = (change > 0).sum(), change < 0
-        if monitor.kind == "series":
-            resets_only = (
-                readings[1:][falls] < 0.1 * readings[:-1][falls]
-            ).all() and 50 * falls.sum() <= rises
-            counts = rises >= 30 and resets_only and readings.min() >= 0
-        else:
-            counts = rises >= 10 and rises == len(change) and (readings % 1 == 0).all()
-        if counts or any(name == pattern or fnmatchcase(name, pattern) for pattern in monitor.counters):
-            counters.append(name)
-    return tuple(counters)
+def _is_declared_counter(monitor: Monitor, name: str) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in monitor.counters)
+
+
+def _is_serial(monitor: Monitor, name: str, readings: Floats) -> bool:
+    """A message's or a part's number, which says nothing of the machine."""
+    readings = readings[np.isfinite(readings)]
+    change = np.diff(readings)
+    if len(change) < 10 or (readings % 1).any() or _is_declared_counter(monitor, name):
+        return False
+    return bool((change == 1).mean() >= 0.9 or (monitor.kind != "series" and (change > 0).all()))
+
+
+def _is_counter(monitor: Monitor, name: str, readings: Floats) -> bool:
+    """A warm-up and a filling tank only rise too, so it takes a counter's name or a steady pace as well."""
+    if _is_declared_counter(monitor, name):
+        return True
+    readings = readings[np.isfinite(readings)]
+    change = np.diff(readings)
+    rises, falls = (change > 0).sum(), change < 0
+    if monitor.kind != "series" or rises < 30 or readings.min() < 0:
+        return False
+    if _COUNTER_NAME.search(name):
+        return bool((readings[1:][falls] < 0.1 * readings[:-1][falls]).all() and 50 * falls.sum() <= rises)
+    paces = [third.mean() for third in np.array_split(change, 3)]
+    return bool(not falls.any() and rises >= 0.9 * len(change) and max(paces) < 1.5 * min(paces))
 
 
 def _interval(times: Times) -> int:

@@ -12,11 +12,12 @@ from msgspec import Struct
 
 from offnominal_agent.core.model import FOREVER, Layout
 from offnominal_agent.core.samples import ABSENT, MISSING, Flag, Times
+from offnominal_agent.core.sequence import LEAP
 from offnominal_agent.core.streaks import latest, streak
 from offnominal_detectors.contract import Array, Floats
 
 LATE_ROWS_TO_FOLLOW = 10
-"""So many late rows in a row mean that the source's clock was set back."""
+"""So many late rows in a row mean that a clock was set back, or that the one before them was wrong."""
 MAX_STEPS_IN_A_GAP = 100_000
 _NEVER = -FOREVER
 
@@ -37,6 +38,8 @@ class Aligner(Struct):
     """The source time of each channel's value."""
     seen: Array
     """The stream's time when each value came, from which its hold runs."""
+    late_values: Array
+    """How many of each channel's values in a row have been late."""
     clock: int = _NEVER
     on_grid: bool = False
     alive: bool = False
@@ -45,7 +48,12 @@ class Aligner(Struct):
 
     @classmethod
     def start(cls, columns: int) -> "Aligner":
-        return cls(np.full(columns, MISSING), np.full(columns, _NEVER), np.full(columns, _NEVER))
+        return cls(
+            np.full(columns, MISSING),
+            np.full(columns, _NEVER),
+            np.full(columns, _NEVER),
+            np.zeros(columns, int),
+        )
 
     def feed(self, layout: Layout, times: Times, values: Floats, flags: Array) -> Aligned:
         """`values` holds the layout's channels, then any context fields, which are held for ever."""
@@ -89,6 +97,7 @@ class Aligner(Struct):
         self.stamps = self.seen = np.full(values.shape[1], self.clock)
         self.broken = self.alive = False
         self.late_streak = 0
+        self.late_values.fill(0)
         return Aligned(times, values, restarts)
 
     def _until_clock_goes_back(
@@ -98,15 +107,23 @@ class Aligner(Struct):
         stamps = np.maximum.accumulate(np.vstack([self.stamps, np.where(present, times[:, None], _NEVER)]))
         fresh = present & (times[:, None] >= stamps[:-1])
         late = present.any(axis=1) & ~fresh.any(axis=1)
-        late_streak = streak(late, self.late_streak)
-        gone_back = np.flatnonzero(late_streak >= LATE_ROWS_TO_FOLLOW)
-        used = int(gone_back[0]) if len(gone_back) else len(times)
+        clock = np.maximum.accumulate(np.concatenate([[self.clock], np.where(late, _NEVER, times)]))
+        late_streak = streak(late | (times < clock[:-1] - LEAP), self.late_streak)
+        total = np.cumsum(np.vstack([self.late_values, present & ~fresh]), axis=0)
+        at_last_fresh = np.maximum.accumulate(np.vstack([np.zeros_like(fresh[0]), fresh]) * total, axis=0)
+        late_values = total - at_last_fresh
+        all_back, some_back = late_streak >= LATE_ROWS_TO_FOLLOW, late_values[1:] >= LATE_ROWS_TO_FOLLOW
+        turning = np.flatnonzero(all_back | some_back.any(axis=1))
+        used = int(turning[0]) if len(turning) else len(times)
         rows = np.flatnonzero(~late[:used])
         part = self._merge(layout, times[rows], values[rows], flags[rows], fresh[rows])
-        self.stamps, self.late_streak = stamps[-1].copy(), int(late_streak[-1])
-        if len(gone_back):
-            self.stamps[:] = self.clock = _NEVER
-            self.seen = np.minimum(self.seen, times[used])
+        self.stamps, self.late_values = stamps[used].copy(), late_values[used].copy()
+        self.late_streak = int(late_streak[used - 1]) if used else self.late_streak
+        if len(turning):
+            followed = some_back[used] | all_back[used]
+            self.stamps[followed], self.late_values[followed] = _NEVER, 0
+        if len(turning) and all_back[used]:
+            self.clock, self.seen = _NEVER, np.minimum(self.seen, times[used])
             self.on_grid, self.broken, self.late_streak = False, True, 0
         return used, Aligned(part.times, part.values, part.restarts, used - len(rows))
 

@@ -13,6 +13,8 @@ from offnominal_detectors.contract import Array, Floats
 BRIDGED_STEPS = 2
 """A series keeps its last value over so short a dropout, which would otherwise cost it a whole window."""
 STEPS_TO_FAULT = 10
+FLICKER_STEPS = 30
+"""A channel that lacks a value in half of so many steps is at fault too."""
 
 
 class Fault(IntEnum):
@@ -26,10 +28,17 @@ class Instruments(Struct):
     last: Array
     unchanged: Array
     lost: Array
+    lately: Array
+    """(FLICKER_STEPS, channels): where values were lost."""
 
     @classmethod
     def start(cls, channels: int) -> "Instruments":
-        return cls(np.full(channels, MISSING), np.zeros(channels, int), np.zeros(channels, int))
+        return cls(
+            np.full(channels, MISSING),
+            np.zeros(channels, int),
+            np.zeros(channels, int),
+            np.zeros((FLICKER_STEPS, channels), bool),
+        )
 
     def check(
         self, layout: Layout, values: Floats, out_of_range: Array | None, running: Array
@@ -40,11 +49,11 @@ class Instruments(Struct):
             values = np.where(out_of_range, MISSING, values)
         lost = np.isnan(values)
         known = np.concatenate([self.last[None], values])
-        if lost.any():
+        if lost.any() or self.lately.any():
             known = np.take_along_axis(known, latest(~np.isnan(known)), axis=0)
             lost_for = streak(lost, self.lost)
             self.lost = lost_for[-1].copy()
-            faults = np.where(lost_for >= STEPS_TO_FAULT, np.uint8(Fault.MISSING), np.uint8(Fault.NONE))
+            faults = np.where(self._dead(lost), np.uint8(Fault.MISSING), np.uint8(Fault.NONE))
             if out_of_range is not None:
                 faults[out_of_range & (faults > 0)] = Fault.OUT_OF_RANGE
             if layout.rule != "rows":
@@ -62,6 +71,16 @@ class Instruments(Struct):
             usual = (values >= layout.usual[0]) & (values <= layout.usual[1])
             values = np.where(stuck & usual, MISSING, values)
         return values, faults
+
+    def _dead(self, lost: Array) -> Array:
+        # When every channel goes at once the source has stopped, and no one sensor is to blame.
+        singled_out = lost & ~(lost.all(axis=1, keepdims=True) & (lost.shape[1] > 1))
+        lately = np.concatenate([self.lately, singled_out])
+        self.lately = lately[-FLICKER_STEPS:].copy()
+        totals = np.cumsum(lately, axis=0)
+        flickers = 2 * (totals[FLICKER_STEPS:] - totals[:-FLICKER_STEPS]) >= FLICKER_STEPS
+        dead: Array = (streak(lately)[FLICKER_STEPS:] >= STEPS_TO_FAULT) | (flickers & singled_out)
+        return dead
 
     def _stuck(self, layout: Layout, same: Array) -> Array | None:
         if not same.any():

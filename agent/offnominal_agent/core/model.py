@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 from msgspec import Struct
 
-from offnominal_agent.config import Monitor
+from offnominal_agent.config import Duration, Monitor
 from offnominal_agent.core.camera.view import View
 from offnominal_agent.core.decide import Limits
+from offnominal_agent.core.samples import SECOND
 from offnominal_detectors.contract import Array, Floats, Inputs
 from offnominal_detectors.panel import Member
 
@@ -31,7 +32,7 @@ class Layout(Struct, frozen=True, kw_only=True):
     stuck_after: Array
     """For each channel, the count of equal steps that means a stuck sensor."""
     usual: Array
-    """(2, channels): the lowest and highest values in history."""
+    """(2, channels): the low and the high end of the values that are usual."""
     sample_rate: float | None = None
 
 
@@ -144,6 +145,16 @@ def missing_channels(name: str, model: Model, found: Iterable[str], source: obje
         f"the model expects channel {', '.join(lacking[:20])}, but {source} has only"
         f" {', '.join(list(held.values())[:40])}. Map it with `rename`,"
         f" or fit again: offnominal-train fit {name}"
+    )
+
+
+def too_slow(name: str, model: Model, gap: int) -> str | None:
+    """What to tell a user whose samples are so far apart that each looks like the first after an outage."""
+    if model.window == 1 or gap <= model.layout.silence:
+        return None
+    return (
+        f"samples are {Duration(gap / SECOND)} apart, but the model was fitted on one every"
+        f" {Duration(model.layout.period / SECOND)}. If this pace is usual, fit on it: offnominal-train fit {name}"
     )
 
 

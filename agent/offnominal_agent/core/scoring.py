@@ -10,6 +10,7 @@ from offnominal_agent.core.decide import Codes, Limits, Reason
 from offnominal_agent.core.model import Baseline, Model, Relations
 from offnominal_agent.core.samples import Times
 from offnominal_agent.core.steps import Steps
+from offnominal_agent.core.streaks import latest
 from offnominal_detectors.contract import Array, Floats
 from offnominal_detectors.panel import Panel
 
@@ -132,4 +133,22 @@ class Judge:
             return mode.relations.filled(track.values[steps])
         every = windows(track.values, self.model.window)
         first, last = steps[0] - self.model.window + 1, steps[-1] - self.model.window + 1
-        return every[first : last + 1] if last - first + 1 == len(steps) else every[steps - steps[0] + first]
+        chosen = (
+            every[first : last + 1] if last - first + 1 == len(steps) else every[steps - steps[0] + first]
+        )
+        lost = np.isnan(track.values[first : steps[-1] + 1])
+        return _mended(chosen) if lost.any() and (lost[:-1] & ~lost[1:]).any() else chosen
+
+
+def _mended(windows: Floats) -> Floats:
+    """Bridges the dropouts of a channel that is back, so that one that flickers is still watched."""
+    steps = windows.swapaxes(0, 1)
+    known = ~np.isnan(steps)
+    before = latest(known)
+    after = len(steps) - 1 - latest(known[::-1])[::-1]
+    left, right = (np.take_along_axis(steps, side, axis=0) for side in (before, after))
+    left = np.where(np.isnan(left), right, left)
+    position = np.arange(len(steps))[:, None, None]
+    line = left + (right - left) * (position - before) / np.maximum(after - before, 1)
+    mendable = known[-1] & (2 * known.sum(axis=0) > len(steps))
+    return np.where(mendable & ~known, line, steps).swapaxes(0, 1)

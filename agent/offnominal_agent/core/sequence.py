@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples, join
+from offnominal_agent.core.streaks import latest
 from offnominal_detectors.contract import Array
 
 REMEMBERED_ROWS = 1024
@@ -21,6 +22,11 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 class Sequencer(Struct):
     recent: Array = field(default_factory=lambda: np.empty(0, np.uint64))
     newest: int | None = None
+    newest_received: int = 0
+    shape: int = 0
+    """A fingerprint of which channels the last row had."""
+    coarse: bool = False
+    """The source has given one time to different readings of a channel, so equal ones may be real too."""
     time: int | None = None
     received: int = 0
     stride: int = 0
@@ -29,17 +35,32 @@ class Sequencer(Struct):
     def repeats(self, samples: Samples) -> Array:
         """Which rows equal a recent one in both source time and content."""
         prints = np.concatenate([self.recent, _fingerprints(samples)])
-        known = len(self.recent)
+        known, times = len(self.recent), samples.times
         self.recent = prints[-REMEMBERED_ROWS:].copy()
-        times = samples.times
-        newest = times[0] - 1 if self.newest is None else self.newest
-        self.newest = int(max(newest, times.max()))
+        if self.newest is None:
+            self.newest = int(times[0]) - 1
+        if times[0] > self.newest and (times[1:] > times[:-1]).all():
+            self.newest, self.newest_received = int(times[-1]), int(samples.received[-1])
+            self.shape = int((samples.values[-1] != ABSENT) @ _salts(samples.channels))
+            return np.zeros(len(times), bool)
+        order = np.argsort(prints, kind="stable")
         repeated = np.zeros(len(prints), bool)
-        if times[0] <= newest or (times[1:] <= times[:-1]).any():
-            order = np.argsort(prints, kind="stable")
-            repeated[order[1:]] = (np.diff(prints[order]) == 0) & (np.diff(order) <= REMEMBERED_ROWS)
-            repeated[known:] &= samples.flags & int(Flag.UNTIMED | Flag.TICK) == 0
-        return repeated[known:]
+        repeated[order[1:]] = (np.diff(prints[order]) == 0) & (np.diff(order) <= REMEMBERED_ROWS)
+        repeated = repeated[known:] & (samples.flags & int(Flag.UNTIMED | Flag.TICK) == 0)
+        dropped: Array = repeated & ~self._within_a_coarse_time(samples, repeated, self.newest)
+        return dropped
+
+    def _within_a_coarse_time(self, samples: Samples, repeated: Array, before: int) -> Array:
+        newest = np.maximum.accumulate(np.concatenate([[before], samples.times]))
+        first = latest(np.concatenate([[True], np.diff(newest) > 0]))
+        since = np.concatenate([[self.newest_received], samples.received])[first]
+        shapes = np.append(np.uint64(self.shape), (samples.values != ABSENT) @ _salts(samples.channels))
+        tied = (samples.times == newest[:-1]) & (samples.flags & _UNDATED == 0)
+        coarse = self.coarse | np.logical_or.accumulate(tied & ~repeated & (shapes[1:] == shapes[:-1]))
+        self.newest, self.newest_received = int(newest[-1]), int(since[-1])
+        self.shape, self.coarse = int(shapes[-1]), bool(coarse[-1])
+        within: Array = coarse & tied & (samples.received - since[1:] <= 2 * SECOND)
+        return within
 
     def without_leaps(self, samples: Samples) -> tuple[Samples, int]:
         """The rows to go on with, and how many were set aside as dated in the future."""

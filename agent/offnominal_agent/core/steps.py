@@ -47,6 +47,7 @@ class StepMemory(Struct):
     aligner: Aligner
     instruments: Instruments
     totals: Array
+    rates: Array
     totals_at: int = 0
     mode: float | None = None
     disturbed_at: int = -FOREVER
@@ -69,6 +70,7 @@ class Stepper:
         self.memory = memory or StepMemory(
             Aligner.start(len(self._columns)),
             Instruments.start(len(layout.channels)),
+            np.full(len(self._counters), MISSING),
             np.full(len(self._counters), MISSING),
         )
 
@@ -137,11 +139,14 @@ class Stepper:
     def _with_rates(self, aligned: Aligned, values: Floats) -> Floats:
         """Counters as their rise in a second. A reset, or the first step after an outage, has no rate."""
         memory = self.memory
-        totals = values[:, self._counters]
-        rise = np.diff(totals, axis=0, prepend=memory.totals[None])
-        seconds = np.diff(aligned.times, prepend=memory.totals_at)[:, None] / SECOND
-        memory.totals, memory.totals_at = totals[-1].copy(), int(aligned.times[-1])
-        sound = (rise >= 0) & (seconds > 0) & ~aligned.restarts[:, None]
+        # Steps that share a time keep the rate of the first of them.
+        moved = np.diff(aligned.times, prepend=memory.totals_at) != 0
+        totals = np.vstack([memory.totals, values[moved][:, self._counters]])
+        times = np.concatenate([[memory.totals_at], aligned.times[moved]])
+        rise, seconds = np.diff(totals, axis=0), np.diff(times)[:, None] / SECOND
+        sound = (rise >= 0) & (seconds > 0) & ~aligned.restarts[moved, None]
+        rates = np.vstack([memory.rates, np.where(sound, rise / seconds, MISSING)])
+        memory.totals, memory.rates, memory.totals_at = totals[-1].copy(), rates[-1].copy(), int(times[-1])
         values = values.copy()
-        values[:, self._counters] = np.divide(rise, seconds, out=np.full_like(rise, MISSING), where=sound)
+        values[:, self._counters] = rates[np.cumsum(moved)]
         return values

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from offnominal_agent.config import Config
 from offnominal_agent.core.decode import REASONS, Decoder
 from offnominal_agent.core.message import Message
-from offnominal_agent.core.model import FOREVER, missing_channels
+from offnominal_agent.core.model import FOREVER, missing_channels, too_slow
 from offnominal_agent.core.pipeline import Memory, Pipeline, marker
 from offnominal_agent.core.samples import SECOND, Flag, Samples, join
 from offnominal_agent.core.scoring import Judge
@@ -104,10 +104,12 @@ class _Watch:
         )
         status.skew = None if self.saved.skew is None else round(self.saved.skew / SECOND, 1)
         if judge and status.state in ("warming_up", "bad_input", "degraded"):
-            source = ", ".join(self.pipeline.monitor.topics)
-            status.detail = (
-                missing_channels(status.name, judge.model, self.saved.channels, source) or status.detail
-            )
+            source, memory = ", ".join(self.pipeline.monitor.topics), self.saved.memory
+            lacking = missing_channels(status.name, judge.model, self.saved.channels, source)
+            slow = too_slow(status.name, judge.model, memory.sequencer.stride)
+            status.detail = lacking or slow or status.detail
+            if lacking and not memory.tail:
+                status.state = "bad_input"
         return status
 
     def _stale_after(self) -> int:

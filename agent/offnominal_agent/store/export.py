@@ -12,17 +12,23 @@ from offnominal_agent.store import history
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.spreadsheet import as_text
 
+_ROWS_AT_ONCE = 200_000
+
 
 def time_column(times: Times) -> pl.Series:
     return pl.Series("time", times).cast(pl.Datetime("us"))
 
 
 def write_csv(frame: pl.DataFrame, out: BinaryIO, *, header: bool = True) -> None:
-    frame.write_csv(out, include_header=header, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
+    # Through `out` itself, so that a closed pipe is a BrokenPipeError, on which a command ends quietly.
+    for start in range(0, max(len(frame), 1), _ROWS_AT_ONCE):
+        part = frame.slice(start, _ROWS_AT_ONCE)
+        text = part.write_csv(include_header=header and not start, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
+        out.write(text.encode())
 
 
 def write_history(config: Config, name: str, out: BinaryIO) -> None:
-    """A cell is empty where there was no value."""
+    """A cell is empty where there was no value. Where that can also mean unchanged, a bad value is NaN."""
     if config.monitor(name).kind == "frames":
         raise UserError(f"{name} is a camera, and its history is frames, not a table.")
     with Database(config.data_dir) as database:
@@ -31,19 +37,25 @@ def write_history(config: Config, name: str, out: BinaryIO) -> None:
         # One snapshot for both passes: the first finds the channels that any row has a value for.
         database.execute("BEGIN")
         valued: dict[str, None] = {}
+        on_change = False
         for chunk in history.read(database, name):
             valued |= dict.fromkeys(np.array(chunk.channels, object)[np.isfinite(chunk.values).any(axis=0)])
+            on_change |= bool((_said(chunk).values == ABSENT).any())
         channels = tuple(valued)
-        write_csv(_frame(Samples.of((), np.zeros(0), np.zeros(0)), channels), out)
+        write_csv(_frame(Samples.of((), np.zeros(0), np.zeros(0)), channels, on_change), out)
         for chunk in history.read(database, name):
-            write_csv(_frame(chunk.take((chunk.values != ABSENT).any(axis=1)), channels), out, header=False)
+            write_csv(_frame(_said(chunk), channels, on_change), out, header=False)
 
 
-def _frame(samples: Samples, channels: tuple[str, ...]) -> pl.DataFrame:
+def _said(samples: Samples) -> Samples:
+    return samples.take((samples.values != ABSENT).any(axis=1))
+
+
+def _frame(samples: Samples, channels: tuple[str, ...], on_change: bool) -> pl.DataFrame:
     columns = [time_column(samples.times)]
     words = {str(code): as_text(word) for code, word in samples.words.items()}
     for channel, values in zip(channels, samples.columns(channels).T, strict=True):
         title = as_text(channel) + ("_" if channel == "time" else "")
-        column = pl.Series(title, np.where(values == ABSENT, np.nan, values), nan_to_null=True)
+        column = pl.Series(title, values, nan_to_null=not on_change).replace(ABSENT, None)
         columns.append(column.cast(pl.String).replace(words) if words else column)
     return pl.DataFrame(columns)

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator, Sequence
 
+from offnominal_agent.core.model import FOREVER
 from offnominal_agent.core.samples import Samples, join
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.packing import pack, unpack
@@ -29,13 +30,16 @@ def read(
     """Rows in the order received. With `spans`, only the chunks that touch one of those times."""
     parts: list[Samples] = []
     values = 0
+    spans = [(-FOREVER, FOREVER)] if spans is None else spans
+    reach = min((start for start, _ in spans), default=0), max((end for _, end in spans), default=0)
     # One statement is one snapshot, whatever the agent seals meanwhile. Sealed chunks are the older.
-    query = "SELECT first, last, sealed, body FROM history WHERE monitor = ? ORDER BY sealed DESC, id"
-    for chunk in database.execute(query, monitor):
-        if spans is None or any(chunk["first"] <= end and chunk["last"] >= start for start, end in spans):
-            parts.append(
-                unpack(zlib.decompress(chunk["body"]) if chunk["sealed"] else chunk["body"], Samples)
-            )
+    query = (
+        "SELECT first, last, sealed, body FROM history WHERE monitor = ? AND last >= ? AND first <= ?"
+        " ORDER BY sealed DESC, id"
+    )
+    for first, last, sealed, body in database.execute(query, monitor, *reach):
+        if any(first <= end and last >= start for start, end in spans):
+            parts.append(unpack(zlib.decompress(body) if sealed else body, Samples))
             values += parts[-1].values.size
         if values >= _READ_VALUES:
             yield join(parts)

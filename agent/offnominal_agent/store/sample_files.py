@@ -35,7 +35,9 @@ class BurstFile:
             decoded = decoder.decode([Message(topic, payload, len(rows) * SECOND)])
             if decoded.refused:
                 problem = next(iter(decoded.examples.values()))
-                raise UserError(f"{place} is not a burst in JSON, as a waveform's history needs: {problem}")
+                raise UserError(
+                    f"{place} is not a burst. A waveform's history has one JSON payload a line: {problem}"
+                )
             rows += decoded.samples.values()
         if not rows:
             raise UserError(f"{path} holds no bursts.")
@@ -43,7 +45,8 @@ class BurstFile:
         self._order = np.argsort(read.times, kind="stable")
         flag = int(read.flags[0] & Flag.UNTIMED)
         self._samples = Samples.of(read.channels, read.times, read.values, flag).take(self._order)
-        self.channels, self.rows = read.channels, len(read)
+        self.channels = self.columns = read.channels
+        self.rows = len(read)
 
     def chunks(self) -> Iterator[Chunk]:
         yield Chunk(self._samples, self._order)

@@ -106,3 +106,19 @@ def test_steps_do_not_depend_on_how_rows_are_batched(rows, cuts, rule):
         cut, cut_late = align(rows, at, rule=rule)
         assert_array_equal(cut, whole)
         assert cut_late == whole_late
+
+
+def tags(count, shift):
+    """Both tags each period, with `shift(step, column)` added to their times."""
+    rows = [[(10 * i + shift(i, 0), i, A), (10 * i + shift(i, 1), A, i)] for i in range(count)]
+    return [row for pair in rows for row in pair]
+
+
+def test_one_tag_dated_far_ahead_stops_nothing_for_long():
+    steps, _ = align(tags(60, lambda i, column: 10**11 * (i == 20 and column == 0)))
+    assert steps[-1][:3] == [580, 58, 58]
+
+
+def test_one_tag_whose_clock_goes_back_is_followed():
+    steps, late = align(tags(60, lambda i, column: -(10**9) * (i >= 20 and column == 1)))
+    assert (steps[-1][:3], late) == ([580, 58, 58], 9)

@@ -294,3 +294,45 @@ def test_a_part_that_stands_out_is_an_episode_that_names_its_feature(detector):
     assert shares[Verdict.ANOMALY] < 0.007
     found = [e for e in result.episodes if e.started <= (START + 1500) * SECOND <= e.ended]
     assert told(found) == [("machine", "anomaly", "temperature")]
+
+
+def test_a_sensor_that_flickers_is_still_watched_or_else_reported(pump_model):
+    values = readings(900, seed=34)
+    values[np.arange(900) % 10 < 3, 0] = np.nan
+    assert run(pump_model, values).episodes == []
+    values[500:, 0] += 50
+    assert told(run(pump_model, values).episodes) == [("machine", "anomaly", "flow")]
+    values[np.arange(900) % 10 < 7, 0] = np.nan
+    assert told(run(pump_model, values[:500]).episodes) == [("instrument", "unknown", "flow")]
+
+
+def test_one_zero_in_history_does_not_excuse_a_flow_of_zero():
+    history, values = readings(1500, seed=35), readings(600, seed=36)
+    history[700, 0] = values[200:, 0] = 0
+    model = fit_model(monitor(), [samples(history)])
+    assert (run(model, values).steps.verdicts[210:] == Verdict.ANOMALY).all()
+
+
+def test_a_warm_up_and_a_tank_are_not_counters_and_a_message_number_is_no_channel():
+    step = np.arange(1500)
+    extra = {
+        "oil": (59 - 7 * np.exp(-step / 500)).round(1),
+        "level": step % 300 / 3,
+        "n": step,
+        "e": 5.5 * step,
+    }
+    history = samples(np.column_stack([readings(1500), *extra.values()]), channels=(*CHANNELS, *extra))
+    layout = fit_model(monitor(), [history]).layout
+    assert (layout.channels[4:], layout.counters) == (("oil", "level", "e"), ("e",))
+
+
+def test_equal_readings_within_a_coarse_time_stamp_are_all_kept_and_counters_still_have_a_rate():
+    values = np.column_stack([readings(1500, seed=37).round(), np.arange(1500) // 7 * 0.1])
+    values[1, 0] += 1
+    history = samples(values, channels=(*CHANNELS, "kwh"))
+    seconds = history.times[np.arange(1500) // 10]
+    history = replace(history, times=seconds, received=seconds)
+    model = fit_model(monitor(), [history])
+    assert (model.layout.period, model.layout.counters) == (pytest.approx(SECOND / 10, rel=0.02), ("kwh",))
+    for batches in ([history], [history.take(slice(row, row + 3)) for row in range(0, 1500, 3)]):
+        assert sum(len(outcome.accepted) for outcome in live(model, batches)) == 1500

@@ -63,7 +63,7 @@ def prepare(request: Request, *, travels: bool) -> Job[Backtest]:
         return Job(work, partial(_conclude, request, spans, folder.notes, folder.paths, None, False))
 
     table = open_samples(request.path, truth.Labelled.of(monitor, request.column))
-    if problem := missing_channels(request.name, model, table.channels, request.path):
+    if problem := missing_channels(request.name, model, table.columns, request.path):
         raise UserError(problem)
     taken = {name.casefold() for name in (*model.layout.channels, *monitor.context)}
     spare = {name.casefold(): name for name in table.channels if name.casefold() not in taken and not spans}

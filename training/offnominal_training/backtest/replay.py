@@ -87,7 +87,7 @@ def replay_samples(
     pipeline.use(judge)
     parts = []
     conditions: dict[int, Episode] = {}
-    for _, outcome in offline._outcomes(pipeline, noted()):
+    for _, outcome in offline.outcomes(pipeline, noted()):
         if outcome.failure:
             raise UserError(f"the detector failed: {outcome.failure}")
         parts.append((outcome.times, outcome.scores, outcome.verdicts, outcome.reasons))

@@ -84,7 +84,7 @@ class Examiner:
     def _sensitivity(self, candidate: Judging) -> list[Check]:
         if self.trials is None:
             return [Check("injected faults", False, "No normal stretch is long enough to test it on.")]
-        quiet, caught = self._outcomes(candidate)
+        quiet, caught = self.outcomes(candidate)
         checks = []
         for name, (other_quiet, other_caught) in self._rival_outcomes.items():
             fair, least = quiet & other_quiet, SENSITIVITY
@@ -159,9 +159,9 @@ class Examiner:
 
     @cached_property
     def _rival_outcomes(self) -> dict[str, tuple[Array, Array]]:
-        return {"current": self._outcomes(self.current), "reference": self._outcomes(self.anchor)}
+        return {"current": self.outcomes(self.current), "reference": self.outcomes(self.anchor)}
 
-    def _outcomes(self, model: Judging) -> tuple[Array, Array]:
+    def outcomes(self, model: Judging) -> tuple[Array, Array]:
         """For each trial, whether the model passes it as recorded, and whether it catches its fault."""
         assert self.trials is not None
         count = len(self.trials.marked)

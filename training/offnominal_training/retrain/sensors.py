@@ -14,7 +14,7 @@ from offnominal_agent.core.steps import Steps
 from offnominal_agent.errors import UserError
 from offnominal_detectors.contract import Array, Progress
 from offnominal_training.calibrate import calibrate, needed
-from offnominal_training.fitting import MOST_MODES, _usable, budget_for, choices, findings
+from offnominal_training.fitting import MOST_MODES, budget_for, choices, findings, usable_steps
 from offnominal_training.retrain import injection
 from offnominal_training.retrain.clips import Clip, joined
 from offnominal_training.retrain.material import Judging, Trials, Wear
@@ -31,7 +31,9 @@ class Sensors:
     def ends(self, clip: Clip) -> Array:
         """The steps that end a window fit to learn from."""
         return (
-            np.flatnonzero(_usable(self.monitor, _steps(clip), self.like.window)) if len(clip) else clip.ages
+            np.flatnonzero(usable_steps(self.monitor, _steps(clip), self.like.window))
+            if len(clip)
+            else clip.ages
         )
 
     def under(self, monitor: Monitor) -> "Sensors":

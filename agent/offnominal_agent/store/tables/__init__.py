@@ -59,6 +59,8 @@ class Table:
         self.timed = _are_timed(sources)
         """False where there is no time column. Times are then the row number times the monitor's period."""
         self.channels = self._survey.channels(path, self.notes)
+        self.columns = tuple(self._survey.naming.channels)
+        """The channels, and those that would be channels if they held any numbers."""
         self.rows = self._survey.samples
         """The number of samples. For a long table it is an estimate."""
         self._note(sources, monitor)

@@ -1,0 +1,25 @@
+"""Runs the benchmarks one after another: python -m benchmarks [NAME...]."""
+
+import os
+import subprocess
+import sys
+
+SPEED = ("live", "commands", "payloads", "pages", "kernel_speed")
+DETECTION = ("skab", "tep", "attribution", "loop", "rapp_paper", "adbench", "rejection", "uci", "cwru")
+IMAGES = ("defects", "cameras", "fashion")
+# These take options or half an hour, and so are run by name: faults, soak, patchcore_peer.
+
+
+def main():
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    failed = [
+        name
+        for name in sys.argv[1:] or (*SPEED, *DETECTION, *IMAGES)
+        if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], env=one_thread).returncode
+    ]
+    if failed:
+        sys.exit(f"These did not finish: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
