@@ -5,7 +5,8 @@ Every label is the data set's own `anomaly` column, and every figure is from row
 A new state: each run of a day is paired with the run half a day's runs away, where the rig is at another
 temperature and vibration. A model is fitted on the first 400 rows of one. The first 400 of the other are
 then played to it, and its episodes are labelled normal. False episodes are counted on the rest of that run,
-up to its fault. Neither run's fault is labelled or shown to the gate.
+up to its fault. This is done twice: with no fault shown to the gate, and with the first half of the old
+state's fault recorded and labelled, as a plant would have. Then only its second half is counted.
 
 A drift that goes on: a model of a day's first run watches the earlier half of the day, faults included, and
 all its episodes are labelled. It is judged on the later half, by which time the rig has moved on again.
@@ -64,17 +65,21 @@ def one_round(history, labelled, normal, faults):
         return counts
 
 
-def new_state(runs, trials):
+def new_state(runs, trials, fault_labelled):
     counts = Counter()
     for number, (usual, usual_fault) in enumerate(runs[:trials]):
         new, new_fault = runs[(number + len(runs) // 2) % len(runs)]
         # Half of the pairs are played in the opposite order to the one in which they were recorded.
-        later = new.times - new.times[0] + usual.times[-1] + 3600 * SECOND
+        later = new.times - new.times[0] + usual_fault.times[-1] + 3600 * SECOND
         new = replace(new, times=later, received=later)
         labelled, unseen = [(new.take(slice(FITTED)), "normal")], [new.take(slice(FITTED, None))]
+        if fault_labelled:
+            half = len(usual_fault) // 2
+            labelled.insert(0, (usual_fault.take(slice(half)), "fault"))
+            usual_fault = usual_fault.take(slice(half, None))
         faults = [("old", usual_fault), ("new", new_fault)]
         counts.update(one_round(usual.take(slice(FITTED)), labelled, unseen, faults))
-        counts.update(fresh_fit(labelled[0][0], unseen[0], new_fault))
+        counts.update(fresh_fit(labelled[-1][0], unseen[0], new_fault))
     return counts
 
 
@@ -111,12 +116,12 @@ def main():
     parser.add_argument("--quick", action="store_true")
     quick = parser.parse_args().quick
     days = {day: [pieces(name) for name in names] for day, names in DAYS.items()}
-    states = {day: new_state(runs, 1 if quick else None) for day, runs in days.items()}
-    together = Counter()
-    for counts in states.values():
-        together.update(counts)
-    rows = [row(f"A new state, {day}", counts) for day, counts in states.items()]
-    rows.append(row("**A new state, both days**", together))
+    rows = []
+    for title, fault_labelled in (("the old fault half labelled", True), ("no fault labelled", False)):
+        together = Counter()
+        for runs in days.values():
+            together.update(new_state(runs, 1 if quick else None, fault_labelled))
+        rows.append(row(f"A new state, {title}", together))
     if not quick:
         rows += [row(f"A drift that goes on, {day}", lasting_drift(runs)) for day, runs in days.items()]
     header = ["Change", "Promoted", "False episodes", "Cut (bar: 80%)", "Faults caught in the old state"]

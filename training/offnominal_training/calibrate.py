@@ -54,8 +54,12 @@ def calibrate(
     usable: Array,
     budget: Budget,
     progress: Progress = silent,
+    times: Array | None = None,
 ) -> Calibration:
-    """`usable` holds the ascending indices of the inputs that may be used. X is never copied whole."""
+    """`usable` holds the ascending indices of the inputs that may be used. X is never copied whole.
+
+    Give the inputs' `times` where X is not in time order: a detector learns what drifts from that order.
+    """
     window = X.shape[1] if inputs == "windows" else 1
     fewest = needed(inputs, window)
     if len(usable) < fewest:
@@ -63,7 +67,7 @@ def calibrate(
             f"too little history: it gives {len(usable)} usable {inputs}, and at least {fewest} are needed. "
             "Record or supply more normal history"
         )
-    fitter = Fitter(detectors, X, progress)
+    fitter = Fitter(detectors, X, progress, times)
     trial = _split(fitter, usable) if inputs == "frames" else _cross_validate(fitter, X, usable, window)
     centres, spreads = _scales(trial.scores)
     scaled = zip(detectors, trial.states, centres.tolist(), spreads.tolist(), strict=True)

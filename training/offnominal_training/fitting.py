@@ -129,7 +129,8 @@ def findings(
         ]
         more = f", and {len(named) - 5} more" if len(named) > 5 else ""
         lines.append(
-            f"These stretches do not look normal, and were left out, so the like will be flagged: {', '.join(named[:5])}{more}."
+            f"These stretches do not look normal, and were left out, so the like will be flagged:"
+            f" {', '.join(named[:5])}{more}."
         )
     return lines
 

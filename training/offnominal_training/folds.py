@@ -20,7 +20,10 @@ SCORED_BYTES = 2**24
 class Fitter:
     """Fits and scores every detector on chosen inputs, and reports how far the whole job has come."""
 
-    def __init__(self, detectors: Mapping[str, Options], X: Array, progress: Progress) -> None:
+    def __init__(
+        self, detectors: Mapping[str, Options], X: Array, progress: Progress, times: Array | None
+    ) -> None:
+        self._times = times
         self._detectors = detectors
         self._X = X
         self._progress = progress
@@ -39,6 +42,8 @@ class Fitter:
         return np.sort(np.random.default_rng(0).choice(indices, most, replace=False))
 
     def fit(self, indices: Array) -> list[State]:
+        if self._times is not None:
+            indices = indices[np.argsort(self._times[indices], kind="stable")]
         chosen = self._X[indices]
         states = []
         for name, options in self._detectors.items():

@@ -154,7 +154,8 @@ def too_slow(name: str, model: Model, gap: int) -> str | None:
         return None
     return (
         f"samples are {Duration(gap / SECOND)} apart, but the model was fitted on one every"
-        f" {Duration(model.layout.period / SECOND)}. If this pace is usual, fit on it: offnominal-train fit {name}"
+        f" {Duration(model.layout.period / SECOND)}. If this pace is usual, fit on it:"
+        f" offnominal-train fit {name}"
     )
 
 

@@ -328,7 +328,7 @@ def test_a_warm_up_and_a_tank_are_not_counters_and_a_message_number_is_no_channe
 
 def test_equal_readings_within_a_coarse_time_stamp_are_all_kept_and_counters_still_have_a_rate():
     values = np.column_stack([readings(1500, seed=37).round(), np.arange(1500) // 7 * 0.1])
-    values[1, 0] += 1
+    values[1, 0] += 3
     history = samples(values, channels=(*CHANNELS, "kwh"))
     seconds = history.times[np.arange(1500) // 10]
     history = replace(history, times=seconds, received=seconds)

@@ -81,9 +81,10 @@ class Sensors:
         X = windows(clip.values, window) if inputs == "windows" else clip.values
         at = np.flatnonzero(clip.ages >= window)
         budget = budget_for(self.monitor, period)
-        calibration = calibrate(choices(self.monitor), inputs, X, at - window + 1, budget, progress)
+        times = clip.times[window - 1 :]
+        calibration = calibrate(choices(self.monitor), inputs, X, at - window + 1, budget, progress, times)
         title = f'Mode "{mode_name(mode, self.words)}": ' if self.monitor.mode else ""
-        lines += findings(title, calibration, budget, period, clip.times[window - 1 :])
+        lines += findings(title, calibration, budget, period, times)
         relations = Relations.fit(clip.values[at])
         return Baseline(
             mode=mode, members=calibration.members, limits=calibration.limits, relations=relations
