@@ -17,10 +17,8 @@ import numpy as np
 from benchmarks import load, product
 from benchmarks.peer_scripts import CHANNELS, normal_rows
 from benchmarks.report import table
-from offnominal_agent.config.load import load_config
 from offnominal_agent.core.samples import SECOND, Samples
 from offnominal_agent.core.timestamps import iso
-from offnominal_agent.live.lock import agent_folder
 from offnominal_agent.live.status_socket import ask
 from offnominal_agent.store.bundles import Bundles
 from offnominal_training.fitting import fit_model
@@ -66,7 +64,7 @@ def cost(pid, broker, messages, done, rate=None):
 
 
 def agent_cost(site, broker, messages, steps, rate=None):
-    folder = agent_folder(load_config(site.config))
+    folder = site.folder / "data/agent"
 
     def done():
         verdicts = [monitor.tally.verdicts for monitor in ask(folder).monitors]

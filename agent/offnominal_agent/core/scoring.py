@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.decide import Codes, Limits, Reason
@@ -50,7 +49,10 @@ class Track:
 
 def windows(values: Floats, length: int) -> Floats:
     """(windows, steps, channels) as a view. Window i ends at step i + length - 1."""
-    return sliding_window_view(values, (length, values.shape[1]))[:, 0]
+    # sliding_window_view would cost a tenth of the time that a small batch takes.
+    values = np.ascontiguousarray(values)
+    shape, row = (len(values) - length + 1, length, values.shape[1]), values.shape[1] * values.itemsize
+    return np.ndarray(shape, values.dtype, values.data.toreadonly(), strides=(row, row, values.itemsize))
 
 
 def rounded(scores: Floats) -> Floats:

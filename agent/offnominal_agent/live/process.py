@@ -18,6 +18,8 @@ from offnominal_agent.live.link import Briefing
 from offnominal_agent.live.slate import Slate, new_descriptor
 
 _WAITING_WORDS = 10_000
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(4 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(16 * 2**20)}
+"""Or glibc hands each batch's arrays back to the kernel, and pays a page fault to get them again."""
 log = logging.getLogger(__name__)
 
 
@@ -44,7 +46,7 @@ class Child:
                 ],
                 pass_fds=[theirs.fileno(), slate, *inherited],
                 stdin=subprocess.DEVNULL,
-                env=os.environ | threads,
+                env=_KEEP_MEMORY | os.environ | threads,
             )
         self._words: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.tell(replace(briefing, slate=slate))

@@ -1,12 +1,11 @@
 """What each monitor has received, as it came, in chunks of arrays."""
 
-import zlib
 from collections.abc import Iterator, Sequence
 
 from offnominal_agent.core.model import FOREVER
 from offnominal_agent.core.samples import Samples, join
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.packing import pack, unpack
+from offnominal_agent.store.packing import compress, decompress, pack, unpack
 
 _LOOSE_CHUNKS = 256
 _SEALED_BYTES = 2**20
@@ -15,13 +14,14 @@ _READ_VALUES = 2**20
 
 def append(database: Database, monitor: str, samples: Samples) -> None:
     """Call it inside a transaction. Small chunks are kept loose, and sealed together as they add up."""
-    _insert(database, monitor, samples, sealed=False)
     loose = "FROM history WHERE monitor = ? AND sealed = 0"
-    count, size = database.execute(f"SELECT count(*), sum(length(body)) {loose}", monitor).fetchone()
-    if count >= _LOOSE_CHUNKS or size >= _SEALED_BYTES:
-        bodies = database.execute(f"SELECT body {loose} ORDER BY id", monitor).fetchall()
-        database.execute(f"DELETE {loose}", monitor)
-        _insert(database, monitor, join([unpack(body, Samples) for (body,) in bodies]), sealed=True)
+    count, size = database.execute(f"SELECT count(*), total(length(body)) {loose}", monitor).fetchone()
+    if count < _LOOSE_CHUNKS and size + samples.values.nbytes < _SEALED_BYTES:
+        _insert(database, monitor, samples, sealed=False)
+        return
+    bodies = database.execute(f"SELECT body {loose} ORDER BY id", monitor).fetchall()
+    database.execute(f"DELETE {loose}", monitor)
+    _insert(database, monitor, join([*(unpack(body, Samples) for (body,) in bodies), samples]), sealed=True)
 
 
 def read(
@@ -39,7 +39,7 @@ def read(
     )
     for first, last, sealed, body in database.execute(query, monitor, *reach):
         if any(first <= end and last >= start for start, end in spans):
-            parts.append(unpack(zlib.decompress(body) if sealed else body, Samples))
+            parts.append(unpack(decompress(body) if sealed else body, Samples))
             values += parts[-1].values.size
         if values >= _READ_VALUES:
             yield join(parts)
@@ -59,7 +59,7 @@ def monitors(database: Database) -> list[str]:
 
 
 def _insert(database: Database, monitor: str, samples: Samples, *, sealed: bool) -> None:
-    body = zlib.compress(pack(samples), 1) if sealed else pack(samples)
+    body = compress(pack(samples)) if sealed else pack(samples)
     span = int(samples.times.min()), int(samples.times.max()), int(samples.received[-1])
     database.execute(
         "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", monitor, *span, len(samples), sealed, body

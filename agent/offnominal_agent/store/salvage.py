@@ -3,7 +3,6 @@
 import shutil
 import sqlite3
 import tempfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -13,6 +12,7 @@ import msgspec
 
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.store.clock import now
+from offnominal_agent.store.packing import decompress
 from offnominal_agent.store.sqlite import SIDE_FILES, SqliteFile, in_turn, is_damage, turn_file
 
 SET_ASIDE = ".damaged-"
@@ -156,7 +156,7 @@ def _sound(table: str, row: sqlite3.Row) -> bool:
         return True
     try:
         sealed = table == "history" and row["sealed"]
-        msgspec.msgpack.decode(zlib.decompress(row["body"]) if sealed else row["body"])
-    except (msgspec.DecodeError, zlib.error, TypeError, ValueError):
+        msgspec.msgpack.decode(decompress(row["body"]) if sealed else row["body"])
+    except (msgspec.DecodeError, TypeError, ValueError):
         return False
     return True

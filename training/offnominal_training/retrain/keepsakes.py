@@ -4,7 +4,6 @@ models/MONITOR/reference   the rows or frames of the fixed reference period
 models/MONITOR/labelled    the steps or frames of each episode labelled normal or fault
 """
 
-import zlib
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,7 +14,7 @@ from offnominal_agent.core.samples import Samples
 from offnominal_agent.errors import UserError
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.files import write_atomically
-from offnominal_agent.store.packing import pack, unpack
+from offnominal_agent.store.packing import compress, decompress, pack, unpack
 from offnominal_training.retrain.clips import Clip
 
 FORMAT = 1
@@ -68,14 +67,14 @@ def load(bundles: Bundles, kind: type[K]) -> K | None:
         envelope = unpack(path.read_bytes(), _Envelope)
         if envelope.format > FORMAT:
             raise UserError(f"{path} is from a newer offnominal. Upgrade this one.")
-        return unpack(zlib.decompress(envelope.body), kind)
-    except (msgspec.DecodeError, zlib.error) as error:
+        return unpack(decompress(envelope.body), kind)
+    except msgspec.DecodeError as error:
         raise UserError(f"{path} is damaged ({error}). Restore it from a backup, or delete it.") from None
 
 
 def save(bundles: Bundles, keepsake: Reference | Lessons) -> None:
     bundles.folder.mkdir(parents=True, exist_ok=True)
-    body = pack(_Envelope(FORMAT, zlib.compress(pack(keepsake), 1)))
+    body = pack(_Envelope(FORMAT, compress(pack(keepsake))))
     write_atomically(_path(bundles, type(keepsake)), body)
 
 
