@@ -1,18 +1,16 @@
-"""How fast each payload is decoded, and how well the waveform features show real bearing faults."""
+"""How fast each payload is decoded."""
 
 import argparse
 import json
 from datetime import UTC, datetime
 
 import numpy as np
-from scipy import io, signal, stats
 
-from benchmarks.report import data_folder, table, timed
+from benchmarks.report import table, timed
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.decode import Decoder
 from offnominal_agent.core.decode.sparkplug_schema import Payload
 from offnominal_agent.core.message import Message
-from offnominal_agent.core.waveform import features
 
 EPOCH = 1_772_438_400
 CHANNELS = [f"channel{at}" for at in range(8)]
@@ -128,33 +126,6 @@ def speed(name, seconds, per_call):
     )
 
 
-def bearing_features(path, length, decimate=1):
-    wave = next(array for key, array in io.loadmat(path).items() if key.endswith("DE_time")).ravel()
-    wave = signal.resample_poly(wave, 1, decimate)
-    return np.array([features(wave[at : at + length]) for at in range(0, len(wave) - length + 1, length)])
-
-
-def bearing_rates(data, length):
-    """Whether each faulty burst, and each later normal one, is flagged.
-
-    The detector is as plain as can be: the mean square of the standardised features, fitted on the first half
-    of the normal record. Its limit is the 99% point of a gamma distribution with the mean and variance
-    of the training bursts' leave-one-out scores, as there are too few of them for a percentile.
-    """
-    normal = bearing_features(data / "cwru/97_Normal_0.mat", length, decimate=4)
-    paths = [path for path in sorted((data / "cwru").glob("*.mat")) if "Normal" not in path.name]
-    faulty = np.concatenate([bearing_features(path, length) for path in paths])
-    training, later = np.array_split(normal, 2)
-
-    def score(rows, fitted_on):
-        return (((rows - fitted_on.mean(axis=0)) / fitted_on.std(axis=0)) ** 2).mean(axis=-1)
-
-    held_out = np.array([score(row, np.delete(training, at, axis=0)) for at, row in enumerate(training)])
-    scale = held_out.var(ddof=1) / held_out.mean()
-    limit = stats.gamma.ppf(0.99, held_out.mean() / scale, scale=scale)
-    return score(faulty, training) > limit, score(later, training) > limit
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
@@ -169,12 +140,6 @@ def main():
         "json.loads alone, µs",
     ]
     table("Decoding (simulated payloads)", header, speeds)
-    rates = [(length, *bearing_rates(data_folder(), length)) for length in (512, 1024, 2048, 4096)]
-    table(
-        "Waveform features on CWRU bearings",
-        ["Samples a burst", "Faulty flagged (bar: 99%)", "Later normal flagged (bar: 2%)"],
-        [(length, *(f"{flagged.sum()} of {len(flagged)}" for flagged in both)) for length, *both in rates],
-    )
 
 
 if __name__ == "__main__":

@@ -42,6 +42,8 @@ class Servers:
             thread.join(2)
 
     def _serve(self, app: Starlette, listener: socket.socket, **tls: object) -> None:
+        # Or each answer waits 40 ms between its head and its body. asyncio sets this only on its own sockets.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         quiet = {"log_config": None, "access_log": False, "server_header": False, "proxy_headers": False}
         settings = uvicorn.Config(app, ws="none", lifespan="off", timeout_graceful_shutdown=1, **quiet, **tls)  # type: ignore[arg-type]
         settings.load()

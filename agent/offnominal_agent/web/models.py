@@ -6,7 +6,7 @@ import msgspec
 
 from offnominal_agent.core.model import Report
 from offnominal_agent.core.timestamps import iso
-from offnominal_agent.store import facts, labels
+from offnominal_agent.store import facts, labels, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.web.visit import Visit
 
@@ -54,8 +54,7 @@ def activate(visit: Visit, name: str, version: str, force: bool) -> None:
     with database.writing():
         before = bundles.current()
         action = "rollback" if before and version < before else "promote"
-        labels.audit(database, visit.who, action, name, None, before, version)
-        bundles.activate(version)
+        versions.switch(database, bundles, version, visit.who, action)
 
 
 def _version(bundles: Bundles, version: str) -> dict[str, Any]:

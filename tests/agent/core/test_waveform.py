@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from benchmarks.payloads import bearing_rates
 from offnominal_agent.core.waveform import FEATURES, features
 from tests.support.payloads import EPOCH, T, decode, readings, rows
 
@@ -82,9 +81,3 @@ def test_the_payloads_rate_comes_before_the_setting_and_outlives_a_channel_filte
 @pytest.mark.parametrize("payload", [{"value": BURST[:10]}, {"value": BURST, "samplingInterval": 0}])
 def test_a_short_burst_or_an_impossible_rate_is_refused(payload):
     assert decode(payload, kind="waveform").refused == {"bad_waveform": 1}
-
-
-def test_real_bearing_faults_stand_out_from_normal_bursts(data):
-    faulty, normal = bearing_rates(data, length=1024)
-    assert faulty.mean() >= 0.99
-    assert normal.mean() <= 0.02

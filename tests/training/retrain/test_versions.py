@@ -1,9 +1,8 @@
 import pytest
 
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import facts
+from offnominal_agent.store import facts, versions
 from offnominal_training.report import stored_models
-from offnominal_training.retrain import versions
 
 
 def candidate(pump, *, passed):

@@ -34,9 +34,9 @@ def models(monitors: tuple[str, ...], config_path: Path, as_json: bool) -> None:
 @config_option
 def promote(monitor: str, version: str, force: bool, config_path: Path) -> None:
     """Make a stored model the current one."""
+    from offnominal_agent.store import versions
     from offnominal_agent.store.bundles import Bundles
     from offnominal_agent.store.database import Database
-    from offnominal_training.retrain import versions
 
     config = load(config_path)
     settings, bundles = config.monitor(monitor), Bundles(config.data_dir, monitor)
@@ -50,9 +50,9 @@ def promote(monitor: str, version: str, force: bool, config_path: Path) -> None:
 @config_option
 def rollback(monitor: str, config_path: Path) -> None:
     """Go back to the model that the current one replaced."""
+    from offnominal_agent.store import versions
     from offnominal_agent.store.bundles import Bundles
     from offnominal_agent.store.database import Database
-    from offnominal_training.retrain import versions
 
     config = load(config_path)
     settings, bundles = config.monitor(monitor), Bundles(config.data_dir, monitor)

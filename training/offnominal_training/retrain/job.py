@@ -9,7 +9,7 @@ from pathlib import Path
 
 from offnominal_agent.config import Config
 from offnominal_agent.core.model import FOREVER, Model
-from offnominal_agent.store import facts
+from offnominal_agent.store import facts, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
@@ -17,7 +17,7 @@ from offnominal_agent.store.facts import Gate, Retrain
 from offnominal_detectors.contract import Progress
 from offnominal_training.calibrate import needed
 from offnominal_training.fleet import Job
-from offnominal_training.retrain import keepsakes, reference, versions
+from offnominal_training.retrain import keepsakes, reference
 from offnominal_training.retrain.contest import Entry, News, contest, is_due, split
 from offnominal_training.retrain.gate import listed
 from offnominal_training.retrain.gather import gather

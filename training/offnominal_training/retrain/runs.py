@@ -6,13 +6,12 @@ from functools import partial
 from offnominal_agent.config import Config
 from offnominal_agent.core.model import Model
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import facts
+from offnominal_agent.store import facts, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_detectors.contract import Progress
 from offnominal_training.fleet import Failure, Job, guarded, run_each
 from offnominal_training.progress import Bar
-from offnominal_training.retrain import versions
 from offnominal_training.retrain.reference import first_fit
 from offnominal_training.selection import Selection
 from offnominal_training.sources import targets

@@ -11,12 +11,13 @@ from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.decode.content import Block, pivot
 from offnominal_agent.core.decode.keys import Keys, is_good, keys_of
 from offnominal_agent.core.decode.reader import Reader
-from offnominal_agent.core.decode.refusal import MAX_NAME
-from offnominal_agent.core.decode.series import field_names, series_of
+from offnominal_agent.core.decode.refusal import MAX_NAME, check_width
+from offnominal_agent.core.decode.series import Tags, field_names, series_of
 from offnominal_agent.core.decode.stamps import UNSET, stamps
 from offnominal_agent.core.decode.syntax import Node, dotted
 from offnominal_agent.core.samples import MISSING
 
+_DATA_SET_KEYS = {"Payload", "DataSetWriterId", "SequenceNumber", "MetaDataVersion", "Timestamp"}
 _MAX_GROUPS = 3
 """Records that nest deeper are read one by one."""
 
@@ -111,6 +112,34 @@ def read_metrics(records: list[Node], keys: Keys, prefix: str, asset: Any, reade
         reader.add_rows(
             own_asset, reader.names(own_asset, series, field_names(prefix, series, names)), times, cells
         )
+    return True
+
+
+def read_data_sets(messages: list[Any], prefix: str, series: Tags, reader: Reader) -> bool:
+    """OPC UA key frames of one writer, in each of which every field is good and has the same time."""
+    if not are_alike(messages) or not {"Payload"} <= set(messages[0]) <= _DATA_SET_KEYS:
+        return False
+    writer = {key: messages[0][key] for key in messages[0].keys() & {"DataSetWriterId"}}
+    try:
+        payloads = column(messages, "Payload")
+        fields = list(chain.from_iterable(map(dict.values, payloads)))
+        cells, times = column(fields, "Value"), column(fields, "SourceTimestamp")
+        width = len(payloads[0])
+        regular = len(set(map(tuple, payloads))) == 1 and set(map(len, fields)) == {2} and all(times)
+        regular &= all(len(set(column(messages, key))) == 1 for key in writer)
+    except (KeyError, TypeError):
+        return False
+    if (
+        not regular
+        or not _are_flat(cells)
+        or any(times[at::width] != times[::width] for at in range(1, width))
+    ):
+        return False
+    check_width(width)
+    asset, names = reader.asset(None), tuple(dotted(prefix, key) for key in payloads[0])
+    reader.add_rows(
+        asset, reader.names(asset, series_of(None, series | writer), names), times[::width], cells
+    )
     return True
 
 

@@ -284,6 +284,10 @@ class Mapping:
         if node.get("MessageType") in opcua.WITHOUT_READINGS:
             raise Refusal("ignored", "it is an OPC UA message without readings")
         inner = node.get("Messages", [])
+        plain = not (self._bursts or self._monitor.asset_field or self._monitor.time_field)
+        many = plain and type(inner) is list and len(inner) >= MANY
+        if many and bulk.read_data_sets(inner, place.name, place.series or {}, self._reader):
+            inner = []
         for message in inner if type(inner) is list else [inner]:
             if type(message) is dict and type(message.get("Payload")) is dict:
                 self._read_row(message, place.inside(place.name))
