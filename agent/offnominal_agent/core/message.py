@@ -12,8 +12,6 @@ class Message(Struct, array_like=True, gc=False):
     received: int
     """Microseconds since 1970, by this box's clock."""
     retained: bool = False
-    mid: int = 0
-    """The MQTT packet id, by which a redelivery is known. 0 at QoS 0."""
     oversized: bool = False
 
 

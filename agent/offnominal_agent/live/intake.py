@@ -131,7 +131,7 @@ class Intake:
         self._status.received += 1
         self._status.unrouted += not workers
         self._bytes += len(body)
-        message = Message(topic, body, now(), flags & RETAIN != 0, 0, payload is None)
+        message = Message(topic, body, now(), flags & RETAIN != 0, payload is None)
         for worker in workers:
             self._batch[worker].append(message)
 
