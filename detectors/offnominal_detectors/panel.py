@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -27,19 +28,18 @@ class Panel(Scorer):
         self._scorers = [registry.find(member.detector).load(member.state, device) for member in members]
 
     def score(self, X: Array) -> Floats:
-        scores: Floats = self._each_score(X).max(axis=0)
-        return scores
+        return reduce(np.maximum, self._each_score(X))
 
     def explain(self, X: Array) -> Explanation | None:
         """Each input is explained by the member that scored it highest, of those that explain."""
         told = {index: why for index, scorer in enumerate(self._scorers) if (why := scorer.explain(X))}
         if len(told) < 2:
             return next(iter(told.values()), None)
-        chosen = self._each_score(X)[list(told)].argmax(axis=0), np.arange(len(X))
+        chosen = np.array(self._each_score(X))[list(told)].argmax(axis=0), np.arange(len(X))
         blame = np.stack([why.blame for why in told.values()])[chosen]
         expected = [why.expected for why in told.values() if why.expected is not None]
         return Explanation(blame, np.stack(expected)[chosen] if len(expected) == len(told) else None)
 
-    def _each_score(self, X: Array) -> Floats:
+    def _each_score(self, X: Array) -> list[Floats]:
         pairs = zip(self._members, self._scorers, strict=True)
-        return np.array([(scorer.score(X) - member.centre) / member.spread for member, scorer in pairs])
+        return [(scorer.score(X) - member.centre) / member.spread for member, scorer in pairs]

@@ -28,7 +28,7 @@ _COUNTER_NAME = re.compile(
 
 def survey(monitor: Monitor, samples: Samples, notes: list[str]) -> Layout:
     """Adds to `notes` whatever it decides that the user did not ask for."""
-    samples = samples.take(samples.flags & int(Flag.RETAINED | Flag.HISTORICAL | Flag.TICK) == 0)
+    samples = samples.without(int(Flag.RETAINED | Flag.HISTORICAL | Flag.TICK))
     channels = _channels(monitor, samples, notes)
     columns = dict(zip(channels, samples.columns(channels).T, strict=True))
     if serials := [name for name in channels if _is_serial(monitor, name, columns[name])]:

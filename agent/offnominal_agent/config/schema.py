@@ -134,6 +134,11 @@ class Monitor(Section, frozen=True, kw_only=True):
         """Normal steps in a row that close an episode."""
         return self.clear_after or (60 if self.kind == "series" else 3)
 
+    @property
+    def publishes_verdicts(self) -> bool:
+        """By default for parts, bursts and frames, whose every verdict a line may act on."""
+        return self.kind != "series" if self.publish_verdicts is None else self.publish_verdicts
+
     def options_for(self, detector: str) -> dict[str, Any]:
         """`options` holds a table for each detector, or the settings themselves where there is one."""
         if len(self.detectors) > 1 or isinstance(self.options.get(detector), dict):

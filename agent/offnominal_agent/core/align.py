@@ -13,7 +13,7 @@ from msgspec import Struct
 from offnominal_agent.core.model import FOREVER, Layout
 from offnominal_agent.core.samples import ABSENT, MISSING, Flag, Times
 from offnominal_agent.core.sequence import LEAP
-from offnominal_agent.core.streaks import latest, streak
+from offnominal_agent.core.streaks import latest, some, streak
 from offnominal_detectors.contract import Array, Floats
 
 LATE_ROWS_TO_FOLLOW = 10
@@ -59,7 +59,7 @@ class Aligner(Struct):
         """`values` holds the layout's channels, then any context fields, which are held for ever."""
         if layout.rule == "rows":
             return self._each_row(layout, times, values, flags)
-        if len(times) and layout.rule == "series" and not self.on_grid and not flags.any():
+        if len(times) and layout.rule == "series" and not self.on_grid and not some(flags):
             gaps = times - np.concatenate([[self.clock], times[:-1]])
             if gaps.min() >= 0 and values.max() < ABSENT:
                 return self._complete_rows(times, values, gaps > layout.silence)
@@ -94,7 +94,7 @@ class Aligner(Struct):
         restarts[0] |= self.broken
         self.clock = int(times[-1])
         self.values = values[-1].copy()
-        self.stamps = self.seen = np.full(values.shape[1], self.clock)
+        self.stamps = self.seen = times[-1:].repeat(values.shape[1])
         self.broken = self.alive = False
         self.late_streak = 0
         self.late_values.fill(0)

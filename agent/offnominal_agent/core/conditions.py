@@ -8,11 +8,12 @@ from offnominal_agent.core.episode import Driver, Episode, Evidence
 from offnominal_agent.core.excursions import LEAD_STEPS
 from offnominal_agent.core.instruments import Fault
 from offnominal_agent.core.scoring import Track
-from offnominal_agent.core.streaks import spans, streak
+from offnominal_agent.core.streaks import some, spans, streak
 from offnominal_detectors.contract import Array
 
 STEPS_TO_CLEAR = 30
 _FAULT_TEXT = {Fault.MISSING: "has no value", Fault.OUT_OF_RANGE: "is out of range", Fault.STUCK: "is stuck"}
+_UNKNOWN_MODE = int(Reason.UNKNOWN_MODE)
 _MODE = -1
 """The key of an unknown mode. A channel's key is its column."""
 
@@ -34,13 +35,13 @@ class Conditions(Struct):
         words: dict[float, str],
     ) -> list[Episode]:
         """The episodes that the steps at the end of the track have opened, changed or closed."""
-        if faults is None and not self.held and not reasons.any():
+        if faults is None and not self.held and not some(reasons == _UNKNOWN_MODE):
             return []
         first = len(track) - len(reasons)
         faults = np.zeros((len(reasons), len(channels)), np.uint8) if faults is None else faults
         changed = []
         for key in sorted({_MODE, *self.held, *np.flatnonzero(faults.any(axis=0)).tolist()}):
-            active = reasons == Reason.UNKNOWN_MODE if key == _MODE else faults[:, key] > 0
+            active = reasons == _UNKNOWN_MODE if key == _MODE else faults[:, key] > 0
             # A stopped machine shows neither a stuck sensor nor a wrong mode, and is no proof of repair.
             running = np.isin(reasons, (Reason.MACHINE_OFF, Reason.SETTLING), invert=True)
             clear = streak(~active & running, self.held[key].clear if key in self.held else 0)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from offnominal_agent.core.model import Layout
 from offnominal_agent.core.samples import MISSING
-from offnominal_agent.core.streaks import latest, streak
+from offnominal_agent.core.streaks import latest, some, streak
 from offnominal_detectors.contract import Array, Floats
 
 BRIDGED_STEPS = 2
@@ -49,7 +49,7 @@ class Instruments(Struct):
             values = np.where(out_of_range, MISSING, values)
         lost = np.isnan(values)
         known = np.concatenate([self.last[None], values])
-        if lost.any() or self.lately.any():
+        if some(lost) or some(self.lately):
             known = np.take_along_axis(known, latest(~np.isnan(known)), axis=0)
             lost_for = streak(lost, self.lost)
             self.lost = lost_for[-1].copy()
@@ -62,7 +62,7 @@ class Instruments(Struct):
             self.lost.fill(0)
         self.last = known[-1].copy()
 
-        stuck = self._stuck(layout, (known[1:] == known[:-1]) & ~lost & running[:, None])
+        stuck = self._stuck(layout, known[1:] == known[:-1], lost, running)
         if stuck is not None:
             faults = np.where(
                 stuck, np.uint8(Fault.STUCK), np.uint8(Fault.NONE) if faults is None else faults
@@ -82,11 +82,11 @@ class Instruments(Struct):
         dead: Array = (streak(lately)[FLICKER_STEPS:] >= STEPS_TO_FAULT) | (flickers & singled_out)
         return dead
 
-    def _stuck(self, layout: Layout, same: Array) -> Array | None:
-        if not same.any():
+    def _stuck(self, layout: Layout, same: Array, lost: Array, running: Array) -> Array | None:
+        if not some(same):
             self.unchanged.fill(0)
             return None
-        unchanged = streak(same, self.unchanged)
+        unchanged = streak(same & ~lost & running[:, None], self.unchanged)
         self.unchanged = unchanged[-1].copy()
         stuck: Array = unchanged >= layout.stuck_after
-        return stuck if stuck.any() else None
+        return stuck if some(stuck) else None

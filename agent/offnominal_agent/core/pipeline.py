@@ -18,6 +18,7 @@ from offnominal_agent.core.samples import ABSENT, Flag, Samples, Times
 from offnominal_agent.core.scoring import Judge, Track
 from offnominal_agent.core.sequence import Sequencer
 from offnominal_agent.core.steps import StepMemory, Stepper, Steps
+from offnominal_agent.core.streaks import some
 from offnominal_detectors.contract import Array, Floats
 
 _NO_STEP = int(Flag.RETAINED | Flag.HISTORICAL)
@@ -91,7 +92,7 @@ class Pipeline:
         memory = self.memory
         repeated = memory.sequencer.repeats(samples)
         accepted, future = memory.sequencer.without_leaps(
-            samples.take(~repeated) if repeated.any() else samples
+            samples.take(~repeated) if some(repeated) else samples
         )
         if samples.words:
             memory.words = dict(list((memory.words | samples.words).items())[-_REMEMBERED_WORDS:])
@@ -118,7 +119,7 @@ class Pipeline:
         try:
             if self.suspension:
                 raise TimeoutError(self.suspension)
-            judge.score(track, first + np.flatnonzero(reasons == 0))
+            judge.score(track, first + (reasons == 0).nonzero()[0])
             if self._episodes:
                 outcome.episodes = memory.excursions.feed(self.monitor, judge, track, first)
         except Exception as error:  # A plug-in may raise anything, and the stream must go on.

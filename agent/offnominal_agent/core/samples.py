@@ -70,6 +70,11 @@ class Samples:
             flags=self.flags[rows],
         )
 
+    def without(self, flags: int) -> Self:
+        """The rows that have none of these flags."""
+        marked = self.flags & flags
+        return self.take(marked == 0) if np.count_nonzero(marked) else self
+
     def batches(self) -> list[Self]:
         """In pieces that are large enough to be cheap a row, and small enough to stay in the cache."""
         length = max(2**17 // max(len(self.channels), 8), 256)

@@ -9,7 +9,7 @@ from offnominal_agent.core.decide import Codes, Limits, Reason
 from offnominal_agent.core.model import Baseline, Model, Relations
 from offnominal_agent.core.samples import Times
 from offnominal_agent.core.steps import Steps
-from offnominal_agent.core.streaks import latest
+from offnominal_agent.core.streaks import latest, some
 from offnominal_detectors.contract import Array, Floats
 from offnominal_detectors.panel import Panel
 
@@ -44,7 +44,7 @@ class Track:
 
     def last(self, count: int) -> "Track":
         parts: tuple[Array, ...] = (self.times, self.values, self.modes, self.scores, self.verdicts)
-        return Track(*(part[-count:].copy() for part in parts))
+        return Track(*[part[-count:].copy() for part in parts])
 
 
 def windows(values: Floats, length: int) -> Floats:
@@ -57,7 +57,7 @@ def windows(values: Floats, length: int) -> Floats:
 
 def rounded(scores: Floats) -> Floats:
     """The last digits of a matrix product depend on the size of the batch; a score must not."""
-    return np.clip(scores, -1e38, 1e38).astype(np.float32).astype(np.float64)
+    return np.minimum(np.maximum(scores, -1e38), 1e38).astype(np.float32).astype(np.float64)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,13 +87,13 @@ class Judge:
         """Why each of the steps, which end the track, cannot be scored."""
         first, window = len(track) - len(steps.times), self.model.window
         reasons = steps.reasons.copy()
-        if len(self._modes) > 1 or (steps.modes != self.model.baselines[0].mode).any():
+        if len(self._modes) > 1 or some(steps.modes != self.model.baselines[0].mode):
             reasons[(reasons == 0) & ~np.isin(steps.modes, list(self._modes))] = Reason.UNKNOWN_MODE
         if first < window or steps.ages.min() < window:
             ages = np.minimum(steps.ages, np.arange(first + 1, len(track) + 1))
             reasons[(reasons == 0) & (ages < window)] = Reason.WARMING_UP
         dead = np.isnan(track.values)
-        if dead.any():
+        if some(dead):
             seen = np.cumsum(dead, axis=0)
             seen[window:] -= seen[:-window].copy()
             mostly_dead = 2 * (seen[first:] > 0).sum(axis=1) > dead.shape[1]
@@ -104,7 +104,7 @@ class Judge:
         """Fills in the track's scores and verdicts at these steps."""
         for mode, _, steps in self._by_mode(track, at):
             scores = rounded(mode.panel.score(self._inputs(mode, track, steps)))
-            if np.isnan(scores).any():
+            if some(np.isnan(scores)):
                 raise ValueError("it gave a score that is not a number")
             track.scores[steps] = scores
             track.verdicts[steps] = mode.limits.verdicts(scores)
@@ -128,18 +128,18 @@ class Judge:
     def _by_mode(self, track: Track, at: Array) -> list[tuple[_Mode, Array, Array]]:
         modes = track.modes[at]
         groups = ((mode, modes == code) for code, mode in self._modes.items())
-        return [(mode, chosen, at[chosen]) for mode, chosen in groups if chosen.any()]
+        return [(mode, chosen, at[chosen]) for mode, chosen in groups if some(chosen)]
 
     def _inputs(self, mode: _Mode, track: Track, steps: Array) -> Floats:
         if self.model.inputs == "vectors":
             return mode.relations.filled(track.values[steps])
         every = windows(track.values, self.model.window)
-        first, last = steps[0] - self.model.window + 1, steps[-1] - self.model.window + 1
+        first, last = int(steps[0]) - self.model.window + 1, int(steps[-1]) - self.model.window + 1
         chosen = (
             every[first : last + 1] if last - first + 1 == len(steps) else every[steps - steps[0] + first]
         )
         lost = np.isnan(track.values[first : steps[-1] + 1])
-        return _mended(chosen) if lost.any() and (lost[:-1] & ~lost[1:]).any() else chosen
+        return _mended(chosen) if some(lost) and some(lost[:-1] & ~lost[1:]) else chosen
 
 
 def _mended(windows: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples, join
-from offnominal_agent.core.streaks import latest
+from offnominal_agent.core.streaks import latest, some
 from offnominal_detectors.contract import Array
 
 REMEMBERED_ROWS = 1024
@@ -16,6 +16,7 @@ LEAP = 60 * SECOND
 """A row whose time gains this much more than the box's clock did needs the next row to bear it out."""
 _UNDATED = int(Flag.UNTIMED | Flag.TICK | Flag.HISTORICAL)
 _UNTIMED = int(Flag.UNTIMED)
+_HALF = np.uint64(32)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -39,7 +40,7 @@ class Sequencer(Struct):
         self.recent = prints[-REMEMBERED_ROWS:].copy()
         if self.newest is None:
             self.newest = int(times[0]) - 1
-        if times[0] > self.newest and (times[1:] > times[:-1]).all():
+        if times[0] > self.newest and not some(times[1:] <= times[:-1]):
             self.newest, self.newest_received = int(times[-1]), int(samples.received[-1])
             self.shape = int((samples.values[-1] != ABSENT) @ _salts(samples.channels))
             return np.zeros(len(times), bool)
@@ -68,10 +69,10 @@ class Sequencer(Struct):
             return samples, 0
         if self.time is None and self.suspect is None and (samples.flags & _UNDATED).all():
             return samples, 0
-        if self.suspect is None and self.time is not None and not (samples.flags & _UNDATED).any():
+        if self.suspect is None and not some(samples.flags & _UNDATED):
             lead = samples.times - samples.received
-            steady = lead[0] - (self.time - self.received) <= LEAP and not (lead[1:] - lead[:-1] > LEAP).any()
-            if steady:
+            before = 0 if self.time is None else self.time - self.received
+            if lead[0] - before <= LEAP and not some(lead[1:] - lead[:-1] > LEAP):
                 for row in range(max(len(samples) - 2, 0), len(samples)):
                     self._accept(int(samples.times[row]), int(samples.received[row]))
                 return samples, 0
@@ -123,7 +124,7 @@ class Sequencer(Struct):
 def _fingerprints(samples: Samples) -> Array:
     """64 bits a row, whatever the order of the channels and whichever others the batch holds."""
     bits = (np.ascontiguousarray(samples.values).view(np.uint64) ^ _salts(samples.channels)) * _MIX
-    bits ^= bits >> np.uint64(32)
+    bits ^= bits >> _HALF
     bits *= samples.values != ABSENT
     prints: Array = bits @ _salts(samples.channels) + samples.times.view(np.uint64) * _MIX
     return prints

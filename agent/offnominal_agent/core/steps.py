@@ -14,7 +14,7 @@ from offnominal_agent.core.instruments import Instruments
 from offnominal_agent.core.model import FOREVER, Layout
 from offnominal_agent.core.readings import reading
 from offnominal_agent.core.samples import MISSING, SECOND, Samples, Times
-from offnominal_agent.core.streaks import latest, streak
+from offnominal_agent.core.streaks import latest, some, streak
 from offnominal_agent.core.waveform import SAMPLE_RATE
 from offnominal_detectors.contract import Array, Floats
 
@@ -92,7 +92,7 @@ class Stepper:
         )
         usable = reasons == 0
         values, faults = memory.instruments.check(self._layout, values, out_of_range, usable)
-        if usable.all() and not aligned.restarts.any():
+        if not some(reasons) and not some(aligned.restarts):
             ages = np.arange(memory.age + 1, memory.age + 1 + len(values))
         else:
             ages = np.minimum(streak(usable, memory.age), streak(~aligned.restarts, memory.age) + 1)

@@ -2,12 +2,11 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 from msgspec import Struct, field
 
-from offnominal_agent.config import Config
 from offnominal_agent.core.camera.frame import Frame
 from offnominal_agent.core.camera.judge import FrameJudge, Inspection, columns
 from offnominal_agent.core.camera.payload import REASONS, FrameReader
@@ -16,9 +15,8 @@ from offnominal_agent.core.decide import VERDICT_NAMES, Reason
 from offnominal_agent.core.decode.refusal import Refusal
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.live.feed import HUNG, Feed
+from offnominal_agent.live.feed import DEFAULT_STALE_AFTER, Feed, Station
 from offnominal_agent.live.ledger import Books, Ledger
-from offnominal_agent.live.sensors import DEFAULT_STALE_AFTER
 from offnominal_agent.live.serving import Serving
 from offnominal_agent.store import checkpoints, frames
 from offnominal_agent.store.database import Database
@@ -43,22 +41,21 @@ class _Saved(Struct, kw_only=True):
     books: Books = field(default_factory=Books)
     memory: CameraMemory = field(default_factory=CameraMemory)
     last_recorded: int = 0
-    skew: int | None = None
     newest: dict[str, _Arrival] = {}
     """For each asset, the video frame that waits to be scored. It is not yet counted as received."""
 
 
 class _Camera:
-    def __init__(self, config: Config, name: str, saved: _Saved) -> None:
-        self.saved, self._monitor = saved, config.monitor(name)
-        self.ledger = Ledger(config, name, saved.books)
+    def __init__(self, station: Station, name: str, saved: _Saved) -> None:
+        self.saved, self._monitor = saved, station.config.monitor(name)
+        self.ledger = Ledger(station.config, station.news, name, saved.books)
         self.pipeline = CameraPipeline(self._monitor, saved.memory)
         self._unsaved: list[tuple[Frame, str]] = []
 
     def conclude(self, seen: Inspection, received: int) -> None:
         ledger = self.ledger
         times, scores, verdicts, reasons = columns([seen])
-        self.saved.books.last_sample, self.saved.skew = received, seen.frame.time - received
+        ledger.books.last_sample, ledger.books.skew = received, seen.frame.time - received
         ledger.count(scores, verdicts, reasons, received)
         ledger.publish_verdicts(times, scores, verdicts, reasons, [seen.frame.part])
         ledger.note(self.pipeline.conclude(seen))
@@ -81,7 +78,6 @@ class _Camera:
         judge, episodes = self.pipeline.judge, self.pipeline.open_episodes
         model, limits = (judge.model, judge.limits) if judge else (None, None)
         status = self.ledger.status(model, limits, episodes, self._stale_after())
-        status.skew = None if self.saved.skew is None else round(self.saved.skew / SECOND, 1)
         if status.state == "no_model" and episodes:
             status.detail = f"{episodes[-1].summary}, and such frames are not recorded"
         return status
@@ -104,18 +100,13 @@ class _Camera:
 class CameraFeed(Feed[_Camera]):
     """`take` scores parts at once, and keeps the newest frame of a video for `catch_up`."""
 
-    def __init__(
-        self, config: Config, name: str, database: Database, answered: Callable[[], None] = lambda: None
-    ) -> None:
-        """`answered` is called whenever the detector has returned."""
-        super().__init__(config, name, database, REASONS)
-        self._answered = answered
-        self._monitor = config.monitors[name]
+    def __init__(self, station: Station, name: str) -> None:
+        super().__init__(station, name, REASONS)
         self.video = self._monitor.feed == "video"
         self.batch = 1
         """How many frames it can score at once, and still leave the worker free to report."""
         self._reader = FrameReader(self._monitor)
-        self._serving = Serving(config.data_dir, self._monitor, FrameJudge)
+        self._serving = Serving(station.config.data_dir, self._monitor, FrameJudge, self._guard)
         self._scored_at = time.monotonic()
         self._newest = self._whole.saved.newest
         if self._reader.per_asset:
@@ -126,7 +117,7 @@ class CameraFeed(Feed[_Camera]):
         """When it last scored, by the monotonic clock, if a video frame is waiting."""
         return self._scored_at if self._newest else None
 
-    def take(self, messages: Sequence[Message]) -> None:
+    def _take(self, messages: Sequence[Message]) -> None:
         arrivals = list(filter(None, map(self._read, messages)))
         self.ledger.unsaved = True
         if not self.video:
@@ -144,9 +135,9 @@ class CameraFeed(Feed[_Camera]):
         While `behind`, newer frames may be in the journal, and those here are not yet worth scoring.
         """
         if not behind or time.monotonic() - self._scored_at > _LONGEST_CATCH_UP:
-            self._score(
-                [(asset, self._newest.pop(asset)) for asset in list(islice(self._newest, self.batch))]
-            )
+            assets = list(islice(self._newest, self.batch))
+            with self._guard.slate.noting(self._name):
+                self._score([(asset, self._newest.pop(asset)) for asset in assets])
 
     def _read(self, message: Message) -> tuple[str, _Arrival] | None:
         try:
@@ -168,8 +159,8 @@ class CameraFeed(Feed[_Camera]):
         inspected = []
         for camera, (_, arrival) in zip(cameras, arrivals, strict=True):
             inspected.append((camera.pipeline, camera.pipeline.inspect(arrival.frame)))
-            self._answered()
-        judge_frames(inspected, answered=self._answered)
+            self._guard.slate.renew()
+        judge_frames(inspected, answered=self._guard.slate.renew)
         for camera, (_, seen), (_, arrival) in zip(cameras, inspected, arrivals, strict=True):
             camera.conclude(seen, arrival.received)
         self._tally.received += len(arrivals)
@@ -184,7 +175,9 @@ class CameraFeed(Feed[_Camera]):
         judge, camera.ledger.model_problem = self._serving.current(camera.ledger.name)
         if judge is not camera.pipeline.judge:
             camera.pipeline.judge, self.batch = judge, 1
-        camera.pipeline.suspension = HUNG if self._suspended else None
+        camera.pipeline.suspension = self._suspension
 
     def _restore(self, name: str) -> _Camera:
-        return _Camera(self._config, name, checkpoints.load(self._database, name, _Saved) or _Saved())
+        return _Camera(
+            self._station, name, checkpoints.load(self._station.database, name, _Saved) or _Saved()
+        )

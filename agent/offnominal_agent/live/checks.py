@@ -10,6 +10,7 @@ from offnominal_agent.config import Config, Monitor, configured_name
 from offnominal_agent.core.model import Model
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
+from offnominal_agent.live.guard import Guard
 from offnominal_agent.live.mqtt import secure
 from offnominal_agent.live.serving import Serving
 from offnominal_agent.store.bundles import Bundles
@@ -51,7 +52,7 @@ def check_models(config: Config) -> list[ModelCheck]:
     assets = [name for name in Bundles.names(config.data_dir) if configured_name(name) in config.monitors]
     checks = []
     for name in dict.fromkeys([*config.monitors, *assets]):
-        model, problem = Serving(config.data_dir, config.monitor(name), _loaded).current(name)
+        model, problem = Serving(config.data_dir, config.monitor(name), _loaded, Guard()).current(name)
         checks.append(ModelCheck(name, model.version if model else None, problem))
     return checks
 

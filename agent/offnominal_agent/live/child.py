@@ -1,6 +1,7 @@
 """The entry point of intake and of each worker: python -m offnominal_agent.live.child LINK_DESCRIPTOR."""
 
 import contextlib
+import gc
 import logging
 import signal
 import sqlite3
@@ -20,6 +21,8 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     start_logging()
+    # A parsed batch is thousands of objects that die together. Searching them for cycles finds none.
+    gc.set_threshold(100_000)
     link = Connection(int(sys.argv[1]))
     try:
         _run(link.recv(), link)
@@ -43,10 +46,16 @@ def _run(briefing: Briefing, link: Connection) -> None:
         from offnominal_agent.live.intake import Intake
 
         Intake(briefing, link).run()
+    elif briefing.part == "cameras":
+        from offnominal_agent.live.camera_worker import CameraWorker
+        from offnominal_agent.live.cameras import CameraFeed
+
+        CameraWorker(briefing, link, CameraFeed).run()
     else:
+        from offnominal_agent.live.sensors import SensorFeed
         from offnominal_agent.live.worker import Worker
 
-        Worker(briefing, link).run()
+        Worker(briefing, link, SensorFeed).run()
 
 
 if __name__ == "__main__":

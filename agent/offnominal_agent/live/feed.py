@@ -2,15 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
 from offnominal_agent.config import Config
 from offnominal_agent.core.message import Message
-from offnominal_agent.live.ledger import Ledger
+from offnominal_agent.core.samples import SECOND
+from offnominal_agent.live.guard import Guard
+from offnominal_agent.live.ledger import Ledger, News
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.status import MonitorStatus
 
-HUNG = "it crashed or outlasted `detector_timeout`, and is left alone for a while"
+DEFAULT_STALE_AFTER = 300 * SECOND
+_HUNG = "it crashed or outlasted `detector_timeout`, and is left alone for a while"
+
+
+@dataclass(frozen=True)
+class Station:
+    """What the feeds of one worker share."""
+
+    config: Config
+    database: Database
+    guard: Guard = field(default_factory=Guard)
+    news: News = field(default_factory=News)
 
 
 class Watch(Protocol):
@@ -29,9 +43,11 @@ W = TypeVar("W", bound=Watch)
 class Feed(ABC, Generic[W]):
     """One monitor of the config, with all of its assets."""
 
-    def __init__(self, config: Config, name: str, database: Database, reasons: Sequence[str]) -> None:
-        self._config, self._name, self._database = config, name, database
-        self._suspended = False
+    def __init__(self, station: Station, name: str, reasons: Sequence[str]) -> None:
+        self._station, self._name, self._monitor = station, name, station.config.monitors[name]
+        self._guard = station.guard
+        self._suspension: str | None = None
+        self._refused_poison = False
         self._whole = self._restore(name)
         self._watches = {"": self._whole}
         # Messages are counted on the whole, before it is known which asset they are about.
@@ -40,12 +56,19 @@ class Feed(ABC, Generic[W]):
         self._tally.refused = dict.fromkeys(reasons, 0) | self._tally.refused
 
     @property
-    def ledgers(self) -> Collection[Ledger]:
-        return [watch.ledger for watch in self._watches.values()]
+    def unsaved(self) -> bool:
+        return any(watch.ledger.unsaved for watch in self._watches.values())
 
-    @abstractmethod
     def take(self, messages: Sequence[Message]) -> None:
-        """Scores messages, in order."""
+        """Scores messages in order, or refuses them if they are known to end the process."""
+        if self._name not in self._guard.poisoned:
+            with self._guard.slate.noting(self._name):
+                self._take(messages)
+            return
+        self._tally.received += len(messages)
+        cause = f"one of {len(messages)} messages crashed the worker each time it was read"
+        self.ledger.refuse({"unreadable": len(messages)}, {"unreadable": cause})
+        self._refused_poison = True
 
     def interrupt(self, received: int) -> None:
         """Messages may have been lost at this point."""
@@ -53,24 +76,29 @@ class Feed(ABC, Generic[W]):
     def tick(self, online: bool) -> None:
         """The journal is empty, and time has passed."""
 
-    def refresh(self, suspended: bool) -> None:
+    def refresh(self) -> None:
         """Takes up any new model. While suspended, the detector is not called and steps are `unknown`."""
-        self._suspended = suspended
+        self._suspension = _HUNG if self._guard.is_suspended(self._name) else None
         for watch in self._watches.values():
             self._serve(watch)
 
-    def save(self, database: Database, shelved: Collection[str]) -> None:
+    def save(self, shelved: Collection[str]) -> None:
         """Writes all that it has made since the last call, inside the worker's transaction."""
         self.ledger.books.assets = [asset for asset in self._watches if asset]
         for watch in self._watches.values():
             if watch.ledger.unsaved:
-                watch.save(database, watch.ledger.name in shelved or self._name in shelved)
+                watch.save(self._station.database, watch.ledger.name in shelved or self._name in shelved)
+        if self._refused_poison:
+            self._guard.poisoned.discard(self._name)
 
     def statuses(self) -> list[MonitorStatus]:
         whole, *assets = (watch.status() for watch in self._watches.values())
         if assets:
             whole.state, whole.detail = "assets", f"{len(assets)} assets"
         return [whole, *assets]
+
+    @abstractmethod
+    def _take(self, messages: Sequence[Message]) -> None: ...
 
     @abstractmethod
     def _restore(self, name: str) -> W:

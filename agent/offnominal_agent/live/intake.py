@@ -24,9 +24,10 @@ from offnominal_agent.store.journal import Journal, client_id
 
 _BATCH_MESSAGES = 2000
 _BATCH_BYTES = 8 * 2**20
-_BATCH_SECONDS = 0.010
+_BATCH_SECONDS = 0.014
 _LULL_SECONDS = 0.002
 """So long a pause ends a batch early: the broker may be waiting for acknowledgements before it sends more."""
+_LEAST_WINDOW = 10
 _BACKLOG_BYTES = 2 * 10**9
 _RESERVE_BYTES = 200 * 10**6
 """Left free for the workers. If the journal took it all, they could never save, and so never empty it."""
@@ -52,6 +53,8 @@ class Intake:
         )
         self._status = BrokerStatus()
         self._committed: dict[int, int] = {}
+        self._window = 0
+        """How many messages had come at the last lull: perhaps all that the broker sends ahead."""
         self._start_batch()
 
     def run(self) -> None:
@@ -70,18 +73,30 @@ class Intake:
         session = self._session
         session.connect_if_due()
         session.write()
-        wire = session.wire
-        sources: list[Any] = [self._link, wire] if wire else [self._link]
-        unsent = [wire] if wire and wire.outgoing else []
-        ready = select.select(sources, unsent, [], _LULL_SECONDS if self._count else 0.1)[0]
-        if wire in ready:
+        ready = self._readable(0 if self._count else 0.1)
+        if self._count and not ready:
+            # Waking costs far more than a message does, so the naps grow for as long as messages keep coming.
+            time.sleep(max(min(self._age, _BATCH_SECONDS - self._age), _LULL_SECONDS))
+            if not (ready := self._readable(0)):
+                self._window = self._count
+        if session.wire in ready:
             session.read()
         if self._link in ready:
             self._hear(self._link.recv())
-        full = self._count >= _BATCH_MESSAGES or self._bytes >= _BATCH_BYTES
+        is_full = self._count >= _BATCH_MESSAGES or self._bytes >= _BATCH_BYTES or self._age >= _BATCH_SECONDS
         # Packet ids mean nothing on the next connection, so a batch never outlives its own.
-        if not ready or full or not session.wire or time.monotonic() - self._began >= _BATCH_SECONDS:
+        if not ready or is_full or not session.wire or self._count == self._window >= _LEAST_WINDOW:
             self._commit()
+
+    def _readable(self, seconds: float) -> list[Any]:
+        wire = self._session.wire
+        sources: list[Any] = [self._link, wire] if wire else [self._link]
+        return select.select(sources, [wire] if wire and wire.outgoing else [], [], seconds)[0]
+
+    @property
+    def _age(self) -> float:
+        """Of the batch, in seconds."""
+        return time.monotonic() - self._began
 
     def _start_batch(self) -> None:
         self._batch: dict[str, list[Message]] = {worker: [] for worker in self._bells}

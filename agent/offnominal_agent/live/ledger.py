@@ -36,19 +36,26 @@ class Books(Struct, kw_only=True):
     tally: Tally = field(default_factory=Tally)
     last_sample: int | None = None
     """When something new last came, by this box's clock."""
+    skew: int | None = None
+    """How far the source's clock was then ahead."""
     last_step: int | None = None
     score: float | None = None
     reason: int = Reason.WARMING_UP
     assets: list[str] = []
 
 
+class News(Struct):
+    """What the ledgers of one worker have to tell it."""
+
+    outbox: list[Publication] = []
+    urgent: bool = False
+    """An episode has opened or got worse, so a save should not wait."""
+
+
 class Ledger:
-    def __init__(self, config: Config, name: str, books: Books) -> None:
-        self.name, self.books = name, books
-        self.outbox: list[Publication] = []
+    def __init__(self, config: Config, news: News, name: str, books: Books) -> None:
+        self.name, self.books, self._news = name, books, news
         self.unsaved = False
-        self.urgent = False
-        """An episode has opened or got worse, so a save should not wait."""
         self.model_problem: str | None = None
         self.failure: str | None = None
         self._config, self._monitor = config, config.monitor(name)
@@ -79,22 +86,19 @@ class Ledger:
     def publish_verdicts(
         self, times: Times, scores: Floats, verdicts: Codes, reasons: Codes, parts: Sequence[str | None] = ()
     ) -> None:
-        """By default for parts, bursts and frames, whose every verdict a line may act on."""
-        each = self._monitor.kind != "series"
-        if not (each if self._monitor.publish_verdicts is None else self._monitor.publish_verdicts):
+        if not self._monitor.publishes_verdicts:
             return
         steps = zip(times.tolist(), scores.tolist(), verdicts.tolist(), reasons.tolist(), strict=True)
         for index, (time, score, verdict, reason) in enumerate(steps):
             body = {"time": iso(time), "score": score, "verdict": VERDICT_NAMES[verdict]}
             body |= {"reason": REASON_NAMES[reason] or None} | ({"part": parts[index]} if parts else {})
-            self.outbox.append(Publication.about(self._config, self.name, "verdict", body, qos=int(each)))
+            self._publish("verdict", body, qos=int(self._monitor.kind != "series"))
 
     def note(self, changed: Iterable[Episode]) -> None:
         for episode in changed:
             self._episodes[id(episode)] = episode
-            self.urgent |= not episode.id or (
-                episode.verdict == "anomaly" and episode.id not in self._alarmed
-            )
+            has_worsened = episode.verdict == "anomaly" and episode.id not in self._alarmed
+            self._news.urgent |= not episode.id or has_worsened
             self.unsaved = True
 
     def save(self, database: Database, shelved: bool) -> None:
@@ -103,14 +107,13 @@ class Ledger:
             record, new_verdict = episodes.save(database, self.name, episode)
             self.books.tally.episodes[episode.verdict] += new_verdict
             if record:
-                body = record | {"shelved": shelved}
-                self.outbox.append(Publication.about(self._config, self.name, "episode", body))
+                self._publish("episode", record | {"shelved": shelved})
         self._alarmed = {
             each.id for each in self._episodes.values() if each.verdict == "anomaly"
         } or self._alarmed
         self._save_trend(database)
         self._episodes, self._scores = {}, []
-        self.unsaved = self.urgent = False
+        self.unsaved = False
 
     def status(
         self, model: Model | None, limits: Limits | None, open_episodes: Sequence[Episode], stale_after: int
@@ -133,17 +136,20 @@ class Ledger:
             peak=max(recent, default=self.books.score) if watching else None,
             limits=limits,
             last_sample=self.books.last_sample,
+            skew=None if self.books.skew is None else round(self.books.skew / SECOND, 1),
             model=model.version if model else None,
             model_created=model.created if model else None,
-            open=dict(Counter(episode.verdict for episode in open_episodes)),
+            open=dict(Counter(episode.verdict for episode in open_episodes)) if open_episodes else {},
             faulty_channels=[driver.channel for episode in faults for driver in episode.drivers],
         )
 
+    def _publish(self, leaf: str, body: object, qos: int = 1) -> None:
+        self._news.outbox.append(Publication.about(self._config, self.name, leaf, body, qos=qos))
+
     def _unknown_because(self, model: Model | None, stale_after: int) -> tuple[str, str] | None:
         books, time = self.books, now()
-        refusal = "".join(
-            f". Last refused: {example}" for example in list(books.tally.examples.values())[-1:]
-        )
+        example = next(reversed(books.tally.examples.values()), None)
+        refusal = f". Last refused: {example}" if example else ""
         if model is None and self.model_problem:
             return "model_refused", self.model_problem
         if model is None:

@@ -1,11 +1,12 @@
 """Live monitors of series, vectors and waveforms."""
 
 import logging
+import time
 from collections.abc import Collection, Sequence
 
+import numpy as np
 from msgspec import Struct, field
 
-from offnominal_agent.config import Config
 from offnominal_agent.core.decode import REASONS, Decoder
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.model import FOREVER, missing_channels, too_slow
@@ -13,7 +14,7 @@ from offnominal_agent.core.pipeline import Memory, Pipeline, marker
 from offnominal_agent.core.samples import SECOND, Flag, Samples, join
 from offnominal_agent.core.scoring import Judge
 from offnominal_agent.core.topics import Topics
-from offnominal_agent.live.feed import HUNG, Feed
+from offnominal_agent.live.feed import DEFAULT_STALE_AFTER, Feed, Station
 from offnominal_agent.live.ledger import Books, Ledger
 from offnominal_agent.live.link import Publication
 from offnominal_agent.live.serving import Serving
@@ -22,7 +23,7 @@ from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.status import MonitorStatus
 
-DEFAULT_STALE_AFTER = 300 * SECOND
+_FIRST_SLICE = 16
 _LEAST_STALE_AFTER = 10 * SECOND
 _NO_SIGN_OF_LIFE = int(Flag.RETAINED | Flag.HISTORICAL | Flag.TICK)
 log = logging.getLogger(__name__)
@@ -31,7 +32,6 @@ log = logging.getLogger(__name__)
 class _Saved(Struct, kw_only=True):
     books: Books = field(default_factory=Books)
     memory: Memory = field(default_factory=Memory)
-    skew: int | None = None
     spread: int = 0
     """How much older the first of a message's samples is than its last, for sources that send in batches."""
     channels: dict[str, None] = {}
@@ -40,10 +40,10 @@ class _Saved(Struct, kw_only=True):
 
 
 class _Watch:
-    def __init__(self, config: Config, name: str, saved: _Saved) -> None:
+    def __init__(self, station: Station, name: str, saved: _Saved) -> None:
         self.saved = saved
-        self.ledger = Ledger(config, name, saved.books)
-        self.pipeline = Pipeline(config.monitor(name), saved.memory)
+        self.ledger = Ledger(station.config, station.news, name, saved.books)
+        self.pipeline = Pipeline(station.config.monitor(name), saved.memory)
         self._unsaved: list[Samples] = []
         self._online = True
 
@@ -51,18 +51,16 @@ class _Watch:
         self.saved.channels |= dict.fromkeys(samples.channels)
         for batch in samples.batches():
             accepted = self.feed(batch)
-            live = accepted.take(accepted.flags & _NO_SIGN_OF_LIFE == 0) if accepted.flags.any() else accepted
+            live = accepted.without(_NO_SIGN_OF_LIFE)
             if len(live):
-                received = self.saved.books.last_sample = int(live.received[-1])
-                self.saved.skew = int(live.times[-1]) - received
-                self.saved.spread = int(
-                    live.times[-1] - live.times[live.received.searchsorted(received) % len(live)]
-                )
+                received, newest = int(live.received[-1]), int(live.times[-1])
+                self.saved.books.last_sample, self.saved.books.skew = received, newest - received
+                self.saved.spread = newest - int(live.times[live.received.searchsorted(received) % len(live)])
 
     def feed(self, samples: Samples) -> Samples:
         outcome, ledger = self.pipeline.feed(samples), self.ledger
         set_aside = ledger.books.tally.set_aside
-        set_aside["duplicate"] += int(outcome.repeated.sum())
+        set_aside["duplicate"] += int(np.count_nonzero(outcome.repeated))
         set_aside["late"] += outcome.late
         set_aside["future"] += outcome.future
         ledger.unsaved = True
@@ -77,17 +75,17 @@ class _Watch:
             log.error("%s: the detector failed: %s", ledger.name, outcome.failure)
         return outcome.accepted
 
-    def tick(self, online: bool) -> None:
-        """Closes the grid steps that have passed since channels sent on change last spoke."""
+    def due_tick(self, online: bool) -> Samples | None:
+        """What closes the grid steps that have passed since channels sent on change last spoke."""
         self._online = online
         saved, steps, judge = self.saved, self.saved.memory.steps, self.pipeline.judge
         if not (online and judge and steps and steps.aligner.on_grid and saved.books.last_sample):
-            return
-        time, period = now(), judge.model.layout.period
-        source_time = time + (saved.skew or 0) - 2 * max(saved.spread, 0) - SECOND // 2
+            return None
+        moment, period = now(), judge.model.layout.period
+        source_time = moment + (saved.books.skew or 0) - 2 * max(saved.spread, 0) - SECOND // 2
         next_step = -(-steps.aligner.clock // period) * period
-        if source_time > next_step and time - saved.books.last_sample <= self._stale_after():
-            self.feed(marker(source_time, time, Flag.TICK))
+        is_due = source_time > next_step and moment - saved.books.last_sample <= self._stale_after()
+        return marker(source_time, moment, Flag.TICK) if is_due else None
 
     def save(self, database: Database, shelved: bool) -> None:
         if self._unsaved:
@@ -102,7 +100,6 @@ class _Watch:
         status = self.ledger.status(
             judge.model if judge else None, limits, self.pipeline.open_episodes, self._stale_after()
         )
-        status.skew = None if self.saved.skew is None else round(self.saved.skew / SECOND, 1)
         if judge and status.state in ("warming_up", "bad_input", "degraded"):
             source, memory = ", ".join(self.pipeline.monitor.topics), self.saved.memory
             lacking = missing_channels(status.name, judge.model, self.saved.channels, source)
@@ -126,42 +123,56 @@ class _Watch:
 
 
 class SensorFeed(Feed[_Watch]):
-    def __init__(self, config: Config, name: str, database: Database) -> None:
-        super().__init__(config, name, database, REASONS)
-        monitor = config.monitors[name]
-        self._serving = Serving(config.data_dir, monitor, Judge)
-        self._decoder = Decoder(monitor, self._whole.saved.decoder)
-        if Topics(monitor).per_asset:
+    def __init__(self, station: Station, name: str) -> None:
+        super().__init__(station, name, REASONS)
+        self._serving = Serving(station.config.data_dir, self._monitor, Judge, self._guard)
+        self._decoder = Decoder(self._monitor, self._whole.saved.decoder)
+        self._slice = _FIRST_SLICE
+        if Topics(self._monitor).per_asset:
             self._recall_assets()
 
-    def take(self, messages: Sequence[Message]) -> None:
+    def _take(self, messages: Sequence[Message]) -> None:
+        """`detector_timeout` holds for each slice, so that a long queue is not taken for a hang."""
+        start = 0
+        while part := messages[start : start + self._slice]:
+            began = time.monotonic()
+            self._score(part)
+            self._guard.slate.renew()
+            start += len(part)
+            fitting = len(part) * self._monitor.detector_timeout / 20 / max(time.monotonic() - began, 1e-6)
+            self._slice = max(1, int(min(fitting, max(self._slice, 8 * len(part)))))
+
+    def _score(self, messages: Sequence[Message]) -> None:
         decoded = self._decoder.decode(messages)
         self._tally.received += len(messages)
         self.ledger.refuse(decoded.refused, decoded.examples)
         for topic, payload in decoded.publish:
-            self.ledger.outbox.append(Publication(topic, payload, qos=0, always=True))
+            self._station.news.outbox.append(Publication(topic, payload, qos=0, always=True))
         for asset, samples in decoded.samples.items():
             self._watch(asset).take(samples)
 
     def interrupt(self, received: int) -> None:
         self._decoder.forget()
         for watch in self._watches.values():
-            if watch.saved.skew is not None and watch.saved.books.last_sample:
-                watch.feed(marker(watch.saved.books.last_sample + watch.saved.skew, received, Flag.BREAK))
+            books = watch.saved.books
+            if books.skew is not None and books.last_sample:
+                watch.feed(marker(books.last_sample + books.skew, received, Flag.BREAK))
 
     def tick(self, online: bool) -> None:
         for watch in self._watches.values():
-            watch.tick(online)
+            if tick := watch.due_tick(online):
+                with self._guard.slate.noting(self._name):
+                    watch.feed(tick)
 
-    def save(self, database: Database, shelved: Collection[str]) -> None:
+    def save(self, shelved: Collection[str]) -> None:
         self._whole.saved.decoder = self._decoder.state()
-        super().save(database, shelved)
+        super().save(shelved)
 
     def _restore(self, name: str) -> _Watch:
-        return _Watch(self._config, name, checkpoints.load(self._database, name, _Saved) or _Saved())
+        return _Watch(self._station, name, checkpoints.load(self._station.database, name, _Saved) or _Saved())
 
     def _serve(self, watch: _Watch) -> None:
         judge, watch.ledger.model_problem = self._serving.current(watch.ledger.name)
-        watch.pipeline.suspension = HUNG if self._suspended else None
+        watch.pipeline.suspension = self._suspension
         if judge is not watch.pipeline.judge:
             watch.ledger.note(watch.pipeline.use(judge))

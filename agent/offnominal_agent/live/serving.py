@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from offnominal_agent.config import Monitor, configured_name
 from offnominal_agent.core.model import Model
 from offnominal_agent.errors import UserError
-from offnominal_agent.live.guard import GUARD
+from offnominal_agent.live.guard import Guard
 from offnominal_agent.store.bundles import Bundles
 
 J = TypeVar("J")
@@ -32,8 +32,10 @@ class _Loaded(Generic[J]):
 class Serving(Generic[J]):
     """`J` is a model made ready to score. Assets that share a bundle share one."""
 
-    def __init__(self, data_dir: Path, monitor: Monitor, prepare: Callable[[Monitor, Model], J]) -> None:
-        self._data_dir, self._monitor, self._prepare = data_dir, monitor, prepare
+    def __init__(
+        self, data_dir: Path, monitor: Monitor, prepare: Callable[[Monitor, Model], J], guard: Guard
+    ) -> None:
+        self._data_dir, self._monitor, self._prepare, self._guard = data_dir, monitor, prepare, guard
         self._loaded: dict[str, _Loaded[J]] = {}
 
     def current(self, name: str) -> tuple[J | None, str | None]:
@@ -61,7 +63,7 @@ class Serving(Generic[J]):
 
     def _load(self, loaded: _Loaded[J], bundles: Bundles, version: str) -> None:
         try:
-            with GUARD.loading_model(configured_name(bundles.name)):
+            with self._guard.loading_model(configured_name(bundles.name)):
                 loaded.ready = self._prepare(self._monitor, bundles.load_for(self._monitor, version))
             loaded.problem = None
             log.info("%s: scoring with model %s", bundles.name, version)

@@ -82,7 +82,7 @@ class Stream:
             field.missing += int(np.isnan(spoken).sum())
             if len(spoken):
                 field.latest = None if np.isnan(spoken[-1]) else float(spoken[-1])
-        timed = samples.take(samples.flags & (Flag.UNTIMED | Flag.HISTORICAL) == 0)
+        timed = samples.without(int(Flag.UNTIMED | Flag.HISTORICAL))
         if fresh and len(timed):
             # A batch holds older samples too, and only its newest shows the clock.
             self.skew = float((timed.times - timed.received).max() / SECOND)

@@ -104,7 +104,8 @@ class Bundles:
             arrays = safetensors.numpy.load(tensors)
 
             def array_named(kind: type, name: Any) -> Array:
-                return arrays[name]
+                # A copy holds none of the buffers and views behind the loaded one, which outweigh a small array.
+                return np.array(arrays[name])
 
             return msgspec.json.decode(manifest.model, type=Model, dec_hook=array_named)
         except (OSError, ValueError, msgspec.DecodeError) as error:

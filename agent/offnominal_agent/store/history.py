@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from offnominal_agent.core.model import FOREVER
 from offnominal_agent.core.samples import Samples, join
+from offnominal_agent.store.compression import compress, decompress
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.packing import compress, decompress, pack, unpack
+from offnominal_agent.store.packing import pack, unpack
 
 _LOOSE_CHUNKS = 256
 _SEALED_BYTES = 2**20

@@ -8,6 +8,7 @@ from msgspec import msgpack
 
 from offnominal_agent.core.message import Message
 from offnominal_agent.store.clock import now
+from offnominal_agent.store.compression import compress, decompress
 from offnominal_agent.store.files import write_atomically
 from offnominal_agent.store.sqlite import SqliteFile
 
@@ -47,7 +48,8 @@ class Journal(SqliteFile):
         with self.writing():
             for worker, messages in by_worker.items():
                 self._last_id = max(self._last_id + 1, now())
-                body = msgpack.encode(messages)
+                # Payloads repeat their keys, and compressing costs less than writing them twice.
+                body = compress(msgpack.encode(messages))
                 self.execute("INSERT INTO batches VALUES (?, ?, ?)", self._last_id, worker, body)
             if receipts:
                 self._total += len(receipts)
@@ -87,7 +89,8 @@ class Journal(SqliteFile):
         rows = self.execute(
             "SELECT id, body FROM batches WHERE id > ? AND worker = ? ORDER BY id", after, worker
         )
-        for after, body in rows:
+        for after, compressed in rows:
+            body = decompress(compressed)
             messages += _MESSAGES.decode(body)
             most_bytes -= len(body)
             if most_bytes <= 0:

@@ -4,8 +4,7 @@ import math
 from typing import Any, TypeVar
 
 import numpy as np
-import zstandard
-from msgspec import DecodeError, msgpack
+from msgspec import msgpack
 
 T = TypeVar("T")
 
@@ -16,18 +15,6 @@ def pack(value: object) -> bytes:
 
 def unpack(body: bytes, kind: type[T]) -> T:
     return msgpack.decode(body, type=kind, dec_hook=_to_array)
-
-
-def compress(body: bytes) -> bytes:
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(body)
-
-
-def decompress(body: bytes) -> bytes:
-    """Raises DecodeError for damage, as `unpack` does."""
-    try:
-        return zstandard.decompress(body)
-    except (zstandard.ZstdError, MemoryError) as error:
-        raise DecodeError(str(error)) from error
 
 
 def _from_array(array: Any) -> tuple[str, tuple[int, ...], bytes]:

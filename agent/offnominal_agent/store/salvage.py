@@ -12,7 +12,7 @@ import msgspec
 
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.store.clock import now
-from offnominal_agent.store.packing import decompress
+from offnominal_agent.store.compression import decompress
 from offnominal_agent.store.sqlite import SIDE_FILES, SqliteFile, in_turn, is_damage, turn_file
 
 SET_ASIDE = ".damaged-"
@@ -155,8 +155,8 @@ def _sound(table: str, row: sqlite3.Row) -> bool:
     if table not in _PACKED:
         return True
     try:
-        sealed = table == "history" and row["sealed"]
-        msgspec.msgpack.decode(decompress(row["body"]) if sealed else row["body"])
+        compressed = table == "batches" or (table == "history" and row["sealed"])
+        msgspec.msgpack.decode(decompress(row["body"]) if compressed else row["body"])
     except (msgspec.DecodeError, TypeError, ValueError):
         return False
     return True

@@ -1,6 +1,8 @@
 """What the running agent knows of itself, as metrics, the page, MQTT and `status` all show it."""
 
-from msgspec import Struct, field
+from typing import Any
+
+from msgspec import Struct, field, msgpack
 
 from offnominal_agent.config import Duration
 from offnominal_agent.core.decide import REASON_NAMES, VERDICT_NAMES, Limits
@@ -75,6 +77,14 @@ class WorkerReport(Struct):
     batch: int
     lag: float
     monitors: list[MonitorStatus]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling a fleet's statuses one by one would cost more than making them."""
+        return _unpacked_report, (msgpack.encode(self),)
+
+
+def _unpacked_report(packed: bytes) -> WorkerReport:
+    return msgpack.decode(packed, type=WorkerReport)
 
 
 class PartStatus(Struct, kw_only=True):

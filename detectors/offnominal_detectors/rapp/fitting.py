@@ -66,7 +66,7 @@ def _fit_views(windows: Array) -> tuple[Arrays, Floats, Floats]:
         joint = residual_weights(recent.reshape(count, -1), channels)
 
     views = Views(steps, centre, unit, relation, joint)
-    figures = np.concatenate([views.figures(views.centred(block)) for block in blocks(windows)], axis=2)
+    figures = np.concatenate([views.figures(block) for block in blocks(windows)], axis=2)
     usual = figures.mean(axis=2, keepdims=True)
     deviations = figures - usual
 

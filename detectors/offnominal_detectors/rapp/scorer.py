@@ -66,7 +66,7 @@ class RappScorer(Scorer):
 
     @np.errstate(over="ignore", invalid="ignore")
     def _score_block(self, windows: Array) -> Floats:
-        figures = self._figures(self._views.centred(windows))
+        figures = self._figures(windows)
         scores = self._total(figures, self._network(figures)[0])
         # Dead sensors and absurd readings are rare and show in the result, so no pass looks for them.
         if not scores.max() < FARTHEST:
@@ -75,8 +75,8 @@ class RappScorer(Scorer):
             scores[odd] = self._total(figures, network)
         return scores
 
-    def _figures(self, centred: Floats) -> Floats:
-        return standardise(self._views.figures(centred), self._usual, self._gain)
+    def _figures(self, windows: Array) -> Floats:
+        return standardise(self._views.figures(windows), self._usual, self._gain)
 
     def _network(self, figures: Floats) -> tuple[Floats, Floats]:
         """The network's scores, and its reconstruction errors."""
@@ -94,11 +94,10 @@ class RappScorer(Scorer):
 
     def _guarded(self, windows: Array) -> tuple[Floats, Floats, Floats]:
         """Figures, network scores and reconstruction errors, for windows that may hold anything."""
-        centred = self._views.centred(windows)
-        dead: Array = np.asarray(np.isnan(centred).any(axis=0))
-        centred[:, dead] = 0
-        farthest = FARTHEST * self._unit[:, None]
-        figures = self._figures(centred.clip(-farthest, farthest, out=centred))
+        dead: Array = np.asarray(np.isnan(windows).any(axis=1)).T
+        farthest = FARTHEST * self._unit
+        tame = np.where(dead.T[:, None], self._centre, windows)
+        figures = self._figures(tame.clip(self._centre - farthest, self._centre + farthest, out=tame))
         if dead.any():
             figures *= self._kept(dead)
         network, errors = self._network(figures)

@@ -7,8 +7,10 @@ from PIL import Image
 from offnominal_agent.config import Config
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND
+from offnominal_agent.live import feed
 from offnominal_agent.live.backlog import Backlog
 from offnominal_agent.live.cameras import CameraFeed
+from offnominal_agent.live.guard import Guard
 from offnominal_agent.store import episodes, frames
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.clock import now
@@ -29,15 +31,15 @@ class Station:
     def __init__(self, folder, database, fitted=True, **settings):
         monitor = camera(**{"alarm_rate": 1e-9, "review_rate": 1e-6, **settings})
         self.config, self.database = Config(data_dir=folder, monitors={"cam": monitor}), database
-        self.clock = now()
+        self.clock, self.guard = now(), Guard()
         if fitted:
             bundles = Bundles(folder, "cam")
             bundles.activate(bundles.save(fit_frames(monitor, good(60))).version)
         self.restart()
 
     def restart(self):
-        self.feed = CameraFeed(self.config, "cam", self.database)
-        self.feed.refresh(False)
+        self.feed = CameraFeed(feed.Station(self.config, self.database, self.guard), "cam")
+        self.feed.refresh()
 
     def send(self, payloads, topic="line/camera", step=1000, **marks):
         """One at a time."""
@@ -49,7 +51,7 @@ class Station:
 
     def save(self):
         with self.database.writing():
-            self.feed.save(self.database, ())
+            self.feed.save(())
         return self.feed.statuses()[0]
 
     @property
@@ -163,9 +165,11 @@ def test_a_flagged_frame_is_trusted_only_once_labelled_normal(station):
 
 def test_a_detector_that_fails_or_hung_gives_unknown(station, monkeypatch):
     line = station()
-    line.feed.refresh(True)
+    line.guard.suspended = {"cam": 2 * now()}
+    line.feed.refresh()
     assert "detector_timeout" in line.send(good(1, 100)).detail
-    line.feed.refresh(False)
+    line.guard.suspended = {}
+    line.feed.refresh()
     monkeypatch.setattr(Panel, "score", lambda self, X: np.full(len(X), np.nan))
     status = line.send(good(1, 101))
     assert (status.state, status.tally.verdicts["unknown"]) == ("detector_failed", 2)

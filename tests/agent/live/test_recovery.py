@@ -14,6 +14,7 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks import faults
+from offnominal_agent.live.guard import Guard
 from offnominal_agent.live.serving import Serving
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
@@ -180,7 +181,7 @@ def test_a_damaged_bundle_stops_one_monitor_until_it_is_repaired_in_place(site, 
 
 def test_a_bundle_damaged_while_in_use_is_reported_and_still_scores(tmp_path, pump_model):
     install(tmp_path, pump_model, "pump")
-    serving = Serving(tmp_path, plant.monitor(), lambda monitor, model: model.version)
+    serving = Serving(tmp_path, plant.monitor(), lambda monitor, model: model.version, Guard())
     version = Bundles(tmp_path, "pump").current()
     assert serving.current("pump") == (version, None)
     next(tmp_path.glob("models/pump/*/model.json")).write_text("{")

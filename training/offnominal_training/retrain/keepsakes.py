@@ -13,8 +13,9 @@ from offnominal_agent.core.camera.frame import Frame
 from offnominal_agent.core.samples import Samples
 from offnominal_agent.errors import UserError
 from offnominal_agent.store.bundles import Bundles
+from offnominal_agent.store.compression import compress, decompress
 from offnominal_agent.store.files import write_atomically
-from offnominal_agent.store.packing import compress, decompress, pack, unpack
+from offnominal_agent.store.packing import pack, unpack
 from offnominal_training.retrain.clips import Clip
 
 FORMAT = 1
