@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.report import table, timed
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.decode import Decoder
-from offnominal_agent.core.decode.sparkplug_schema import Payload
+from offnominal_agent.core.decode.sparkplug.schema import Payload
 from offnominal_agent.core.message import Message
 
 EPOCH = 1_772_438_400

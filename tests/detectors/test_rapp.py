@@ -93,8 +93,15 @@ def test_views_equal_their_plain_definitions():
     )
     left = np.array([joint @ levels[step - 2 : step + 1].ravel() for step in range(2, 11)])
     moving = [left[-1], left[-3:].mean(axis=0), left.mean(axis=0), abs(left - left.mean(axis=0)).mean(axis=0)]
-    figures = views.figures(views.centred(window[None]))
+    figures = views.figures(window[None])
     assert np.allclose(figures[:, :, 0], [*still, *still @ relation.T, *moving])
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_windows_that_share_their_rows_score_as_copies_do(pump, order):
+    scorer, rows = pump
+    sliding = np.lib.stride_tricks.sliding_window_view(np.array(rows, order=order), 32, axis=0).swapaxes(1, 2)
+    assert np.allclose(scorer.score(sliding), scorer.score(sliding.copy()), rtol=1e-9)
 
 
 def test_a_seed_fixes_the_model():

@@ -2,9 +2,12 @@
 
 import json
 import math
+from collections import Counter, defaultdict
+
+import numpy as np
 
 from offnominal_agent.config.schema import Monitor
-from offnominal_agent.core.decode import Decoder
+from offnominal_agent.core.decode import REASONS, Decoder
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import ABSENT, SECOND
 
@@ -49,3 +52,18 @@ def rows(decoded, asset=""):
 
 def flags(decoded, asset=""):
     return decoded.samples[asset].flags.tolist()
+
+
+def outcome(parts):
+    """All that these decoded batches hold, and what was refused."""
+    found, refused = defaultdict(list), Counter()
+    for decoded in parts:
+        refused += decoded.refused
+        for asset, samples in decoded.samples.items():
+            assert not (samples.values == -np.inf).any()
+            found[asset] += zip(
+                rows(decoded, asset), flags(decoded, asset), samples.received.tolist(), strict=True
+            )
+    assert "unreadable" not in refused, [decoded.examples for decoded in parts]
+    assert refused.keys() <= set(REASONS)
+    return found, refused

@@ -7,7 +7,7 @@ from offnominal_detectors.contract import Array
 
 def some(values: Array) -> bool:
     """`values.any()`, in a quarter of the time on a small batch."""
-    return np.count_nonzero(values) > 0
+    return bool(np.count_nonzero(values))
 
 
 def streak(mask: Array, before: Array | int = 0) -> Array:

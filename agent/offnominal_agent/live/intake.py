@@ -23,7 +23,7 @@ from offnominal_agent.store.clock import now
 from offnominal_agent.store.journal import Journal, client_id
 
 _BATCH_MESSAGES = 2000
-_BATCH_BYTES = 8 * 2**20
+_BATCH_BYTES = 2**20
 _BATCH_SECONDS = 0.014
 _LULL_SECONDS = 0.002
 """So long a pause ends a batch early: the broker may be waiting for acknowledgements before it sends more."""

@@ -28,9 +28,11 @@ from offnominal_agent.store.status import WorkerReport
 
 F = TypeVar("F", bound=Feed[Any])
 
+MOST_READ_BYTES = 16 * 2**20
 _TICK_SECONDS = 0.25
 _DRAIN_SECONDS = 3
 _LONGEST_PAUSE = 4.0
+_FLEET = 50
 
 
 class Worker(Generic[F]):
@@ -45,6 +47,7 @@ class Worker(Generic[F]):
         mine = {name: each for name, each in config.monitors.items() if worker_for(each) == part}
         self._router = Router(mine, config.broker.prefix)
         self._feeds = {name: feed(station, name) for name in mine}
+        self._watched = 0
         self._is_awaited = any(each.publishes_verdicts for each in mine.values())
         self._online, self._lag = False, 0.0
         self._saved_at = self._save_cost = self._ticked_at = self._refresh_at = 0.0
@@ -70,11 +73,12 @@ class Worker(Generic[F]):
             self._save()
 
     def _pause(self, busy: float) -> float:
-        """Under heavy load a pause lets each monitor's batch grow, which costs far less a message.
+        """In a busy fleet a pause lets each monitor's batch grow, which costs far less a message.
 
         There is none where a line may be waiting for each verdict.
         """
-        return min(5 * busy, _LONGEST_PAUSE) if busy > 0.05 and not self._is_awaited else 0
+        helps = busy > 0.05 and self._watched >= _FLEET and not self._is_awaited
+        return min(5 * busy, _LONGEST_PAUSE) if helps else 0
 
     def _wait(self, least: float, more: float) -> None:
         if least:
@@ -87,7 +91,7 @@ class Worker(Generic[F]):
 
     def _score(self) -> bool:
         """Returns whether more is waiting."""
-        messages = self._backlog.take(self._portion)
+        messages = self._backlog.take(self._read_bytes, self._portion)
         start = 0
         for end in [index for index, message in enumerate(messages) if message.topic == BREAK_TOPIC]:
             self._deal(messages[start:end])
@@ -98,6 +102,11 @@ class Worker(Generic[F]):
         if messages:
             self._lag = max(self._lag, (now() - messages[0].received) / SECOND)
         return self._backlog.waiting
+
+    @property
+    def _read_bytes(self) -> int:
+        """Few enough to stay in the cache, and yet a good batch for each monitor."""
+        return min(max(2**20, 2**14 * self._watched), MOST_READ_BYTES)
 
     def _portion(self, messages: Sequence[Message]) -> int:
         """How many of these to score before the next chance to save and to report."""
@@ -136,6 +145,7 @@ class Worker(Generic[F]):
         began = time.monotonic()
         shelved = self._save()
         statuses = [status for feed in self._feeds.values() for status in feed.statuses()]
+        self._watched = len(statuses)
         for status in statuses if shelved else ():
             status.shelved_until = shelved.get(status.name) or shelved.get(configured_name(status.name))
         self._link.send(WorkerReport(self._backlog.batch, self._lag, statuses))

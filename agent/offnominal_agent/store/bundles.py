@@ -104,7 +104,7 @@ class Bundles:
             arrays = safetensors.numpy.load(tensors)
 
             def array_named(kind: type, name: Any) -> Array:
-                # A copy holds none of the buffers and views behind the loaded one, which outweigh a small array.
+                # The buffers and views behind a loaded array outweigh a small one. A copy has none.
                 return np.array(arrays[name])
 
             return msgspec.json.decode(manifest.model, type=Model, dec_hook=array_named)

@@ -2,18 +2,18 @@
 
 import json
 import tracemalloc
-from collections import Counter, defaultdict
+from collections import Counter
 from unittest import mock
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offnominal_agent.core.decode import REASONS, batch, mapping
+from offnominal_agent.core.decode import batch
+from offnominal_agent.core.decode.documents import mapping
 from offnominal_agent.core.decode.runs import Runs
 from offnominal_agent.core.samples import MAX_CHANNELS
-from tests.support.payloads import EPOCH, decode, decoder, flags, message, readings, rows
+from tests.support.payloads import EPOCH, decode, decoder, message, outcome, readings
 
 GOOD = {"ts": EPOCH, "a": 1}
 KEYS = ["a", "b", "t", "ts", "Time", "value", "v", "q", "id", "name", "tags", "fields", "values", "Payload"]
@@ -53,20 +53,6 @@ def alike(draw, size):
     first |= draw(st.sampled_from([{}, {"in": {"a": 1}}, {"ts": EPOCH}]))
     changes = st.dictionaries(st.sampled_from(keys), SCALARS, max_size=1)
     return [first | draw(changes) for _ in range(size)]
-
-
-def outcome(parts):
-    found, refused = defaultdict(list), Counter()
-    for decoded in parts:
-        refused += decoded.refused
-        for asset, samples in decoded.samples.items():
-            assert not (samples.values == -np.inf).any()
-            found[asset] += zip(
-                rows(decoded, asset), flags(decoded, asset), samples.received.tolist(), strict=True
-            )
-    assert "unreadable" not in refused, [decoded.examples for decoded in parts]
-    assert refused.keys() <= set(REASONS)
-    return found, refused
 
 
 @settings(max_examples=200)

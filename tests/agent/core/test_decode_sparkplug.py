@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offnominal_agent.core.decode import sparkplug
-from offnominal_agent.core.decode.sparkplug_schema import Payload
+from offnominal_agent.core.decode.sparkplug import messages as sparkplug
+from offnominal_agent.core.decode.sparkplug.schema import Payload
 from offnominal_agent.core.samples import SECOND, Flag
 from tests.support.payloads import RECEIVED, T, decode, decoder, flags, message, readings, rows
 
@@ -133,20 +133,22 @@ KINDS += [(10, "double_value", float("inf")), (11, "boolean_value", True)]
 
 @pytest.mark.parametrize("historical", [False, True])
 @pytest.mark.parametrize("odd", [{}, {"is_null": True}, {"is_historical": True}, {"timestamp": T // 1000}])
-def test_a_long_message_is_read_as_a_short_one_would_be(historical, odd, monkeypatch):
+@pytest.mark.parametrize("seconds", [1, 8])
+def test_a_message_is_read_by_column_as_it_would_be_metric_by_metric(seconds, historical, odd, monkeypatch):
     born = [{"name": f"m{at}", "alias": at, "datatype": kind} for at, (kind, _, _) in enumerate(KINDS)]
     metrics = [
         {"alias": at, holder: value, "timestamp": T // 1000 + second, "is_historical": historical}
-        for second in range(8)
+        for second in range(seconds)
         for at, (_, holder, value) in enumerate(KINDS)
     ]
-    metrics[20] |= odd
+    metrics[4] |= odd
     messages = sent("DBIRTH", *born), sent("DDATA", *metrics)
     long = decode(*messages, topic="spBv1.0/plant/+/gw1/+", missing=(-999.9,))
-    monkeypatch.setattr(sparkplug, "MANY_METRICS", 1000)
+    monkeypatch.setattr(sparkplug, "read_columns", lambda *_: None)
     short = decode(*messages, topic="spBv1.0/plant/+/gw1/+", missing=(-999.9,))
     assert (rows(long), flags(long)) == (rows(short), flags(short))
-    assert list(readings(long)[-1].values()) == [-5, -5, 2**32 - 5, -5, None, 1.5, None, 1]
+    latest = {name: value for row in readings(long)[1:] for name, value in row.items()}
+    assert [latest[name] for name in sorted(latest)] == [-5, -5, 2**32 - 5, -5, None, 1.5, None, 1]
 
 
 @pytest.mark.parametrize(("quality", "expected"), [(192, 2.0), (0, None), (500, None)])

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.camera.frame import JPEG, PNG, Frame
-from offnominal_agent.core.decode.keys import keys_of
+from offnominal_agent.core.decode.documents.keys import keys_of
 from offnominal_agent.core.decode.refusal import MAX_DEPTH, MAX_NAME, Refusal, check_name, check_width
 from offnominal_agent.core.decode.stamps import stamp
 from offnominal_agent.core.decode.syntax import Node, dotted, parse

@@ -1,7 +1,7 @@
 """Admits the readings of a batch of messages, within the limits on assets, channels and memory."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
@@ -49,6 +49,10 @@ class Batch:
         self._cells = 0
         fields.words = {}
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._tables
+
     def refuse(self, message: Message, refusal: Refusal, count: int = 1) -> None:
         self.decoded.refused[refusal.reason] += count
         if refusal.reason not in self.decoded.examples:
@@ -77,10 +81,16 @@ class Batch:
             self.refuse(message, self._too_many_assets(surplus[0]))
 
     def add_row(
-        self, asset: str, layout: Layout, time: int, message: Message, values: Sequence[float]
+        self,
+        asset: str,
+        layout: Layout,
+        time: int,
+        message: Message,
+        values: Collection[float],
+        flag: int = 0,
     ) -> None:
         """A message of one row, which is a single value if it was retained."""
-        flag = _RETAINED if message.retained else 0
+        flag |= _RETAINED if message.retained else 0
         self._table(asset, 1, layout).add_row(layout, time, message.received, flag, values)
 
     def add_run(self, asset: str, layout: Layout, times: Times, received: Times, values: Floats) -> None:

@@ -1,15 +1,20 @@
 """What one message says, under the source's own names. Every format is read into this."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from offnominal_agent.core.decode.refusal import MAX_LOOSE_VALUES, MAX_MESSAGE_CELLS, Refusal
 from offnominal_agent.core.decode.stamps import UNSET
 from offnominal_agent.core.samples import ABSENT, Flag, Times
-from offnominal_detectors.contract import Floats
+from offnominal_agent.core.streaks import some
+from offnominal_detectors.contract import Array, Floats
 
+T = TypeVar("T")
 Values = dict[str, float]
 
 
@@ -41,15 +46,36 @@ def check_cells(rows: int, channels: int) -> None:
         raise Refusal("too_large", f"{cause}; send smaller batches")
 
 
-def pivot(names: Sequence[str], times: Times, values: Floats) -> Block | None:
-    """A row for each time, from a list of readings. None if a name comes twice at one time."""
-    position = {name: at for at, name in enumerate(dict.fromkeys(names))}
-    instants, rows = np.unique(times, return_inverse=True)
-    check_cells(len(instants), len(position))
-    table = np.full((len(instants), len(position)), ABSENT)
-    table[rows, np.fromiter(map(position.__getitem__, names), np.intp, len(names))] = values
-    is_whole = np.count_nonzero(table != ABSENT) == len(values)
-    return Block(instants, tuple(position), table) if is_whole else None
+def numbered(items: Sequence[T]) -> tuple[list[T], Array]:
+    """The distinct items in order of first appearance, and each item's position among them."""
+    count = len(items)
+    with suppress(ValueError):
+        # A source that polls names its tags in the same order, round after round.
+        turn = items.index(items[0], 1)
+        if items[turn:] == items[:-turn]:
+            distinct, positions = _numbered(items[:turn])
+            return distinct, np.tile(positions, count // turn + 1)[:count]
+    return _numbered(items)
+
+
+def _numbered(items: Sequence[T]) -> tuple[list[T], Array]:
+    position: defaultdict[T, int] = defaultdict(itertools.count().__next__)
+    positions = np.fromiter(map(position.__getitem__, items), np.intp, len(items))
+    return list(position), positions
+
+
+def pivot(names: Sequence[str], columns: Array, times: Times, values: Floats) -> Block | None:
+    """A row for each time, from records whose values go to these columns. None if two go to one cell."""
+    if some(times[1:] < times[:-1]):
+        instants, rows = np.unique(times, return_inverse=True)
+    else:
+        is_new = np.concatenate([[True], times[1:] != times[:-1]])
+        instants, rows = times[is_new], is_new.cumsum() - 1
+    check_cells(len(instants), len(names))
+    table = np.full((len(instants), len(names)), ABSENT)
+    table[rows[:, None], columns] = values
+    is_whole = np.count_nonzero(table != ABSENT) == values.size
+    return Block(instants, tuple(names), table) if is_whole else None
 
 
 class Content:
@@ -86,6 +112,11 @@ class Content:
             return
         for row in block.rows():
             self.add(*row)
+
+    def lone_row(self) -> Row | None:
+        """The one row, if that is all there is."""
+        rows = list(self._block.rows()) if self._block and len(self._block.times) == 1 else self._rows
+        return rows[0] if len(rows) == 1 and not self.envelope else None
 
     def finish(self, received: int) -> list[Row] | Block:
         """The rows in order of time."""

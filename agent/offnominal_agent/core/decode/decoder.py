@@ -3,25 +3,34 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.decode.batch import Batch, Decoded, Known
-from offnominal_agent.core.decode.births import Births, Node
+from offnominal_agent.core.decode.documents.envelope import Envelope, envelope_of
+from offnominal_agent.core.decode.documents.mapping import Mapping, form_of
 from offnominal_agent.core.decode.fields import Fields
-from offnominal_agent.core.decode.influx import is_line_protocol, read_lines
-from offnominal_agent.core.decode.mapping import Mapping
+from offnominal_agent.core.decode.influx import ONE_LINE, is_line_protocol, read_lines
 from offnominal_agent.core.decode.plain import bare_value, text_of
+from offnominal_agent.core.decode.plan import Plans
 from offnominal_agent.core.decode.reader import Reader
 from offnominal_agent.core.decode.refusal import MAX_BYTES, Refusal, check_items
 from offnominal_agent.core.decode.routes import Route, Routes
 from offnominal_agent.core.decode.runs import Runs
 from offnominal_agent.core.decode.series import Owners
+from offnominal_agent.core.decode.sparkplug.addresses import Addresses
+from offnominal_agent.core.decode.sparkplug.births import Births, Node
 from offnominal_agent.core.decode.stamps import UNSET
 from offnominal_agent.core.decode.syntax import parse
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.topics import SPARKPLUG, Topics
+
+if TYPE_CHECKING:
+    from offnominal_agent.core.decode.sparkplug.messages import Sparkplug
 
 _SPARKPLUG_TOPIC = f"{SPARKPLUG}/"
 _TEXT_START = re.compile(rb"[-{\[0-9]")
@@ -34,6 +43,14 @@ class _State(msgspec.Struct, omit_defaults=True):
     nodes: dict[str, Node] = {}
 
 
+@cache
+def _sparkplug() -> type["Sparkplug"]:
+    """Few monitors need protobuf."""
+    from offnominal_agent.core.decode.sparkplug.messages import Sparkplug
+
+    return Sparkplug
+
+
 class Decoder:
     def __init__(self, monitor: Monitor, state: bytes = b"") -> None:
         try:
@@ -44,10 +61,13 @@ class Decoder:
         self._monitor = monitor
         self._fields = Fields(monitor)
         self._routes = Routes(Topics(monitor))
-        self._runs = Runs(self._fields, self._routes)
+        self._addresses = Addresses(self._routes)
         assets = saved.assets[: monitor.max_assets] if self._routes.topics.per_asset else []
         self._known: Known = {asset: set() for asset in assets}
         self._owners = saved.owners
+        self._plans = Plans()
+        self._runs = Runs(self._fields, self._routes, self._owners)
+        self._envelope: Envelope | None = None
         self._births = Births(saved.nodes)
         self._claims = 0
         self._state = b""
@@ -89,10 +109,8 @@ class Decoder:
         form = self._monitor.format
         may_be_sparkplug = form == "auto" and message.topic.startswith(_SPARKPLUG_TOPIC)
         if form == "sparkplug" or (may_be_sparkplug and not _TEXT_START.match(message.payload)):
-            # Few monitors need protobuf.
-            from offnominal_agent.core.decode.sparkplug import Sparkplug
-
-            Sparkplug(self._fields, self._routes, self._births, batch, message).read()
+            if address := self._addresses[message.topic]:
+                _sparkplug()(self._fields, self._addresses, self._births, batch, message, address).read()
             return
         route = self._routes[message.topic]
         payload = message.payload.removeprefix(BOM_UTF8).lstrip()
@@ -102,20 +120,45 @@ class Decoder:
         text = text_of(payload)
         if form == "influx" or (form == "auto" and "=" in text and is_line_protocol(text)):
             check_items(payload, b"\n")
-            reader = Reader(self._fields, self._owners, route.asset, message.received)
+            reader = self._reader(route, message)
             read_lines(text, route.prefix, reader)
-            self._add(reader, message, batch)
+            if self._add(reader, message, batch):
+                self._runs.notice(message, lambda: ONE_LINE)
         else:
             self._read_value(text, route, message, batch)
 
     def _read_json(self, payload: bytes, route: Route, message: Message, batch: Batch) -> None:
-        reader = Reader(self._fields, self._owners, route.asset, message.received)
-        document = parse(payload)
-        keys = tuple(document) if type(document) is dict else None
-        Mapping(reader).read(document, route.prefix)
-        self._add(reader, message, batch)
-        if keys:
-            self._runs.notice(keys, payload)
+        reader = self._read_known_batch(payload, route, message) or self._read_document(
+            payload, route, message
+        )
+        if self._add(reader, message, batch) and self._monitor.kind != "waveform":
+            self._runs.notice(message, lambda: form_of(parse(payload), self._monitor))
+
+    def _read_document(self, payload: bytes, route: Route, message: Message) -> Reader:
+        reader, document = self._reader(route, message), parse(payload)
+        # The mapping takes keys out as it goes.
+        whole = document.copy() if type(document) is dict else document
+        mapping = Mapping(reader, self._plans)
+        mapping.read(document, route.prefix)
+        if mapping.read_by_column:
+            self._envelope = envelope_of(whole, *mapping.read_by_column) or self._envelope
+        return reader
+
+    def _read_known_batch(self, payload: bytes, route: Route, message: Message) -> Reader | None:
+        """None unless it is wrapped as the last batch was, and its records are read as those were."""
+        parsed = self._envelope and self._envelope.parse(payload)
+        if not parsed:
+            return None
+        reader = self._reader(route, message)
+        mapping = Mapping(reader, self._plans, parsed)
+        with suppress(Refusal):
+            mapping.read(parsed.document, route.prefix)
+            if mapping.read_by_column and mapping.read_by_column[0] is parsed.stand_in:
+                return reader
+        return None
+
+    def _reader(self, route: Route, message: Message) -> Reader:
+        return Reader(self._fields, self._owners, route.asset, message.received)
 
     def _read_value(self, text: str, route: Route, message: Message, batch: Batch) -> None:
         value = bare_value(text, any_text=bool(route.prefix) or self._monitor.format == "value")
@@ -124,9 +167,12 @@ class Decoder:
         layout = self._fields.layout((route.tag,))
         batch.add_row(route.asset, layout, UNSET, message, (self._fields.number(route.tag, value),))
 
-    def _add(self, reader: Reader, message: Message, batch: Batch) -> None:
+    def _add(self, reader: Reader, message: Message, batch: Batch) -> bool:
+        """Returns whether the message held just one row."""
+        is_one_row = [each.lone_row() is not None for each in reader.contents.values()] == [True]
         batch.add(message, {asset: each.finish(message.received) for asset, each in reader.contents.items()})
         for asset, owners in reader.claims.items():
             if asset in self._known:
                 self._owners[asset] = owners
                 self._claims += 1
+        return is_one_row

@@ -1,6 +1,6 @@
 """What a monitor's settings make of a field's name and value."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -99,6 +99,11 @@ class Fields:
         if numbers is not None:
             return numbers.reshape(-1, len(names) or 1)
         return np.column_stack([self.numbers(name, cells[at :: len(names)]) for at, name in enumerate(names)])
+
+    def each_number(self, names: Iterable[str], cells: Sequence[Any]) -> Floats:
+        """`number` of each cell, where each has a name of its own."""
+        numbers = _if_numeric(cells)
+        return np.fromiter(map(self.number, names, cells), np.float64) if numbers is None else numbers
 
     def mark_missing(self, values: Floats) -> None:
         """Turns sentinels and absurd magnitudes into MISSING, in place."""

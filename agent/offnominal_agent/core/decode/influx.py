@@ -1,9 +1,11 @@
 """Influx line protocol: `measurement,tag=text field=1.5,count=4i 1772438400000000000`, a point a line."""
 
 import re
-from typing import Any
+from contextlib import suppress
+from operator import itemgetter
 
-from offnominal_agent.core.decode.reader import Reader
+from offnominal_agent.core.decode.plan import Form, Label, Plan
+from offnominal_agent.core.decode.reader import MANY, Reader
 from offnominal_agent.core.decode.refusal import Refusal, check_width
 from offnominal_agent.core.decode.series import field_names, series_of
 
@@ -18,6 +20,11 @@ _PART = re.compile(_MEASUREMENT)
 _TAG = re.compile(rf"({_KEY})=(.*)")
 _ESCAPE = re.compile(r'\\([ ,="\\])')
 _SWITCHES = {"t": "1", "T": "1", "f": "0", "F": "0"}
+_NOT_MARKS = bytes(byte for byte in range(33, 127) if byte not in b',="\\') + bytes(range(128, 256))
+_TO_COMMAS = str.maketrans(" =\n", ",,,")
+
+_Series = dict[Label, tuple[list[int], list[str]]]
+"""The times of each series, and its values row after row."""
 
 
 def is_line_protocol(text: str) -> bool:
@@ -25,28 +32,90 @@ def is_line_protocol(text: str) -> bool:
 
 
 def read_lines(text: str, prefix: str, reader: Reader) -> None:
-    groups: dict[tuple[str, ...], tuple[list[Any], list[str]]] = {}
+    for label, (times, cells) in (_uniform(text) or _grouped(text)).items():
+        plan = _plan(label, prefix, reader)
+        width = len(plan.names)
+        for at in range(width):
+            cells[at::width] = _plain(cells[at::width])
+        reader.add_rows(plan.asset, plan.names, times, cells)
+
+
+def _grouped(text: str) -> _Series:
+    groups: _Series = {}
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if not line or line[0] == "#":
             continue
         try:
-            head, pairs, time = (
-                _split_escaped(line) if "\\" in line or '"' in line or "  " in line else _split(line)
-            )
-            identity = (head, *pairs[::2])
-            times, cells = groups.get(identity) or groups.setdefault(identity, ([], []))
-            times.append(int(time))
+            label, time, values = _split_line(line)
         except ValueError:
             raise Refusal("bad_influx", f"line {number} is not `measurement,tags fields time`") from None
-        cells.extend(pairs[1::2])
-    for (head, *keys), (times, cells) in groups.items():
-        measurement, tags = _read_head(head)
-        asset = reader.asset(tags.pop(reader.fields.monitor.asset_field or "", None))
-        series = series_of(measurement, tags)
-        names = reader.names(asset, series, field_names(prefix, series, keys))
-        for at in range(len(keys)):
-            cells[at :: len(keys)] = _plain(cells[at :: len(keys)])
-        reader.add_rows(asset, names, times, cells)
+        times, cells = groups.get(label) or groups.setdefault(label, ([], []))
+        times.append(time)
+        cells.extend(values)
+    return groups
+
+
+def _uniform(text: str) -> _Series | None:
+    """What `_grouped` gives, found by column, where each line is the first with other values and time."""
+    lines = text.rstrip("\n") + "\n"
+    count, first = lines.count("\n"), lines[: lines.index("\n")]
+    marks = _marks(first + "\n")
+    if count < MANY or first[:1] in "# " or marks.count(b" ") != 2 or marks.translate(None, b" ,=\n"):
+        return None
+    if _marks(lines) != marks * count:
+        return None
+    words, width = lines.translate(_TO_COMMAS).split(",")[:-1], len(marks)
+    try:
+        label, _, values = _split_line(first)
+        times = list(map(int, words[width - 1 :: width]))
+    except ValueError:
+        return None
+    holding = range(width - 2 * len(values), width - 1, 2)
+    naming = (at for at in range(width - 1) if at not in holding)
+    if "" in words or any(words[at::width].count(words[at]) < count for at in naming):
+        return None
+    cells = [""] * (count * len(values))
+    for column, at in enumerate(holding):
+        cells[column :: len(values)] = words[at::width]
+    return {label: (times, cells)}
+
+
+def _marks(text: str) -> bytes:
+    return text.encode().translate(None, _NOT_MARKS)
+
+
+def _plan(label: Label, prefix: str, reader: Reader) -> Plan:
+    head, *keys = label
+    measurement, tags = _read_head(head)
+    asset = reader.asset(tags.pop(reader.fields.monitor.asset_field or "", None))
+    series = series_of(measurement, tags)
+    return Plan(asset, reader.names(asset, series, field_names(prefix, series, keys)))
+
+
+def _split_message(payload: bytes) -> tuple[Label, int, list[str]]:
+    line = payload.decode().strip()
+    if "\n" in line:
+        raise ValueError("it has several lines")
+    label, time, values = _split_line(line)
+    return label, time, _plain(values)
+
+
+def _plan_of_message(label: Label, prefix: str, reader: Reader) -> Plan | None:
+    head, key, *_ = label
+    if not head[:1].isalnum() or not is_line_protocol(f"{head} {key}="):
+        return None
+    with suppress(Refusal):
+        return _plan(label, prefix, reader)
+    return None
+
+
+ONE_LINE = Form(_split_message, itemgetter(0), itemgetter(1), itemgetter(2), _plan_of_message)
+
+
+def _split_line(line: str) -> tuple[Label, int, list[str]]:
+    """The measurement with its tags and then the fields' keys, the time, and the fields' values."""
+    head, pairs, time = _split_escaped(line) if "\\" in line or '"' in line or "  " in line else _split(line)
+    return (head, *pairs[::2]), int(time), pairs[1::2]
 
 
 def _split(line: str) -> tuple[str, list[str], str]:
@@ -81,7 +150,7 @@ def _read_head(head: str) -> tuple[str, dict[str, str]]:
 
 def _plain(values: list[str]) -> list[str]:
     """Strips the marks of type: 4i, 4u, t, f and quotes."""
-    if all(map(str.isdigit, [value[-1] for value in values])):
+    if not "".join(values).encode().translate(None, b"0123456789.-"):
         return values
     return [
         value[1:-1] if value[0] == '"' else value[:-1] if value[-1] in "iu" else _SWITCHES.get(value, value)

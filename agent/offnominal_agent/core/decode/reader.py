@@ -15,17 +15,23 @@ MANY = 8
 
 
 class Reader:
-    __slots__ = ("_cells", "_owners", "_topic_asset", "claims", "contents", "fields", "received")
+    __slots__ = ("_cells", "_owners", "claims", "contents", "fields", "received", "topic_asset")
 
     def __init__(self, fields: Fields, owners: Owners, topic_asset: str, received: int) -> None:
         self.fields = fields
         self.received = received
         self._cells = 0
         self._owners = owners
-        self._topic_asset = topic_asset
+        self.topic_asset = topic_asset
         self.contents: defaultdict[str, Content] = defaultdict(Content)
         self.claims: Owners = {}
         """The owners as they will be if this message is accepted, for the assets that it changes."""
+
+    def trial(self) -> "Reader":
+        """A reader of the same message, whose rows go nowhere."""
+        trial = Reader(self.fields, self._owners, self.topic_asset, self.received)
+        trial.claims = self.claims
+        return trial
 
     def time(self, value: object) -> int:
         return stamp(value, self.fields.zone, self.received)
@@ -34,10 +40,10 @@ class Reader:
         """The asset, given the value of `asset_field` or None."""
         field = self.fields.monitor.asset_field
         if field is None:
-            return self._topic_asset
+            return self.topic_asset
         if type(named) not in (str, int) or not 0 < len(str(named)) <= MAX_NAME:
             raise Refusal("no_asset", f'no field or tag "{field}" names the asset; check asset_field')
-        return f"{self._topic_asset}/{named}" if self._topic_asset else str(named)
+        return f"{self.topic_asset}/{named}" if self.topic_asset else str(named)
 
     def count_cells(self, cells: int) -> None:
         """A sparse block is far larger than its text, so the limit holds for all of a message's together."""

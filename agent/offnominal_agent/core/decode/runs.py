@@ -1,97 +1,149 @@
-"""Notices when messages keep one shape, and then reads them a run at a time."""
+"""Notices the forms that each topic's messages take, and then reads them a run at a time."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from offnominal_agent.core.decode.batch import Batch
-from offnominal_agent.core.decode.fields import Fields
+from offnominal_agent.core.decode.fields import Fields, Layout
+from offnominal_agent.core.decode.plan import MAX_REMEMBERED, Form, Label, Plan
+from offnominal_agent.core.decode.reader import MANY, Reader
 from offnominal_agent.core.decode.refusal import Refusal
 from offnominal_agent.core.decode.routes import Routes
-from offnominal_agent.core.decode.syntax import parse
-from offnominal_agent.core.decode.template import MAX_TEMPLATE_BYTES, Template, template_for
+from offnominal_agent.core.decode.series import Owners
+from offnominal_agent.core.decode.stamps import stamps
 from offnominal_agent.core.message import Message
-from offnominal_agent.core.samples import Times
+from offnominal_agent.core.samples import MISSING, Times
+
+MAX_BYTES = 2**16
+_FORMS_A_TOPIC = 4
+_SECOND_LOOK = 101
+"""Of a topic's later misfits, one in so many is looked at. That follows a change, and costs little."""
+_MISFIT = (ValueError, msgspec.DecodeError, RecursionError, Refusal)
+
+
+class _Way(NamedTuple):
+    form: Form
+    plan: Plan
+    layout: Layout
+
+
+class _Known(dict[Label, _Way | None]):
+    """One of a topic's forms, with the way for each label that has been met."""
+
+    def __init__(self, form: Form) -> None:
+        self.form, self.parse, self.label = form, form.parse, form.label
 
 
 class Runs:
-    def __init__(self, fields: Fields, routes: Routes) -> None:
-        self._fields = fields
-        self._routes = routes
-        self._template: Template | None = None
-        self._last_keys: tuple[str, ...] = ()
-        self._repeats = 0
+    def __init__(self, fields: Fields, routes: Routes, owners: Owners) -> None:
+        self._fields, self._routes, self._owners = fields, routes, owners
+        self._forms: dict[str, list[_Known]] = {}
+        self._misfits: dict[str, int] = {}
+        self._learned = 0
 
-    def notice(self, keys: tuple[str, ...], payload: bytes) -> None:
-        """Told of each JSON object that the general mapping has read."""
-        self._repeats = self._repeats + 1 if keys == self._last_keys else 0
-        self._last_keys = keys
-        # Trying at 1, 2, 4, 8... repeats follows a change of inner keys, and is cheap where none helps.
-        is_due = self._repeats.bit_count() == 1
-        monitor = self._fields.monitor
-        is_plain = monitor.asset_field is None and monitor.kind != "waveform"
-        if is_due and is_plain and len(payload) <= MAX_TEMPLATE_BYTES:
-            self._template = template_for(parse(payload), monitor.time_field) or self._template
+    def notice(self, message: Message, form_of: Callable[[], Form | None]) -> None:
+        """Told of each message that was read the general way, and held one row."""
+        misfits = self._misfits[message.topic] = self._misfits.get(message.topic, 0) + 1
+        is_due = misfits <= _FORMS_A_TOPIC or misfits % _SECOND_LOOK == 0
+        if is_due and len(message.payload) <= MAX_BYTES and (form := form_of()):
+            forms = self._forms.setdefault(message.topic, [])
+            if all(known.parse != form.parse for known in forms):
+                forms[:] = [_Known(form), *forms][:_FORMS_A_TOPIC]
 
     def read(self, messages: Sequence[Message], start: int, batch: Batch) -> tuple[int, int]:
         """Reads the run at `start`. Returns its end, and up to where messages must be read singly."""
-        template = self._template
-        if template is None:
+        if not self._misfits:
             return start, start + 1
-        records = template.match(messages, start)
+        if self._learned + len(self._misfits) > MAX_REMEMBERED:
+            self._forms, self._misfits, self._learned = {}, {}, 0
+        ways, records = self._match(messages, start)
         end = start + len(records)
         if not records:
             return start, end + 1
         run = messages[start:end]
-        received = [message.received for message in run]
+        is_uniform = ways.count(ways[0]) == len(ways)
+        if is_uniform:
+            written = list(map(ways[0].form.time, records))
+        else:
+            written = [way.form.time(record) for way, record in zip(ways, records, strict=True)]
         try:
-            times = template.times(records, received, self._fields)
-            if self._routes.topics.topic_per_tag:
-                self._add_by_tag(template, run, times, template.cells(records), batch)
-            else:
-                self._add_by_asset(template, run, times, np.array(received), template.cells(records), batch)
+            times = stamps(written, self._fields.zone, [message.received for message in run])
         except Refusal:
             return start, end + 1
+        if is_uniform:
+            self._add(run, ways, times, records, batch)
+            return end, end + 1
+        rows_of: defaultdict[str, list[int]] = defaultdict(list)
+        for row, way in enumerate(ways):
+            rows_of[way.plan.asset].append(row)
+        for rows in rows_of.values():
+            own_run, own_ways = [run[row] for row in rows], [ways[row] for row in rows]
+            self._add(own_run, own_ways, times[rows], [records[row] for row in rows], batch)
         return end, end + 1
 
-    def _add_by_asset(
-        self,
-        template: Template,
-        run: Sequence[Message],
-        times: Times,
-        received: Times,
-        cells: list[Any],
-        batch: Batch,
-    ) -> None:
-        layout = self._fields.layout(template.keys)
-        values = self._fields.matrix(template.keys, cells)
-        if not self._routes.topics.per_asset:
-            batch.add_run("", layout, times, received, values)
-            return
-        rows_of: defaultdict[str, list[int]] = defaultdict(list)
-        for row, message in enumerate(run):
-            rows_of[self._routes[message.topic].asset].append(row)
-        for asset, rows in rows_of.items():
-            chosen = np.array(rows)
-            try:
-                batch.add_run(asset, layout, times[chosen], received[chosen], values[chosen])
-            except Refusal as refusal:
-                batch.refuse(run[rows[0]], refusal, len(rows))
+    def _match(self, messages: Sequence[Message], start: int) -> tuple[list[_Way], list[Any]]:
+        """The way and the record of each message, up to the first that has no plan."""
+        ways: list[_Way] = []
+        records = []
+        for at in range(start, len(messages)):
+            message, way = messages[at], None
+            if message.retained or message.oversized or len(message.payload) > MAX_BYTES:
+                break
+            for known in self._forms.get(message.topic, ()):
+                try:
+                    record = known.parse(message.payload)
+                except _MISFIT:
+                    continue
+                label = known.label(record)
+                way = known.get(label) or self._learn(message.topic, known, label)
+                break
+            if way is None:
+                break
+            ways.append(way)
+            records.append(record)
+        return ways, records
 
-    def _add_by_tag(
-        self, template: Template, run: Sequence[Message], times: Times, cells: list[Any], batch: Batch
+    def _learn(self, topic: str, known: _Known, label: Label) -> _Way | None:
+        if label in known:
+            return None
+        route = self._routes[topic]
+        reader = Reader(self._fields, self._owners, route.asset, 0)
+        plan = known.form.plan(label, route.prefix, reader)
+        if reader.claims:
+            return None
+        self._learned += len(plan.names) if plan else 1
+        known[label] = None
+        with suppress(Refusal):
+            known[label] = _Way(known.form, plan, self._fields.layout(plan.names)) if plan else None
+        return known[label]
+
+    def _add(
+        self, run: Sequence[Message], ways: Sequence[_Way], times: Times, records: Sequence[Any], batch: Batch
     ) -> None:
-        routes = {topic: self._routes[topic] for topic in {message.topic for message in run}}
-        names = {topic: template.names(route.prefix) for topic, route in routes.items()}
-        width = len(template.keys)
-        for at, (message, time) in enumerate(zip(run, times.tolist(), strict=True)):
-            own_names = names[message.topic]
+        """The rows of one asset."""
+        form, plan, layout = ways[0]
+        if (len(ways) >= MANY or batch.is_empty) and ways.count(ways[0]) == len(ways):
+            values = self._fields.matrix(plan.names, list(chain.from_iterable(map(form.cells, records))))
+            if plan.bad:
+                values[:, plan.bad] = MISSING
             try:
-                values = list(map(self._fields.number, own_names, cells[at * width : (at + 1) * width]))
-                batch.add_row(
-                    routes[message.topic].asset, self._fields.layout(own_names), time, message, values
-                )
+                batch.add_run(plan.asset, layout, times, np.array([each.received for each in run]), values)
+            except Refusal as refusal:
+                batch.refuse(run[0], refusal, len(run))
+            return
+        for message, (form, plan, layout), time, record in zip(
+            run, ways, times.tolist(), records, strict=True
+        ):
+            numbers = list(map(self._fields.number, plan.names, form.cells(record)))
+            for at in plan.bad:
+                numbers[at] = MISSING
+            try:
+                batch.add_row(plan.asset, layout, time, message, numbers)
             except Refusal as refusal:
                 batch.refuse(message, refusal)

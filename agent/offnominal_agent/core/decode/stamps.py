@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import repeat
 from operator import sub
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -26,7 +25,7 @@ _DAY = 86_400 * SECOND
 _MILLISECONDS, _MICROSECONDS, _NANOSECONDS = 10**11, 10**14, 10**17
 
 
-def stamp(value: Any, zone: ZoneInfo, received: int) -> int:
+def stamp(value: Any, zone: tzinfo, received: int) -> int:
     """The time that a field holds, or UNSET."""
     if value is None or value == "":
         return UNSET
@@ -40,9 +39,11 @@ def stamp(value: Any, zone: ZoneInfo, received: int) -> int:
     raise Refusal("bad_time", f"the time {value!r:.40} is neither ISO 8601 nor a count since 1970")
 
 
-def stamps(values: Sequence[Any], zone: ZoneInfo, received: Sequence[int] | int) -> Times:
+def stamps(values: Sequence[Any], zone: tzinfo, received: Sequence[int] | int) -> Times:
     """`stamp` of each value."""
     if len(values) > _FEW:
+        if values[0] is None and values.count(None) == len(values):
+            return np.full(len(values), UNSET)
         with suppress(ValueError, TypeError, OverflowError):
             times = _from_texts(values, zone) if type(values[0]) is str else _from_epochs(values)
             if times.min() >= 0 and times.max() < _LATEST:
@@ -63,7 +64,7 @@ def _microseconds_in_unit(count: float) -> int:
     return SECOND if count < _MILLISECONDS else 1000 if count < _MICROSECONDS else 1
 
 
-def _from_text(text: str, zone: ZoneInfo, received: int) -> int:
+def _from_text(text: str, zone: tzinfo, received: int) -> int:
     if text.replace(".", "", 1).isdigit():
         return _from_epoch(float(text) if "." in text else int(text))
     moment = datetime.fromisoformat(text.strip().upper())
@@ -79,21 +80,20 @@ def _microseconds(span: timedelta) -> int:
 
 
 def _from_epochs(counts: Sequence[Any]) -> Times:
-    """Raises unless all are numbers in one unit."""
-    kinds = set(map(type, counts))
-    least, most = min(counts), max(counts)
-    if kinds == {int} and least >= _NANOSECONDS:
-        return np.array(counts, np.int64) // 1000
+    """Raises unless all are in one unit, and so large that none can be a truth value."""
+    if type(counts[0]) is int and counts[0] >= _NANOSECONDS and set(map(type, counts)) == {int}:
+        whole = np.fromiter(counts, np.int64, len(counts))
+        if whole.min() >= _NANOSECONDS:
+            return whole // 1000
+    array = np.fromiter(counts, np.float64, len(counts))
+    least, most = array.min(), array.max()
     unit = _microseconds_in_unit(least)
-    one_unit = unit == _microseconds_in_unit(most) and least >= 0 and most * unit < _LATEST
-    if not one_unit or not kinds <= {int, float}:
+    if not (least > 1 and unit == _microseconds_in_unit(most) and most < _LATEST / unit):
         raise ValueError("mixed units")
-    if kinds == {int}:
-        return np.array(counts, np.int64) * unit
-    return np.rint(np.array(counts, np.float64) * unit).astype(np.int64)
+    return np.rint(array * unit).astype(np.int64)
 
 
-def _from_texts(texts: Sequence[str], zone: ZoneInfo) -> Times:
+def _from_texts(texts: Sequence[str], zone: tzinfo) -> Times:
     """Raises unless all have an offset, or all are local times with no change of the clocks among them."""
     moments = list(map(datetime.fromisoformat, texts))
     if moments[0].tzinfo:

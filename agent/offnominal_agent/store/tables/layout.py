@@ -8,7 +8,7 @@ from itertools import pairwise
 import polars as pl
 
 from offnominal_agent.config.schema import Monitor
-from offnominal_agent.core.decode.keys import is_good
+from offnominal_agent.core.decode.documents.keys import is_good
 from offnominal_agent.errors import UserError
 from offnominal_agent.store.tables.clock import Style, TimeColumns, style_of, unit_in
 from offnominal_agent.store.tables.grids import Grid, check_width

@@ -3,16 +3,22 @@
 from collections.abc import Iterator
 from typing import Any
 
-from offnominal_agent.core.decode.keys import is_good
+from offnominal_agent.core.decode.documents.keys import is_good
 from offnominal_agent.core.decode.refusal import check_width
 from offnominal_agent.core.decode.syntax import Node
 
 WITHOUT_READINGS = ("ua-metadata", "ua-status", "ua-keepalive", "ua-event")
+REMARKS = ("messageid", "sequencenumber", "metadataversion")
+"""In lower case, the keys of a message that change nothing about its readings."""
 _DATA_VALUE_KEYS = {"Value", "Status", "StatusCode", "SourceTimestamp", "ServerTimestamp"}
 
 
 def is_opcua(node: Node) -> bool:
-    return type(node.get("Payload")) is dict or str(node.get("MessageType")).startswith("ua-")
+    return has_payload(node) or str(node.get("MessageType")).startswith("ua-")
+
+
+def has_payload(message: Any) -> bool:
+    return type(message) is dict and type(message.get("Payload")) is dict
 
 
 def data_values(message: Node) -> Iterator[tuple[str, Any, Any]]:

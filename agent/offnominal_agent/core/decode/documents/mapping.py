@@ -5,10 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offnominal_agent.core.decode import bulk, opcua
+from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.decode.bursts import Bursts
 from offnominal_agent.core.decode.content import Block, Values, check_cells
-from offnominal_agent.core.decode.keys import Keys, is_good, keys_of
+from offnominal_agent.core.decode.documents import alike, opcua
+from offnominal_agent.core.decode.documents.envelope import Parsed
+from offnominal_agent.core.decode.documents.keys import Keys, is_good, keys_of
+from offnominal_agent.core.decode.documents.template import Template, Typed, template_for, typed
+from offnominal_agent.core.decode.documents.tracing import traced
+from offnominal_agent.core.decode.plan import Form, Label, Plan, Plans
 from offnominal_agent.core.decode.reader import MANY, Reader
 from offnominal_agent.core.decode.refusal import MAX_DEPTH, Refusal, check_name, check_width, too_deep
 from offnominal_agent.core.decode.series import Tags, field_names, series_of
@@ -16,18 +21,8 @@ from offnominal_agent.core.decode.stamps import UNSET, stamps
 from offnominal_agent.core.decode.syntax import Node, dotted, take
 from offnominal_agent.core.samples import MISSING
 
-_BATCH_KEYS = {
-    "values",
-    "metrics",
-    "messages",
-    "records",
-    "samples",
-    "readings",
-    "rows",
-    "data",
-    "items",
-    "tags",
-}
+_BATCH_KEYS = {"values", "metrics", "messages", "records", "samples", "readings", "rows", "data", "items"}
+_BATCH_KEYS |= {"tags"}
 
 
 class Place(NamedTuple):
@@ -50,8 +45,12 @@ class Place(NamedTuple):
 class Mapping:
     """Walks one document. A `_read` method adds rows, and a `_collect` method adds to its caller's row."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, plans: Plans, parsed: Parsed | None = None) -> None:
+        self.read_by_column: tuple[list[Any], Template] | None = None
+        """The last list that a template has read, and that template."""
         self._reader = reader
+        self._plans = plans
+        self._parsed = parsed
         self._bursts = Bursts(reader.fields) if reader.fields.monitor.kind == "waveform" else None
         self._fields = reader.fields
         self._monitor = reader.fields.monitor
@@ -181,57 +180,55 @@ class Mapping:
 
     def _read_batch(self, records: list[Any], place: Place) -> None:
         place = place.inside(place.name)
-        if len(records) < MANY or not bulk.are_alike(records) or not self._read_alike(records, place):
+        if not self._read_alike(records, place):
             for record in records:
                 self._read_row(record, place)
         self._inner_rows += 1
 
-    def _read_alike(self, records: list[Node], place: Place) -> bool:
+    def _read_alike(self, records: list[Any], place: Place) -> bool:
         """False, with nothing read, where the records must be read one by one."""
-        first = records[0]
-        check_width(len(first))
-        keys = keys_of(first, self._monitor.time_field)
-        if keys.shape == "telegraf" and place.time == UNSET and not self._bursts:
-            return bulk.read_metrics(records, keys, place.name, place.asset, self._reader)
-        if keys.time and type(first[keys.time]) is list:
+        if self._parsed and self._parsed.stand_in is records:
+            batch: Typed | None = self._parsed.batch
+        else:
+            batch = typed(records, self._monitor) if len(records) >= MANY else None
+        if batch is None:
             return False
-        if (field := self._monitor.asset_field) and field in first:
-            for named, own in bulk.split(records, field, self._reader):
-                self._read_batch(own, place._replace(asset=named))
-            return True
-        if keys.shape == "item":
-            block = bulk.pivot_items(records, keys, place.name, place.time, self._reader)
-            if block is not None:
-                self._reader.contents[self._reader.asset(place.asset)].add_block(block)
-            return block is not None
-        time_key = keys.time_key(first)
-        fields = [key for key in first if key != time_key and key not in keys.skipped]
-        is_one_value = keys.shape == "value" and len(fields) == 1 and type(first[fields[0]]) is not dict
-        if not fields or not (keys.shape == "record" or is_one_value):
+        reader, plans, timeless = self._reader, self._plans, place._replace(time=UNSET)
+        context = reader.topic_asset, repr(timeless)
+
+        def read(trial: Reader, example: Any) -> None:
+            Mapping(trial, plans)._read_row(example, timeless)
+
+        def plan_for(label: Label) -> Plan | None:
+            if (context, label) in plans:
+                return plans[context, label]
+            return plans.remember((context, label), traced(batch.template, label, reader, read), reader)
+
+        blocks = alike.blocks_of(batch, plan_for, place.time, reader)
+        if blocks is None:
             return False
-        columns = bulk.flat_columns(records, fields, place.name, self._monitor)
-        if not columns:
-            return False
-        if is_one_value and place.name:
-            columns = {place.name: columns.popitem()[1]}
-        self._add_columns(
-            bulk.column(records, time_key) if time_key else [UNSET] * len(records), columns, place
-        )
+        are_samples = keys_of(records[0], self._monitor.time_field).shape in ("record", "value")
+        for asset, block in blocks.items():
+            self._add_block(asset, block, place, are_samples=are_samples)
+        self.read_by_column = records, batch.template
         return True
+
+    def _add_block(self, asset: str, block: Block, place: Place, *, are_samples: bool = True) -> None:
+        """For a waveform monitor, each column of samples is a burst."""
+        if not (self._bursts and are_samples):
+            self._reader.contents[asset].add_block(block)
+            return
+        row: Values = {}
+        for name, samples in zip(block.names, block.values.T, strict=True):
+            row |= self._bursts.features(name, samples, place.rate)
+        self._reader.contents[asset].add(int(block.times[0]), row)
 
     def _add_columns(self, times: list[Any], columns: dict[str, list[Any]], place: Place) -> None:
         check_cells(len(times), len(columns))
-        names = tuple(columns)
         values = np.column_stack([self._fields.numbers(name, column) for name, column in columns.items()])
-        if self._bursts:
-            row: Values = {}
-            for name, samples in zip(names, values.T, strict=True):
-                row |= self._bursts.features(name, samples, place.rate)
-            self._add(place._replace(time=self._reader.time(times[0]) or place.time), row)
-            return
-        own = stamps(times, self._fields.zone, self._reader.received)
-        block = Block(np.where(own == UNSET, place.time, own), names, values)
-        self._reader.contents[self._reader.asset(place.asset)].add_block(block)
+        own = stamps(times[:1] if self._bursts else times, self._fields.zone, self._reader.received)
+        block = Block(np.where(own == UNSET, place.time, own), tuple(columns), values)
+        self._add_block(self._reader.asset(place.asset), block, place)
 
     def _read_columns(self, times: list[Any], node: Node, place: Place, beside: Values) -> None:
         """A list of times, and a list as long for each channel."""
@@ -284,14 +281,13 @@ class Mapping:
         if node.get("MessageType") in opcua.WITHOUT_READINGS:
             raise Refusal("ignored", "it is an OPC UA message without readings")
         inner = node.get("Messages", [])
-        plain = not (self._bursts or self._monitor.asset_field or self._monitor.time_field)
-        many = plain and type(inner) is list and len(inner) >= MANY
-        if many and bulk.read_data_sets(inner, place.name, place.series or {}, self._reader):
-            inner = []
-        for message in inner if type(inner) is list else [inner]:
-            if type(message) is dict and type(message.get("Payload")) is dict:
+        messages = inner if type(inner) is list else [inner]
+        if messages and not (
+            opcua.has_payload(messages[0]) and self._read_alike(messages, place.inside(place.name))
+        ):
+            for message in filter(opcua.has_payload, messages):
                 self._read_row(message, place.inside(place.name))
-        if type(node.get("Payload")) is dict:
+        if opcua.has_payload(node):
             self._read_data_set(node, place)
 
     def _read_data_set(self, message: Node, place: Place) -> None:
@@ -311,6 +307,20 @@ class Mapping:
             rows[max(rows)].update(untimed)
         for time, values in rows.items():
             self._add(place._replace(time=time), values)
+
+
+def form_of(document: Any, monitor: Monitor) -> Form | None:
+    """The quick way through messages that are shaped like this one."""
+    template = template_for(document, monitor)
+    if template is None:
+        return None
+
+    def plan(label: Label, tag: str, reader: Reader) -> Plan | None:
+        return traced(
+            template, label, reader, lambda trial, example: Mapping(trial, Plans()).read(example, tag)
+        )
+
+    return Form(template.parse, template.label, template.time, template.row, plan)
 
 
 def _names_its_tag(node: Node, keys: Keys, place: Place) -> bool:

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from offnominal_agent.core.decode.births import Source
 from offnominal_agent.core.decode.bursts import Bursts
 from offnominal_agent.core.decode.content import Block, Content, Values
+from offnominal_agent.core.decode.documents.keys import is_good
 from offnominal_agent.core.decode.fields import LARGEST, Fields
-from offnominal_agent.core.decode.keys import is_good
 from offnominal_agent.core.decode.refusal import MAX_DEPTH, Refusal, check_name, check_width, too_deep
+from offnominal_agent.core.decode.sparkplug.births import Source
 from offnominal_agent.core.decode.stamps import stamp
 from offnominal_agent.core.samples import MISSING, Flag
 from offnominal_agent.core.waveform import MIN_SAMPLES
 
 SESSION = "bdSeq"
 NOT_READINGS = (SESSION, "Node Control/", "Device Control/")
-SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
+_SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
 _DATE_TIME = 13
 _ARRAYS = dict(enumerate(("<i1", "<i2", "<i4", "<i8", "<u1", "<u2", "<u4", "<u8", "<f4", "<f8"), start=22))
 _HISTORICAL = int(Flag.HISTORICAL)
@@ -55,9 +55,9 @@ class Metrics:
             self._collect(name, metric, row)
         self._add(row, moment, payload.timestamp, received, flag)
 
-    def add_block(self, block: Block, flag: int) -> None:
+    def add_block(self, block: Block) -> None:
         self.spoken.update(dict.fromkeys(block.names))
-        self.content.add_block(block._replace(flag=block.flag | flag))
+        self.content.add_block(block)
 
     def _add(self, row: Values, moment: tuple[int, bool], sent: int, received: int, flag: int) -> None:
         if row:
@@ -105,7 +105,7 @@ class Metrics:
         if holder == "float_value" and value in self._float_sentinels:
             value = None
         elif holder in ("int_value", "long_value"):
-            value = _whole_number(value, self._type(name, metric))
+            value = whole_number(value, self._type(name, metric))
         elif holder == "bytes_value" and (datatype := self._type(name, metric)) in _ARRAYS:
             row.update(self._array(name, value, _ARRAYS[datatype]))
             return
@@ -143,10 +143,10 @@ def float_sentinels(fields: Fields) -> set[float]:
     return {float(np.float32(number)) for number in fields.monitor.missing if abs(number) < LARGEST}
 
 
-def _whole_number(value: int, datatype: int) -> int | None:
+def whole_number(value: int, datatype: int) -> int | None:
     if datatype == _DATE_TIME:
         return None
-    bits = SIGNED_BITS.get(datatype)
+    bits = _SIGNED_BITS.get(datatype)
     if bits is None:
         return value
     # Publishers differ on whether they extend the sign beyond the type's width.

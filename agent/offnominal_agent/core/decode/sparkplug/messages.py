@@ -6,49 +6,45 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from offnominal_agent.core.decode.batch import Batch
-from offnominal_agent.core.decode.births import Births, Node, Source
-from offnominal_agent.core.decode.content import Content
+from offnominal_agent.core.decode.content import Block, Content, Row
 from offnominal_agent.core.decode.fields import Fields
-from offnominal_agent.core.decode.refusal import MAX_ITEMS, Refusal, check_name
-from offnominal_agent.core.decode.routes import Routes
-from offnominal_agent.core.decode.sparkplug_bulk import MANY_METRICS, read_columns
-from offnominal_agent.core.decode.sparkplug_metrics import SESSION, Metrics
-from offnominal_agent.core.decode.sparkplug_schema import Payload
+from offnominal_agent.core.decode.refusal import MAX_ITEMS, Refusal
+from offnominal_agent.core.decode.routes import Route
+from offnominal_agent.core.decode.sparkplug.addresses import Address, Addresses, command_topic
+from offnominal_agent.core.decode.sparkplug.births import Births, Node, Source
+from offnominal_agent.core.decode.sparkplug.columns import read_columns
+from offnominal_agent.core.decode.sparkplug.metrics import SESSION, Metrics
+from offnominal_agent.core.decode.sparkplug.schema import Payload
 from offnominal_agent.core.decode.stamps import UNSET, stamp
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import MISSING, SECOND, Flag
-from offnominal_agent.core.topics import SPARKPLUG
 
 REBIRTH_PAUSE = 300 * SECOND
 MAX_SPARKPLUG_BYTES = 4 * 2**20
 """Protobuf spends some fifty times the size of a tiny metric on it, before it can be counted."""
 _ALIVE = int(Flag.ALIVE)
 _BOOLEAN = 11
-_LEVELS = {"NBIRTH": 4, "NDATA": 4, "NDEATH": 4, "DBIRTH": 5, "DDATA": 5, "DDEATH": 5}
 
 
 class Sparkplug:
     """Reads one message."""
 
     def __init__(
-        self, fields: Fields, routes: Routes, births: Births, batch: Batch, message: Message
+        self,
+        fields: Fields,
+        addresses: Addresses,
+        births: Births,
+        batch: Batch,
+        message: Message,
+        to: Address,
     ) -> None:
-        self._fields = fields
-        self._routes = routes
-        self._births = births
-        self._batch = batch
-        self._message = message
-        self._levels = message.topic.split("/")
+        self._fields, self._addresses, self._births = fields, addresses, births
+        self._batch, self._message, self._address = batch, message, to
 
     def read(self) -> None:
-        if len(self._levels) < 3 or _LEVELS.get(self._levels[2]) != len(self._levels):
-            # A command or a host's state. Our own requests for a rebirth come back this way.
-            return
         if self._message.retained:
             raise Refusal("retained", "it is the broker's stored copy of an old message")
-        check_name(self._message.topic)
-        _, group, kind, node_id, *rest = self._levels
-        name, device = f"{group}/{node_id}", "".join(rest)
+        kind, name, device, route, _ = self._address
         payload = self._parse()
         node = self._births.node(name)
         if kind == "NDEATH":
@@ -57,23 +53,23 @@ class Sparkplug:
         if kind == "NBIRTH":
             self._node_is_born(node, payload)
         follows_a_gap = self._follows_a_gap(name, payload)
-        if not self._routes.topics.carries_readings(self._data_topic(device)):
+        if route is None:
             return
         is_birth = kind.endswith("BIRTH")
         if kind == "DDEATH":
             self._bury(node, [device], stamp(payload.timestamp, self._fields.zone, self._message.received))
             return
-        if follows_a_gap or not (is_birth or node.sources.get(device, Source()).born):
+        if follows_a_gap or not (is_birth or (device in node.sources and node.sources[device].born)):
             self._ask_for_rebirth(name)
         try:
-            self._read_metrics(node, device, payload, is_birth, follows_a_gap)
+            self._read_metrics(node, route, payload, is_birth, follows_a_gap)
         except Refusal as refusal:
             if refusal.reason == "waiting_for_birth":
                 self._ask_for_rebirth(name)
             raise
 
     def _parse(self) -> Any:
-        if not self._message.payload and not self._levels[2].endswith("DEATH"):
+        if not self._message.payload and not self._address.kind.endswith("DEATH"):
             raise Refusal("empty", "it is empty")
         too_large = len(self._message.payload) > MAX_SPARKPLUG_BYTES
         try:
@@ -87,21 +83,25 @@ class Sparkplug:
         return payload
 
     def _read_metrics(
-        self, node: Node, device: str, payload: Any, is_birth: bool, follows_a_gap: bool
+        self, node: Node, route: Route, payload: Any, is_birth: bool, follows_a_gap: bool
     ) -> None:
+        device = self._address.device
         source = node.sources.get(device) or Source()
         if is_birth:
             # The old aliases are void even if this birth turns out to be unreadable.
             self._births.put(node, device, Source(spoken=source.spoken))
             source = Source(spoken=source.spoken, born=True)
-        route = self._routes[self._data_topic(device)]
+        regular = None
+        if not (is_birth or follows_a_gap):
+            regular = read_columns(self._message.payload, payload, source, route.prefix, self._fields)
+        if isinstance(regular, Row) and regular.values.keys() <= source.spoken.keys():
+            layout, values = self._fields.layout(tuple(regular.values)), regular.values.values()
+            self._batch.add_row(route.asset, layout, regular.time, self._message, values, regular.flag)
+            return
         metrics = Metrics(self._fields, source, route.prefix, is_birth=is_birth)
         metrics.content.follows_a_gap = follows_a_gap
-        is_long = len(payload.metrics) >= MANY_METRICS and not (is_birth or follows_a_gap)
-        if is_long and (
-            block := read_columns(self._message.payload, payload, source, route.prefix, self._fields)
-        ):
-            metrics.add_block(block, _ALIVE)
+        if isinstance(regular, Block):
+            metrics.add_block(regular)
         else:
             metrics.read(payload, self._message.received, _ALIVE)
         if is_birth:
@@ -130,7 +130,7 @@ class Sparkplug:
         contents: defaultdict[str, Content] = defaultdict(Content)
         for device in devices:
             if source := node.sources.get(device):
-                asset = self._routes[self._data_topic(device)].asset
+                asset = self._addresses.route(self._address.node, device).asset
                 contents[asset].add(time, dict.fromkeys(source.spoken, MISSING))
                 self._births.put(node, device, Source())
         self._add(contents)
@@ -146,11 +146,11 @@ class Sparkplug:
 
     def _follows_a_gap(self, name: str, payload: Any) -> bool:
         """`seq` counts all of a node's messages, so a gap shows only to a monitor that hears every device."""
-        if not payload.HasField("seq") or not self._routes.topics.matches(self._data_topic("+")):
+        if not payload.HasField("seq") or not self._address.hears_all:
             return False
         last = self._births.sequence.get(name)
         self._births.sequence[name] = payload.seq
-        return last is not None and self._levels[2] != "NBIRTH" and (payload.seq - last) % 256 > 1
+        return last is not None and self._address.kind != "NBIRTH" and (payload.seq - last) % 256 > 1
 
     def _ask_for_rebirth(self, name: str) -> None:
         now, last = self._message.received, self._births.asked.get(name)
@@ -161,13 +161,7 @@ class Sparkplug:
         request.metrics.add(
             name="Node Control/Rebirth", timestamp=now // 1000, datatype=_BOOLEAN, boolean_value=True
         )
-        topic = f"{SPARKPLUG}/{self._levels[1]}/NCMD/{self._levels[3]}"
-        self._batch.decoded.publish.append((topic, request.SerializeToString()))
-
-    def _data_topic(self, device: str) -> str:
-        """One topic for all of a source's messages, so that each gives the same asset and tag."""
-        group, node = self._levels[1], self._levels[3]
-        return f"{SPARKPLUG}/{group}/DDATA/{node}/{device}" if device else f"{SPARKPLUG}/{group}/NDATA/{node}"
+        self._batch.decoded.publish.append((command_topic(name), request.SerializeToString()))
 
 
 def _session(payload: Any) -> int | None:

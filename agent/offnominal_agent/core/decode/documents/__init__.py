@@ -1,0 +1,1 @@
+"""JSON documents: one general mapping, and templates that repeat what it did, many times faster."""

@@ -1,0 +1,1 @@
+"""Sparkplug B. Only `messages` and what it uses need protobuf."""
