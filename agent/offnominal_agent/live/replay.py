@@ -1,8 +1,8 @@
 """Publishes a history file as a plant would have sent it."""
 
 import time
-from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from offnominal_agent.store.tables import Table
 
 Sending = tuple[int, str, bytes]
 """The time by the file, the topic and the payload."""
-_IN_FLIGHT = 20
+_IN_FLIGHT = 1000
 _LONGEST_PAUSE = 10.0
 
 
@@ -78,7 +78,7 @@ def _rows(table: Table, monitor: Monitor, topics: Topics, asset: str) -> Iterato
 
 
 def _publish(config: Config, sendings: Iterator[Sending], speed: float) -> int:
-    unconfirmed: deque[MQTTMessageInfo] = deque()
+    unconfirmed: list[MQTTMessageInfo] = []
     count, previous = 0, None
     with visit(config.broker) as client:
         due = time.monotonic()
@@ -88,18 +88,19 @@ def _publish(config: Config, sendings: Iterator[Sending], speed: float) -> int:
                 time.sleep(max(due - time.monotonic(), 0))
             previous = when
             unconfirmed.append(client.publish(topic, payload, qos=1))
-            if len(unconfirmed) > _IN_FLIGHT:
-                _confirm(config, unconfirmed.popleft())
-        for sent in unconfirmed:
-            _confirm(config, sent)
+            if len(unconfirmed) == _IN_FLIGHT:
+                _confirm(config, unconfirmed)
+        _confirm(config, unconfirmed)
     return count
 
 
-def _confirm(config: Config, sent: MQTTMessageInfo) -> None:
-    try:
-        sent.wait_for_publish(30)
-        if sent.is_published():
-            return
-    except RuntimeError:
-        pass
-    raise UserError(f"the broker at {config.broker.url} stopped taking messages.")
+def _confirm(config: Config, unconfirmed: list[MQTTMessageInfo]) -> None:
+    """Empties the list. The last is waited for first, so that there is only one wait."""
+    with suppress(RuntimeError):
+        while unconfirmed:
+            unconfirmed[-1].wait_for_publish(30)
+            if not unconfirmed[-1].is_published():
+                break
+            unconfirmed.pop()
+    if unconfirmed:
+        raise UserError(f"the broker at {config.broker.url} stopped taking messages.")

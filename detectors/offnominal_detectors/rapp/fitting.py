@@ -1,6 +1,7 @@
 """Fits RaPP: the views, then the autoencoder on them, then the weight of each kind of evidence."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from offnominal_detectors.contract import Array, Floats, Progress, State
 from offnominal_detectors.rapp import scales
@@ -11,6 +12,7 @@ from offnominal_detectors.rapp.settings import Settings
 from offnominal_detectors.rapp.training import train
 from offnominal_detectors.rapp.views import ORDER, Views, as_windows, blocks
 
+MANY_CHANNELS = 100
 MOST_INPUTS = 50_000
 MOST_READINGS = 2_000_000
 """Inputs times channels."""
@@ -23,6 +25,12 @@ Arrays = dict[str, Array]
 
 
 def fit(X: Array, settings: Settings, progress: Progress) -> State:
+    # Threads take longer to wake than such small products take.
+    with threadpool_limits(1 if X.shape[-1] < MANY_CHANNELS else None):
+        return _fit(X, settings, progress)
+
+
+def _fit(X: Array, settings: Settings, progress: Progress) -> State:
     random = np.random.default_rng(settings.seed)
     windows = _thinned(as_windows(X), random)
     if len(windows) < 2:

@@ -1,11 +1,9 @@
-"""Tells the file formats apart, and reads Parquet, JSON Lines and workbooks."""
+"""Tells the file formats apart, and reads Parquet and workbooks."""
 
-import json
 import re
 from collections.abc import Collection, Iterator
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -16,15 +14,12 @@ from offnominal_agent.store.tables.grids import (
     LINE,
     Grid,
     Rows,
-    check_width,
     explained,
-    limited_lines,
     open_bytes,
-    open_text,
 )
+from offnominal_agent.store.tables.json_lines import JsonLines
 
 BLOCK_CELLS = 4_000_000
-MAX_NESTING = 32
 ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
 """What Windows saves. A table has so few letters that several often fit, and then the first wins."""
 
@@ -67,46 +62,6 @@ class Parquet(Grid):
                 yield frame.with_row_index(LINE, offset + 1)
                 if len(frame) < length:
                     return
-
-
-class JsonLines(Grid):
-    def __init__(self, path: Path, encoding: str, *, array: bool) -> None:
-        self.path = path
-        self.name = str(path)
-        self.encoding = encoding
-        self.array = array
-        self.unit = "record" if array else "line"
-        # A key may first appear on the last line.
-        self.names: list[str] = list(dict.fromkeys(key for _, record in self._records() for key in record))
-        check_width(self.name, len(self.names))
-        head = islice(self._records(), HEAD_ROWS)
-        self.head = [[record.get(name, "").strip() for name in self.names] for _, record in head]
-
-    def blocks(
-        self, start: int, width: int, numeric: Collection[int], decimal: str
-    ) -> Iterator[pl.DataFrame]:
-        records = islice(self._records(), start, None)
-        while batch := list(islice(records, max(BLOCK_CELLS // 8 // width, 1))):
-            columns = {
-                str(at): pl.Series([record.get(name) for _, record in batch], dtype=pl.String)
-                for at, name in enumerate(self.names)
-            }
-            yield pl.DataFrame({LINE: [line for line, _ in batch], **columns})
-
-    def _records(self) -> Iterator[tuple[int, dict[str, str]]]:
-        decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
-        with open_text(self.path, self.encoding) as file:
-            for line, item in enumerate(
-                decode(file.read()) if self.array else limited_lines(file, self.path), 1
-            ):
-                try:
-                    if self.array or item.strip():
-                        yield line, dict(_flattened(item if self.array else decode(item), ()))
-                except (ValueError, RecursionError) as error:
-                    raise UserError(
-                        f'{self.place(line)}: "{str(item).strip()[:80]}" cannot be read ({error}). '
-                        "Each line must hold one whole JSON object."
-                    ) from error
 
 
 class Sheet(Grid):
@@ -168,18 +123,6 @@ def _as_text(frame: pl.DataFrame) -> Rows:
     return [
         list(row) for row in frame.select(pl.all().cast(pl.String).str.strip_chars().fill_null("")).rows()
     ]
-
-
-def _flattened(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    if len(path) > MAX_NESTING:
-        raise ValueError(f"nested more than {MAX_NESTING} deep")
-    if isinstance(value, dict) or (path and isinstance(value, list)):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _flattened(inner, (*path, str(key)))
-    elif path:
-        yield ".".join(path), str(value)
-    else:
-        raise ValueError("not an object")
 
 
 def _encoding(path: Path, start: bytes) -> str:

@@ -1,0 +1,133 @@
+"""JSON Lines, or one array of objects. Polars parses the regular blocks, and the json module the rest."""
+
+import json
+import math
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import count, islice, repeat
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from offnominal_agent.errors import UserError
+from offnominal_agent.store.tables.grids import HEAD_ROWS, LINE, Grid, check_width, limited_lines, open_text
+
+BLOCK_LETTERS = 4 << 20
+MAX_NESTING = 32
+_RECORDS_A_BLOCK = 50_000
+_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+
+_Block = tuple[list[int], pl.DataFrame]
+"""Line numbers, and a column for each key that these lines have."""
+
+
+class JsonLines(Grid):
+    def __init__(self, path: Path, encoding: str, *, array: bool) -> None:
+        self.path = path
+        self.name = str(path)
+        self.encoding = encoding
+        self.array = array
+        self.unit = "record" if array else "line"
+        # A key may first appear on the last line.
+        self.names: list[str] = list(dict.fromkeys(key for _, cells in self._read() for key in cells.columns))
+        with open_text(path, encoding) as file:
+            head = islice(
+                self._records(_decode(file.read()) if array else limited_lines(file, path), 1), HEAD_ROWS
+            )
+            self.head = [[record.get(name, "").strip() for name in self.names] for _, record in head]
+        check_width(self.name, len(self.names))
+
+    def blocks(
+        self, start: int, width: int, numeric: Collection[int], decimal: str
+    ) -> Iterator[pl.DataFrame]:
+        for lines, cells in self._read():
+            columns = {
+                str(at): cells.get_column(
+                    name, default=pl.repeat(None, len(lines), dtype=pl.String, eager=True)
+                )
+                for at, name in enumerate(self.names)
+            }
+            yield pl.DataFrame({LINE: pl.Series(lines, dtype=pl.Int64), **columns}).slice(start)
+            start = max(start - len(lines), 0)
+
+    def _read(self) -> Iterator[_Block]:
+        with open_text(self.path, self.encoding) as file:
+            if self.array:
+                items = _decode(file.read())
+                for first in range(0, len(items), _RECORDS_A_BLOCK):
+                    yield self._parsed_slowly(items[first : first + _RECORDS_A_BLOCK], first + 1)
+                return
+            first = 1
+            while text := file.read(BLOCK_LETTERS):
+                text += next(limited_lines(file, self.path), "")
+                lines = text.removesuffix("\n").split("\n")
+                cells = _parsed(text, lines)
+                yield (
+                    self._parsed_slowly(lines, first)
+                    if cells is None
+                    else (list(range(first, first + len(lines))), cells)
+                )
+                first += len(lines)
+
+    def _parsed_slowly(self, items: list[Any], first: int) -> _Block:
+        records = dict(self._records(items, first))
+        names = dict.fromkeys(key for record in records.values() for key in record)
+        check_width(self.name, len(names))
+        columns = {
+            name: pl.Series([each.get(name) for each in records.values()], dtype=pl.String) for name in names
+        }
+        return list(records), pl.DataFrame(columns)
+
+    def _records(self, items: Iterable[Any], first: int) -> Iterator[tuple[int, dict[str, str]]]:
+        for line, item in zip(count(first), items):
+            try:
+                if self.array or item.strip():
+                    yield line, dict(_flattened(item if self.array else _decode(item), ()))
+            except (ValueError, RecursionError) as error:
+                raise UserError(
+                    f'{self.place(line)}: "{str(item).strip()[:80]}" cannot be read ({error}). '
+                    "Each line must hold one whole JSON object."
+                ) from error
+
+
+def _parsed(text: str, lines: list[str]) -> pl.DataFrame | None:
+    """None where polars might have dropped a key, or could not tell a null from a key that is left out."""
+    if "[" in text or (
+        text.count("{") > len(lines) and max(map(str.count, lines, repeat("{"))) > MAX_NESTING
+    ):
+        return None
+    keys, nulls, data = text.count('":'), text.count("null"), text.encode()
+    for looked_at in (100, None):
+        with suppress(pl.exceptions.PolarsError):
+            cells, groups = pl.read_ndjson(data, infer_schema_length=looked_at), 0
+            while structs := [column for column in cells if column.dtype == pl.Struct]:
+                groups += sum(column.count() for column in structs)
+                cells = cells.unnest([column.name for column in structs], separator=".")
+            values = sum(column.count() for column in cells)
+            is_whole = len(cells) == len(lines) and keys == groups + values + nulls
+            if is_whole and nulls in (0, cells.height * cells.width - values):
+                return pl.DataFrame([_plain(column, nulls_are_sent=nulls > 0) for column in cells])
+    return None
+
+
+def _plain(column: pl.Series, *, nulls_are_sent: bool) -> pl.Series:
+    if not column.dtype.is_numeric():
+        column = column.cast(pl.String)
+    if not (nulls_are_sent and column.has_nulls()):
+        return column
+    return (
+        column.fill_null("None") if column.dtype == pl.String else column.cast(pl.Float64).fill_null(math.nan)
+    )
+
+
+def _flattened(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    if len(path) > MAX_NESTING:
+        raise ValueError(f"nested more than {MAX_NESTING} deep")
+    if isinstance(value, dict) or (path and isinstance(value, list)):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flattened(inner, (*path, str(key)))
+    elif path:
+        yield ".".join(path), str(value)
+    else:
+        raise ValueError("not an object")
