@@ -1,29 +1,20 @@
 """A publisher that is cheap enough not to be the bottleneck, and a meter for a tree of processes."""
 
 import socket
-import struct
 import threading
 import time
 
 import psutil
 
+from tests.support.services import publish_packet
+
 _CONNECT = b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00"
 _WINDOW = 500
 
 
-def packet(topic, payload, number):
-    """An MQTT 3.1.1 PUBLISH at QoS 1."""
-    body = struct.pack(">H", len(topic)) + topic.encode() + struct.pack(">H", number % 65_535 + 1) + payload
-    length, size = bytearray(), len(body)
-    while size >= 128:
-        length.append(size % 128 | 128)
-        size //= 128
-    return b"\x32" + bytes([*length, size]) + body
-
-
 def send(port, messages, rate=None):
     """Publishes (topic, payload) pairs, flat out or at a rate. Returns the time at which each went."""
-    packets = [packet(topic, payload, number) for number, (topic, payload) in enumerate(messages)]
+    packets = [publish_packet(*message, number % 65_535 + 1) for number, message in enumerate(messages)]
     group = _WINDOW if rate is None else max(rate // 1000, 1)
     sent_at = []
     with socket.create_connection(("127.0.0.1", port)) as line:

@@ -7,7 +7,8 @@ from offnominal_agent.store import episodes, history, labels
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_training import offline
-from offnominal_training.retrain.runs import fit_all, retrain_all
+from offnominal_training.fit_job import fit_all
+from offnominal_training.retrain.runs import retrain_all
 from tests.support import plant
 
 

@@ -9,8 +9,9 @@ def test_a_long_history_is_thinned_evenly_and_keeps_a_rarely_sent_value(monkeypa
     values = np.column_stack([np.arange(500_000), np.full(500_000, ABSENT)])
     values[150, 1] = 7
     history = Samples.of(["often", "rare"], np.arange(500_000), values)
-    kept, read = thinning.thinned(history.batches())
-    assert read == 500_000
+    notes = []
+    kept = thinning.thinned(history.batches(), notes)
+    assert "of 500,000 rows" in notes[0]
     assert 12_000 < len(kept) <= 26_000
     counts = np.histogram(kept.times, 10)[0]
     assert counts.max() < 1.3 * counts.min()

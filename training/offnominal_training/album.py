@@ -14,7 +14,7 @@ from offnominal_agent.core.camera.pixels import decode
 from offnominal_agent.core.camera.view import DEEPEST, Exposure, Light, View, conformed, eight_bit, full_scale
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.image_folders import listed
+from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array
 from offnominal_training.calibrate import needed
 

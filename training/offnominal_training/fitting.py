@@ -1,6 +1,7 @@
 """From a monitor's history to a calibrated model."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,36 +10,41 @@ from offnominal_agent.config.load import inputs_for
 from offnominal_agent.core.conditions import mode_name
 from offnominal_agent.core.decide import Reason
 from offnominal_agent.core.model import Baseline, Layout, Model, Relations, Report, shaping_settings
-from offnominal_agent.core.samples import SECOND, Samples, Times
+from offnominal_agent.core.samples import DAY, SECOND, Samples, Times
 from offnominal_agent.core.scoring import windows
 from offnominal_agent.core.sequence import Sequencer
 from offnominal_agent.core.steps import Stepper, Steps
 from offnominal_agent.core.streaks import streak
 from offnominal_agent.core.timestamps import iso_seconds
-from offnominal_agent.errors import UserError
+from offnominal_agent.errors import UserError, as_user_error
+from offnominal_agent.text import listed
 from offnominal_detectors import registry
-from offnominal_detectors.contract import Array, Options, Progress, silent
+from offnominal_detectors.contract import Array, Floats, Options, Progress, silent
 from offnominal_training.calibrate import Budget, Calibration, calibrate, needed
 from offnominal_training.survey import survey, with_habits
 from offnominal_training.thinning import thinned
 
 MOST_MODES = 32
-_DAY = 86_400 * SECOND
 _SHARES = 0.002, 0.02
 _FRAME_SHARES = 0.005, 0.05
 """Of normal inputs: those that may be alarms, and those that may go to review."""
+
+
+class Course(NamedTuple):
+    """The steps that one mode is learned from."""
+
+    times: Times
+    values: Floats
+    ends: Array
+    """The steps that end a window fit to learn from."""
 
 
 def fit_model(
     monitor: Monitor, history: Iterable[Samples], progress: Progress = silent, notes: Sequence[str] = ()
 ) -> Model:
     """Raises UserError where the history cannot support a model."""
-    samples, read = thinned(history)
-    if samples is None:
-        raise UserError("there is no history to learn from.")
     lines = list(notes)
-    if len(samples) < read:
-        lines.append(f"Learned from {len(samples):,} of {read:,} rows, in blocks spread over all of them.")
+    samples = thinned(history, lines)
     samples = samples.take(~Sequencer().repeats(samples))
     layout = survey(monitor, samples, lines)
     steps = Stepper(monitor, layout).feed(samples)
@@ -51,27 +57,15 @@ def fit_model(
         )
 
     usable = usable_steps(monitor, steps, window)
-    fitted = _by_mode(monitor, layout, steps, usable, window, samples.words, lines)
-    X = windows(steps.values, window) if inputs == "windows" else steps.values
-    baselines = []
-    for number, (mode, at) in enumerate(fitted.items()):
+    modes = learnable_modes(monitor, steps.modes[usable], window, samples.words, lines)
+    if not modes:
+        most = np.unique(steps.modes[usable], return_counts=True)[1].max(initial=0)
+        raise UserError(_too_little(layout, steps, int(most), needed(inputs, window), window))
+    ends = {mode: np.flatnonzero(usable & (steps.modes == mode)) for mode in modes}
+    courses = {mode: Course(steps.times, steps.values, at) for mode, at in ends.items()}
+    baselines = fit_baselines(monitor, courses, layout.period, window, samples.words, lines, progress)
 
-        def share_done(share: float, number: int = number) -> None:
-            progress((number + share) / len(fitted))
-
-        budget = budget_for(monitor, layout.period)
-        try:
-            calibration = calibrate(choices(monitor), inputs, X, at - window + 1, budget, share_done)
-        except ValueError as error:
-            raise UserError(str(error)) from error
-        relations = Relations.fit(steps.values[at])
-        baselines.append(
-            Baseline(mode=mode, members=calibration.members, limits=calibration.limits, relations=relations)
-        )
-        title = f'Mode "{mode_name(mode, samples.words)}": ' if monitor.mode else ""
-        lines += findings(title, calibration, budget, layout.period, steps.times[window - 1 :])
-
-    used = steps.times[np.concatenate(list(fitted.values()))]
+    used = steps.times[np.concatenate(list(ends.values()))]
     report = Report(first=int(used.min()), last=int(used.max()), steps=len(used), lines=lines)
     layout = with_habits(layout, steps)
     settings = shaping_settings(monitor)
@@ -80,14 +74,56 @@ def fit_model(
     )
 
 
+def learnable_modes(
+    monitor: Monitor, modes: Floats, window: int, words: dict[float, str], lines: list[str]
+) -> list[float]:
+    """Those that enough of the usable steps have."""
+    least = needed(inputs_for(monitor), window)
+    found, counts = np.unique(modes, return_counts=True)
+    if len(found) > MOST_MODES:
+        raise UserError(f'mode "{monitor.mode}" has {len(found)} values, and the limit is {MOST_MODES}.')
+    if thin := [mode_name(mode, words) for mode in found[counts < least].tolist()]:
+        lines.append(f"These modes have fewer than {least} steps, and stay unknown: {', '.join(thin)}.")
+    return list(found[counts >= least].tolist())
+
+
+def fit_baselines(
+    monitor: Monitor,
+    courses: dict[float, Course],
+    period: int,
+    window: int,
+    words: dict[float, str],
+    lines: list[str],
+    progress: Progress,
+) -> list[Baseline]:
+    """One for each mode. What a person should know of them is added to `lines`."""
+    inputs, budget, baselines = inputs_for(monitor), budget_for(monitor, period), []
+    for number, (mode, course) in enumerate(courses.items()):
+
+        def share_done(share: float, number: int = number) -> None:
+            progress((number + share) / len(courses))
+
+        X = windows(course.values, window) if inputs == "windows" else course.values
+        times, usable = course.times[window - 1 :], course.ends - window + 1
+        with as_user_error():
+            calibration = calibrate(choices(monitor), inputs, X, usable, budget, share_done, times)
+        relations = Relations.fit(course.values[course.ends])
+        baselines.append(
+            Baseline(mode=mode, members=calibration.members, limits=calibration.limits, relations=relations)
+        )
+        title = f'Mode "{mode_name(mode, words)}": ' if monitor.mode else ""
+        lines += findings(title, calibration, budget, period, times)
+    return baselines
+
+
 def choices(monitor: Monitor) -> dict[str, Options]:
     return {name: monitor.options_for(name) for name in monitor.detectors}
 
 
 def budget_for(monitor: Monitor, period: int) -> Budget:
     """A series is budgeted in episodes over time, and parts and frames as a share. Bursts meet both."""
-    alarms = monitor.false_alarms_per_week * period / (7 * _DAY)
-    reviews = monitor.reviews_per_day * period / _DAY
+    alarms = monitor.false_alarms_per_week * period / (7 * DAY)
+    reviews = monitor.reviews_per_day * period / DAY
     if monitor.kind == "series" and not (monitor.alarm_rate or monitor.review_rate):
         return Budget(alarms, reviews, True)
     alarm, review = _FRAME_SHARES if monitor.kind == "frames" else _SHARES
@@ -106,7 +142,7 @@ def findings(
         f" set on {calibration.held_out:,} held-out scores."
     ]
     if not budget.episodes and times is not None:
-        a_day = _DAY / period
+        a_day = DAY / period
         lines.append(
             f"At this pace, normal running gives about {budget.alarm * a_day:.3g} alarms and"
             f" {budget.review * a_day:,.0f} reviews a day. `alarm_rate` and `review_rate` set them."
@@ -127,10 +163,9 @@ def findings(
             f"{iso_seconds(times[first])} to {iso_seconds(times[last])}"
             for first, last in calibration.suspect
         ]
-        more = f", and {len(named) - 5} more" if len(named) > 5 else ""
         lines.append(
             f"These stretches do not look normal, and were left out, so the like will be flagged:"
-            f" {', '.join(named[:5])}{more}."
+            f" {listed(named, 5)}."
         )
     return lines
 
@@ -143,27 +178,6 @@ def usable_steps(monitor: Monitor, steps: Steps, window: int) -> Array:
         # The last steps before a stop are the machine coasting down.
         usable &= streak(steps.reasons[::-1] != Reason.MACHINE_OFF, len(usable))[::-1] > monitor.steps_to_open
     return usable
-
-
-def _by_mode(
-    monitor: Monitor,
-    layout: Layout,
-    steps: Steps,
-    usable: Array,
-    window: int,
-    words: dict[float, str],
-    lines: list[str],
-) -> dict[float, Array]:
-    """The usable steps of each mode that has enough of them."""
-    least = needed(inputs_for(monitor), window)
-    modes, counts = np.unique(steps.modes[usable], return_counts=True)
-    if len(modes) > MOST_MODES:
-        raise UserError(f'mode "{monitor.mode}" has {len(modes)} values, and the limit is {MOST_MODES}.')
-    if not (counts >= least).any():
-        raise UserError(_too_little(layout, steps, int(counts.max(initial=0)), least, window))
-    if thin := [mode_name(mode, words) for mode in modes[counts < least].tolist()]:
-        lines.append(f"These modes have fewer than {least} steps, and stay unknown: {', '.join(thin)}.")
-    return {mode: np.flatnonzero(usable & (steps.modes == mode)) for mode in modes[counts >= least].tolist()}
 
 
 def _too_little(layout: Layout, steps: Steps, found: int, least: int, window: int) -> str:

@@ -144,7 +144,7 @@ def _cluster(address: str) -> Iterator[tuple[Submit, int]]:
         import dask
         from distributed import Client
     except ImportError:
-        raise UserError('--scheduler needs dask. Install it with: pip install "offnominal[fleet]"') from None
+        raise UserError('--scheduler needs dask. Install it with: pip install "dask[distributed]"') from None
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -13,8 +13,8 @@ from offnominal_agent.core.camera.judge import FrameJudge, columns
 from offnominal_agent.core.camera.pipeline import CameraPipeline, judge_frames
 from offnominal_agent.core.model import FOREVER, Baseline, Layout, Model, Report, shaping_settings
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.errors import UserError
-from offnominal_agent.store.image_folders import listed
+from offnominal_agent.errors import UserError, as_user_error
+from offnominal_agent.text import listed
 from offnominal_detectors.contract import Options, Progress, silent
 from offnominal_training.album import collect
 from offnominal_training.calibrate import Budget, calibrate
@@ -41,10 +41,8 @@ def fit_frames(
     """Faulty and repeated frames are left out, and named in the report. Raises UserError for too few."""
     album = collect(monitor, _frames(images))
     budget, usable = _budget(monitor), np.arange(len(album.pixels))
-    try:
+    with as_user_error():
         calibration = calibrate(_choices(monitor), "frames", album.pixels, usable, budget, progress)
-    except ValueError as error:
-        raise UserError(str(error)) from error
     lines = [*notes, *album.notes, *findings("", calibration, budget, SECOND, None)]
     if suspects := [name for first, last in calibration.suspect for name in album.names[first : last + 1]]:
         lines.append(f"These frames do not look normal, and did not set the limits: {listed(suspects)}.")
@@ -61,10 +59,8 @@ def fit_frames(
 def score_frames(monitor: Monitor, model: Model, images: Images) -> Scored:
     """One row for each image, as the daemon would have scored it."""
     pipeline = CameraPipeline(monitor)
-    try:
+    with as_user_error():
         pipeline.judge = FrameJudge(monitor, model)
-    except ValueError as error:
-        raise UserError(str(error)) from error
     inspections = map(pipeline.inspect, _frames(images))
     parts = [columns([])]
     while batch := list(islice(inspections, _BATCH)):

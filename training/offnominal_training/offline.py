@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.decide import Codes, Reason
@@ -13,7 +14,7 @@ from offnominal_agent.core.pipeline import Outcome, Pipeline, marker
 from offnominal_agent.core.samples import Flag, Samples, Times
 from offnominal_agent.core.scoring import Judge
 from offnominal_agent.core.streaks import latest
-from offnominal_agent.errors import UserError
+from offnominal_agent.errors import UserError, as_user_error
 from offnominal_detectors.contract import Array, Floats
 
 
@@ -56,15 +57,11 @@ class Run:
 def run(monitor: Monitor, model: Model, history: Iterable[Samples], *, episodes: bool = True) -> Run:
     """Without `episodes`, nothing is explained, which is quicker."""
     pipeline = Pipeline(monitor, episodes=episodes)
-    try:
+    with as_user_error():
         pipeline.use(Judge(monitor, model))
-    except ValueError as error:
-        raise UserError(str(error)) from error
     found: dict[int, Episode] = {}
     steps, rows = [], []
     for times, outcome in outcomes(pipeline, history):
-        if outcome.failure:
-            raise UserError(f"the detector failed: {outcome.failure}")
         found |= {id(episode): episode for episode in outcome.episodes}
         steps.append((outcome.times, outcome.scores, outcome.verdicts, outcome.reasons))
         rows.append((times, outcome.repeated[: len(times)]))
@@ -76,10 +73,21 @@ def run(monitor: Monitor, model: Model, history: Iterable[Samples], *, episodes:
 
 
 def outcomes(pipeline: Pipeline, history: Iterable[Samples]) -> Iterator[tuple[Times, Outcome]]:
+    """The times of each batch's rows, with its outcome. Raises UserError where the detector fails."""
+    # One thread, as in the agent. More take longer to wake than a batch's products take.
+    with threadpool_limits(1, "blas"):
+        for times, batch in _batches(history):
+            outcome = pipeline.feed(batch)
+            if outcome.failure:
+                raise UserError(f"the detector failed: {outcome.failure}")
+            yield times, outcome
+
+
+def _batches(history: Iterable[Samples]) -> Iterator[tuple[Times, Samples]]:
     end = None
     for chunk in history:
         for batch in chunk.batches():
             end = int(batch.times[-1]) + 1
-            yield batch.times.copy(), pipeline.feed(batch)
+            yield batch.times.copy(), batch
     if end is not None:
-        yield np.zeros(0, np.int64), pipeline.feed(marker(end, end, Flag.TICK))
+        yield np.zeros(0, np.int64), marker(end, end, Flag.TICK)

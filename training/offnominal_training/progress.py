@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import rich.progress
 from rich.console import Console
 
-from offnominal_agent.cli.shared import printable
+from offnominal_agent.text import printable
 from offnominal_detectors.contract import Progress
 
 

@@ -10,6 +10,7 @@ from offnominal_agent.errors import UserError
 from offnominal_agent.store import facts
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
+from offnominal_agent.text import listed
 
 
 def describe(name: str, model: Model) -> list[str]:
@@ -17,10 +18,9 @@ def describe(name: str, model: Model) -> list[str]:
     lines = [f"Learned from {report.steps:,} {'frames' if model.inputs == 'frames' else 'steps'}."]
     if model.inputs != "frames":
         span = f"from {iso_seconds(report.first)} to {iso_seconds(report.last)}"
-        shown = ", ".join(layout.channels[:20]) + (", ..." if len(layout.channels) > 20 else "")
         lines = [
             f"Learned from {report.steps:,} steps, {Duration(layout.period / SECOND)} apart, {span}.",
-            f"{len(layout.channels)} channels: {shown}",
+            f"{len(layout.channels)} channels: {listed(layout.channels, 20)}",
         ]
     title = f"{name}: model {model.version} ({' and '.join(model.settings['detector'])})"
     return [title, *(f"  {line}" for line in [*lines, *report.lines])]

@@ -14,9 +14,10 @@ from offnominal_agent.core.model import Model, missing_channels, too_slow
 from offnominal_agent.core.samples import Samples
 from offnominal_agent.errors import UserError
 from offnominal_agent.store.export import time_column, write_csv
-from offnominal_agent.store.image_folders import ImageFolder, name_of
+from offnominal_agent.store.image_folders import ImageFolder
 from offnominal_agent.store.sample_files import open_samples
 from offnominal_agent.store.spreadsheet import as_text
+from offnominal_agent.text import printable
 from offnominal_training import offline
 from offnominal_training.frames import score_frames
 
@@ -44,7 +45,7 @@ def write_scores(name: str, monitor: Monitor, model: Model, path: Path, out: Bin
 def _write_image_scores(monitor: Monitor, model: Model, folder: ImageFolder, out: BinaryIO) -> None:
     for note in folder.notes:
         click.echo(note, err=True)
-    names = pl.Series([as_text(name_of(path)) for path in folder.paths])
+    names = pl.Series([as_text(printable(path)) for path in folder.paths])
     write_verdicts(score_frames(monitor, model, folder), out, names)
 
 

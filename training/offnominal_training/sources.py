@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from offnominal_agent.config import Config, Monitor, configured_name
-from offnominal_agent.core.camera.frame import Frame
 from offnominal_agent.core.samples import SECOND, Flag, Samples
 from offnominal_agent.errors import UserError
 from offnominal_agent.store import history
@@ -52,12 +51,6 @@ def recorded(database: Database, name: str) -> Source:
             "it has no history. Name a file with `history`, or let `offnominal run` record first."
         )
     return Source(rows, history.read(database, name))
-
-
-def recorded_frames(database: Database, name: str) -> Iterator[Frame]:
-    """Oldest first, whatever their verdicts."""
-    rows = database.execute("SELECT body, time, part FROM frames WHERE monitor = ? ORDER BY time, id", name)
-    return (Frame(*row) for row in rows)
 
 
 def last_recorded(database: Database, name: str) -> int | None:

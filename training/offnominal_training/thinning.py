@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from offnominal_agent.core.samples import ABSENT, Flag, Samples, join
+from offnominal_agent.errors import UserError
 
 MOST_VALUES = 12_000_000
 MOST_ROWS = 1_000_000
 
 
-def thinned(chunks: Iterable[Samples]) -> tuple[Samples | None, int]:
-    """The rows kept, and how many were read. Where rows were left out, the next is marked as a break."""
+def thinned(chunks: Iterable[Samples], notes: list[str]) -> Samples:
+    """Where rows were left out, the next is marked as a break, and `notes` says so."""
     blocks: list[tuple[int, Samples, dict[str, float]]] = []
     last_values: dict[str, float] = {}
     stride, number, read, kept = 1, 0, 0, 0
@@ -33,10 +34,11 @@ def thinned(chunks: Iterable[Samples]) -> tuple[Samples | None, int]:
                 blocks = [entry for entry in blocks if entry[0] % stride == 0]
                 kept = sum(len(entry[1]) for entry in blocks)
     if not blocks:
-        return None, 0
+        raise UserError("there is no history to learn from.")
     if stride == 1:
-        return join([block for _, block, _ in blocks]), read
-    return join([part for _, block, before in blocks for part in (_resumption(block, before), block)]), read
+        return join([block for _, block, _ in blocks])
+    notes.append(f"Learned from {kept:,} of {read:,} rows, in blocks spread over all of them.")
+    return join([part for _, block, before in blocks for part in (_resumption(block, before), block)])
 
 
 def _last_values(block: Samples) -> dict[str, float]:

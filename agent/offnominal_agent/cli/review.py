@@ -11,9 +11,9 @@ from offnominal_agent.cli.shared import (
     load,
     print_json,
     print_table,
-    printable,
     user_name,
 )
+from offnominal_agent.text import printable
 
 
 @click.group()

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table, printable
+from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table
 from offnominal_agent.errors import UserError
+from offnominal_agent.text import printable
 
 
 @click.command()

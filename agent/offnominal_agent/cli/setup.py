@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table, printable
+from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table
 from offnominal_agent.errors import UserError
+from offnominal_agent.text import printable
 
 if TYPE_CHECKING:
     from offnominal_agent.config import Broker
     from offnominal_agent.onboarding.draft import Draft, Setting
     from offnominal_agent.onboarding.listening import Hearing
+    from offnominal_agent.onboarding.report import Report
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _BROKER_KEYS = ("url", "username", "password_file", "ca_file")
@@ -59,14 +61,14 @@ def init(
     **given: Any,
 ) -> None:
     """Write a config from a history file or an image folder, or else from listening to the broker."""
-    from offnominal_agent.onboarding import draft
+    from offnominal_agent.onboarding import draft, from_history
 
     if not force:
         draft.refuse_overwriting(config_path)
     broker = _broker_settings(given, config_path)
     reading = {key: value for key, value in given.items() if value and key not in _BROKER_KEYS}
     if file:
-        drafts = [_from_file(file, name, topic, reading, config_path)]
+        drafts = [from_history.draft_for(file, name, topic, reading, config_path)]
     else:
         hearing = _listen(
             draft.checked(broker, [], config_path).broker, topic or "#", seconds, given["timezone"]
@@ -96,6 +98,10 @@ def sniff(topic: str, seconds: float, config_path: Path, as_json: bool, **given:
     if as_json:
         print_json(heard)
         return
+    _print_report(heard)
+
+
+def _print_report(heard: "Report") -> None:
     rows: list[tuple[object, ...]] = []
     for each in heard.topics:
         skew = None if each.skew_seconds is None else f"{each.skew_seconds:+,.1f} s"
@@ -139,28 +145,6 @@ def _listen(broker: "Broker", topic: str, seconds: float, timezone: str | None) 
     if hearing.passed_over:
         click.echo(f"Passed over {hearing.passed_over:,} messages: too many. Try a narrower topic.", err=True)
     return hearing
-
-
-def _from_file(
-    file: Path, name: str | None, topic: str | None, reading: dict[str, Any], config_path: Path
-) -> "Draft":
-    from offnominal_agent.onboarding import from_history
-    from offnominal_agent.onboarding.draft import Setting, monitor_name, relative
-
-    name = name or from_history.default_name(file)
-    images = from_history.normal_images(file)
-    guess = f"plant/{monitor_name(name)}/{'frames' if images else 'telemetry'}"
-    why = "Change this to where the machine publishes. To find out, run: offnominal sniff '#'"
-    setting = Setting("topic", topic) if topic else Setting("topic", guess, why)
-    if images:
-        return from_history.camera(name, setting, relative(images, config_path))
-    try:
-        return from_history.sensors(name, setting, relative(file, config_path), file, reading)
-    except UserError as error:
-        flags = [
-            f"--{key.replace('_', '-')}" for key in ("date_order", "decimal", "timezone") if key in str(error)
-        ]
-        raise UserError(f"{error} With init, use {' or '.join(flags)}." if flags else str(error)) from None
 
 
 def _from_broker(hearing: "Hearing", name: str | None, reading: dict[str, Any]) -> list["Draft"]:

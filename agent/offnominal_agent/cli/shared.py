@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from offnominal_agent.errors import UserError
+from offnominal_agent.text import printable
 
 if TYPE_CHECKING:
     from offnominal_agent.config import Config
@@ -65,11 +66,6 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     for row in rows:
         table.add_row(*(Text(printable("" if cell is None else str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else 400).print(table)
-
-
-def printable(text: str) -> str:
-    """A topic or a channel's name may hold codes that a terminal would obey."""
-    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def user_name() -> str:

@@ -1,5 +1,6 @@
 """What people see: a run of steps that needs their attention, with its evidence."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct
@@ -15,6 +16,12 @@ class Driver(Struct, frozen=True):
     share: float
     actual: float | None = None
     expected: float | None = None
+
+    @property
+    def summary(self) -> str:
+        if self.actual is None or self.expected is None or not math.isfinite(self.actual + self.expected):
+            return f"{self.channel} stands out"
+        return f"{self.channel} read {self.actual:.5g}, expected {self.expected:.5g}"
 
 
 class Evidence(Struct):

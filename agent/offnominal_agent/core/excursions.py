@@ -140,11 +140,7 @@ def _tell(growing: _Growing) -> None:
         evidence.actual[:, leading],
         evidence.expected[:, leading],
     )
-    top = episode.drivers[0]
-    if top.actual is None or top.expected is None:
-        episode.summary = f"{top.channel} stands out"
-    else:
-        episode.summary = f"{top.channel} read {top.actual:.5g}, expected {top.expected:.5g}"
+    episode.summary = episode.drivers[0].summary
 
 
 def _figure(value: float) -> float | None:

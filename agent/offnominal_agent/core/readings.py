@@ -2,10 +2,17 @@
 
 import math
 
+import numpy as np
+
 from offnominal_agent.core.samples import MISSING, word_code
+from offnominal_detectors.contract import Array, Floats
 
 SWITCH_WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 NO_VALUE_WORDS = frozenset({"", "null", "none", "nan", "n/a", "#n/a", "na", "bad", "-"})
+NORMAL_WORDS = frozenset(
+    {"normal", "good", "ok", "no", "false", "none", "healthy", "pass", "nominal", "no fault", "no failure"}
+)
+"""In a column of labels, or as the name of a folder of images."""
 
 
 def reading(text: str, *, words: bool = False) -> float:
@@ -18,3 +25,8 @@ def reading(text: str, *, words: bool = False) -> float:
             return SWITCH_WORDS[word]
         return word_code(word) if words and word not in NO_VALUE_WORDS else MISSING
     return number if math.isfinite(number) else MISSING
+
+
+def marks_fault(labels: Floats) -> Array:
+    """The labels that are neither empty, nor 0, nor a word for normal."""
+    return np.isfinite(labels) & ~np.isin(labels, [0, *map(word_code, NORMAL_WORDS)])

@@ -15,6 +15,7 @@ from offnominal_detectors.contract import Array, Floats
 Times = NDArray[np.int64]
 """Microseconds since 1970, UTC."""
 SECOND = 1_000_000
+DAY = 86_400 * SECOND
 MAX_CHANNELS = 2000
 
 MISSING = np.nan

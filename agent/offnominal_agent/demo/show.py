@@ -2,7 +2,6 @@
 
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,7 +11,7 @@ from paho.mqtt.client import Client
 
 from offnominal_agent.config import Config
 from offnominal_agent.config.load import load_config
-from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.samples import DAY, SECOND
 from offnominal_agent.demo.broker import embedded_broker
 from offnominal_agent.demo.plant import Plant
 from offnominal_agent.errors import UserError
@@ -22,6 +21,7 @@ from offnominal_agent.store import episodes
 from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.status import AgentStatus
+from offnominal_agent.trainer import train_command
 
 _HISTORY = {"pump": 6000, "bearing": 600, "camera": 240}
 _CONFIG = """\
@@ -62,7 +62,7 @@ def show(seconds: float | None) -> None:
         _write_history(plant, Path(folder))
         port = _free_port(0)
         path.write_text(_CONFIG.format(broker=port, web=_free_port(8750), metrics=_free_port(9750)))
-        if subprocess.run([sys.executable, "-P", "-m", "offnominal_training", "fit", "-c", path]).returncode:
+        if subprocess.run(train_command("fit", path)).returncode:
             raise UserError("the demo's models could not be fitted.")
         config = load_config(path)
         with embedded_broker(port), visit(config.broker) as client, Database(config.data_dir) as database:
@@ -111,7 +111,7 @@ class _Stage:
 
 
 def _write_history(plant: Plant, folder: Path) -> None:
-    start = now() // SECOND * SECOND - 86_400 * SECOND
+    start = now() // SECOND * SECOND - DAY
     for device in plant.devices:
         times = (start + round(step * device.period * SECOND) for step in range(_HISTORY[device.name]))
         payloads = [device.payload(when, False) for when in times]

@@ -10,9 +10,9 @@ from offnominal_agent.config import Config, Monitor, configured_name
 from offnominal_agent.core.model import Model
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
-from offnominal_agent.live.guard import Guard
 from offnominal_agent.live.mqtt import secure
-from offnominal_agent.live.serving import Serving
+from offnominal_agent.live.scoring.guard import Guard
+from offnominal_agent.live.scoring.serving import Serving
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.web.access import check_exposure
 from offnominal_detectors.panel import Panel

@@ -43,17 +43,17 @@ def main() -> None:
 def _run(briefing: Briefing, link: Connection) -> None:
     # Intake stays small and starts fast by never importing what the workers need.
     if briefing.part == "intake":
-        from offnominal_agent.live.intake import Intake
+        from offnominal_agent.live.receiving.intake import Intake
 
         Intake(briefing, link).run()
     elif briefing.part == "cameras":
-        from offnominal_agent.live.camera_worker import CameraWorker
-        from offnominal_agent.live.cameras import CameraFeed
+        from offnominal_agent.live.scoring.camera_worker import CameraWorker
+        from offnominal_agent.live.scoring.cameras import CameraFeed
 
         CameraWorker(briefing, link, CameraFeed).run()
     else:
-        from offnominal_agent.live.sensors import SensorFeed
-        from offnominal_agent.live.worker import Worker
+        from offnominal_agent.live.scoring.sensors import SensorFeed
+        from offnominal_agent.live.scoring.worker import Worker
 
         Worker(briefing, link, SensorFeed).run()
 

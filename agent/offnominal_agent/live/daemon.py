@@ -13,13 +13,13 @@ from offnominal_agent.config import Address, Config
 from offnominal_agent.errors import UserError
 from offnominal_agent.live import lock
 from offnominal_agent.live.checks import check_settings
-from offnominal_agent.live.notices import Notices
 from offnominal_agent.live.shard import WHOLE, Shard
 from offnominal_agent.live.status_socket import answering
-from offnominal_agent.live.stores import refuse_to_strand
-from offnominal_agent.live.supervisor import Supervisor
+from offnominal_agent.live.supervision.notices import Notices
+from offnominal_agent.live.supervision.stores import refuse_to_strand
+from offnominal_agent.live.supervision.supervisor import Supervisor
+from offnominal_agent.live.supervision.upkeep import Upkeep
 from offnominal_agent.live.systemd import Notifier
-from offnominal_agent.live.upkeep import Upkeep
 from offnominal_agent.store.status import AgentStatus
 
 log = logging.getLogger(__name__)

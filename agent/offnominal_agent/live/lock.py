@@ -10,6 +10,7 @@ from pathlib import Path
 from offnominal_agent.errors import UserError
 from offnominal_agent.live.shard import Shard
 from offnominal_agent.live.status_socket import answers
+from offnominal_agent.store.files import locked
 
 _PATIENCE_SECONDS = 45
 """The children of an agent that was killed keep its lock while they save and go."""
@@ -31,16 +32,11 @@ def held(data_dir: Path, shard: Shard) -> Iterator[int]:
 @contextmanager
 def excluding(data_dir: Path, but_siblings_of: Shard | None = None) -> Iterator[None]:
     """Refuses if an agent is running, and keeps any from starting meanwhile."""
-    data_dir.mkdir(parents=True, exist_ok=True)
-    door = os.open(data_dir, os.O_RDONLY)
-    try:
-        fcntl.flock(door, fcntl.LOCK_EX)
+    with locked(data_dir):
         for other in Shard.found_in(data_dir):
             if but_siblings_of is None or other == but_siblings_of or other.count != but_siblings_of.count:
                 _wait_until_gone(data_dir, other)
         yield
-    finally:
-        os.close(door)
 
 
 def take(path: Path) -> int | None:

@@ -8,34 +8,21 @@ import sqlite3
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
-from offnominal_agent.store import facts
+from offnominal_agent.store import episodes, facts
 from offnominal_agent.store.database import Database
 
-QUEUE_QUERY = (
-    "SELECT monitor, verdict, count(*), min(recorded), max(recorded) FROM episodes"
-    " WHERE label IS NULL GROUP BY monitor, verdict"
-)
 _WALK_SECONDS = 60
 log = logging.getLogger(__name__)
-
-
-class Waiting(NamedTuple):
-    """Episodes with no label. Times are by this box's clock."""
-
-    episodes: int
-    oldest: int
-    newest: int
 
 
 @dataclass(frozen=True, slots=True)
 class Records:
     """Each by monitor."""
 
-    queue: dict[str, dict[str, Waiting]] = field(default_factory=dict)
+    queue: dict[str, dict[str, episodes.Waiting]] = field(default_factory=dict)
     drift: dict[str, facts.Drift] = field(default_factory=dict)
     retrain: dict[str, facts.Retrain] = field(default_factory=dict)
 
@@ -55,9 +42,7 @@ def read_records(data_dir: Path) -> Records | None:
     """Three queries, however many monitors there are. None where the database cannot be read."""
     try:
         with _ReadOnly(data_dir) as database:
-            queue: dict[str, dict[str, Waiting]] = {}
-            for monitor, verdict, count, oldest, newest in database.execute(QUEUE_QUERY):
-                queue.setdefault(monitor, {})[verdict] = Waiting(count, int(oldest), int(newest))
+            queue = episodes.waiting(database)
             return Records(
                 queue, facts.read_all(database, facts.Drift), facts.read_all(database, facts.Retrain)
             )

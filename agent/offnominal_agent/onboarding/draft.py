@@ -50,10 +50,6 @@ def monitor_name(text: str, taken: Collection[str] = ()) -> str:
     return name
 
 
-def some(items: Sequence[str]) -> str:
-    return ", ".join(items[:12]) + (f" and {len(items) - 12:,} more" if len(items) > 12 else "")
-
-
 def relative(path: Path, config_path: Path) -> str:
     """A path of the command line, as the config must spell it."""
     written = os.path.relpath(path.parent.resolve() / path.name, config_path.resolve().parent)

@@ -11,11 +11,11 @@ from offnominal_agent.onboarding.draft import (
     Draft,
     Setting,
     monitor_name,
-    some,
 )
 from offnominal_agent.onboarding.from_history import feed_suggestion, ignoring
 from offnominal_agent.onboarding.listening import Hearing
 from offnominal_agent.onboarding.things import Thing, find_things
+from offnominal_agent.text import listed
 
 _PLAIN_LEVELS = {"", "+", ASSET, "telemetry", "data", "sensor", "sensors", "state", "json", "frame", "frames"}
 _DEFAULT_MAX_ASSETS = 1000
@@ -60,8 +60,8 @@ def _about(thing: Thing) -> str:
     elif thing.asset_field or not thing.channels:
         what = "Readings."
     else:
-        what = f"Channels: {some(thing.channels)}."
-    return f"{what} A monitor for each asset: {some(thing.assets)}." if thing.assets else what
+        what = f"Channels: {listed(thing.channels, 12)}."
+    return f"{what} A monitor for each asset: {listed(thing.assets, 12)}." if thing.assets else what
 
 
 def _settings(thing: Thing) -> Iterator[Setting]:

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from offnominal_agent.config import Monitor
+from offnominal_agent.core.readings import marks_fault
 from offnominal_agent.core.samples import ABSENT, MISSING, Times
 from offnominal_agent.core.streaks import latest
 from offnominal_agent.errors import UserError
@@ -20,7 +21,7 @@ from offnominal_agent.onboarding.draft import (
     Draft,
     Setting,
     monitor_name,
-    some,
+    relative,
 )
 from offnominal_agent.onboarding.kinds import is_burst
 from offnominal_agent.store.image_folders import ImageFolder
@@ -29,6 +30,7 @@ from offnominal_agent.store.tables import Table
 from offnominal_agent.store.tables.files import find_files
 from offnominal_agent.store.tables.formats import open_grids
 from offnominal_agent.store.tables.layout import Layout
+from offnominal_agent.text import listed
 from offnominal_detectors.contract import Floats
 
 _NORMAL_FOLDERS = ("train/good", "good", "ok", "normal")
@@ -37,14 +39,34 @@ _MOST_CELLS = 2**22
 _MOST_MODES = 12
 
 
-def default_name(path: Path) -> str:
+def draft_for(
+    file: Path, name: str | None, topic: str | None, reading: dict[str, Any], config_path: Path
+) -> Draft:
+
+    name = name or _default_name(file)
+    images = _normal_images(file)
+    guess = f"plant/{monitor_name(name)}/{'frames' if images else 'telemetry'}"
+    why = "Change this to where the machine publishes. To find out, run: offnominal sniff '#'"
+    setting = Setting("topic", topic) if topic else Setting("topic", guess, why)
+    if images:
+        return _camera(name, setting, relative(images, config_path))
+    try:
+        return _sensors(name, setting, relative(file, config_path), file, reading)
+    except UserError as error:
+        flags = [
+            f"--{key.replace('_', '-')}" for key in ("date_order", "decimal", "timezone") if key in str(error)
+        ]
+        raise UserError(f"{error} With init, use {' or '.join(flags)}." if flags else str(error)) from None
+
+
+def _default_name(path: Path) -> str:
     plain = next(
         (part for part in reversed(path.absolute().parts) if not re.search(r"[*?]|^\.\.$", part)), ""
     )
     return monitor_name(re.sub(r"(?i)\.\w+(\.gz)?$", "", plain))
 
 
-def normal_images(path: Path) -> Path | None:
+def _normal_images(path: Path) -> Path | None:
     """Where the normal frames are, if the path holds images and no table of readings."""
     try:
         images = ImageFolder(path).paths
@@ -57,7 +79,7 @@ def normal_images(path: Path) -> Path | None:
     return next((path / name for name in _NORMAL_FOLDERS if (path / name).is_dir()), path)
 
 
-def camera(name: str, topic: Setting, history: str) -> Draft:
+def _camera(name: str, topic: Setting, history: str) -> Draft:
     settings = [
         topic,
         Setting("detector", CAMERA_DETECTOR),
@@ -77,7 +99,7 @@ def ignoring(labels: Sequence[str]) -> Setting:
     return Setting("ignore", labels, "Labels, which a detector must not see.")
 
 
-def sensors(name: str, topic: Setting, history: str, path: Path, reading: dict[str, Any]) -> Draft:
+def _sensors(name: str, topic: Setting, history: str, path: Path, reading: dict[str, Any]) -> Draft:
     """`reading` holds the settings that the user gave for reading the file."""
     monitor = Monitor(topic=str(topic.value), detector=SENSOR_DETECTOR, **reading)
     settings = [topic, Setting("detector", SENSOR_DETECTOR), Setting("history", history)]
@@ -90,7 +112,7 @@ def sensors(name: str, topic: Setting, history: str, path: Path, reading: dict[s
     texts = _text_columns(table, monitor)
     labels = [column for column in (*table.channels, *texts) if names.is_label(column)]
     channels = tuple(channel for channel in table.channels if channel not in labels)
-    draft = Draft(name, f"{table.rows:,} rows. Channels: {some(channels)}.", settings)
+    draft = Draft(name, f"{table.rows:,} rows. Channels: {listed(channels, 12)}.", settings)
     if labels:
         settings.append(ignoring(labels))
     marks = [_alone(path, monitor, label) for label in labels if names.marks_faults(label)]
@@ -138,7 +160,7 @@ def _alone(path: Path, monitor: Monitor, name: str) -> _Column:
 
 def _faulty_times(draft: Draft, labels: Sequence[_Column]) -> Times:
     """Also gives the draft its warning, and the options that keep these times out of a fit."""
-    faults = {label.name: label.times[labelled.faulty(label.values)] for label in labels}
+    faults = {label.name: label.times[marks_fault(label.values)] for label in labels}
     faulty = np.concatenate([np.zeros(0, np.int64), *faults.values()])
     if len(faulty):
         times = np.unique(np.concatenate([label.times for label in labels]))

@@ -2,21 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from offnominal_agent.core.samples import Times, word_code
+from offnominal_agent.core.samples import Times
 from offnominal_agent.core.streaks import spans
 from offnominal_agent.core.timestamps import iso
-from offnominal_detectors.contract import Array, Floats
+from offnominal_detectors.contract import Array
 
-_NORMAL_WORDS = ("normal", "ok", "good", "healthy", "nominal", "pass", "no", "no fault", "no failure")
-_NORMAL = (0.0, *map(word_code, _NORMAL_WORDS))
 _MOST_SKIPS = 8
-
-
-def faulty(labels: Floats) -> Array:
-    """The rows whose label is neither empty, nor 0, nor a word for normal."""
-    return np.isfinite(labels) & ~np.isin(labels, _NORMAL)
 
 
 def advice(columns: Sequence[str], times: Times, marked: Array) -> tuple[str, list[str]]:

@@ -17,7 +17,7 @@ import numpy as np
 import safetensors.numpy
 
 from offnominal_agent.config import Monitor, configured_name
-from offnominal_agent.core.model import Model, differences
+from offnominal_agent.core.model import Model, Report, differences
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
 from offnominal_agent.store.clock import now
@@ -32,6 +32,16 @@ class _Manifest(msgspec.Struct):
     sha256: str = ""
     """Of `model` as written, followed by the arrays' file."""
     model: msgspec.Raw = msgspec.Raw()
+
+
+class Described(msgspec.Struct):
+    created: int
+    settings: dict[str, Any]
+    report: Report
+
+
+class _Words(msgspec.Struct):
+    model: Described
 
 
 class Bundles:
@@ -110,6 +120,10 @@ class Bundles:
             return msgspec.json.decode(manifest.model, type=Model, dec_hook=array_named)
         except (OSError, ValueError, msgspec.DecodeError) as error:
             raise UserError(f"{self.name}: model {version} is damaged ({error}). {self._way_out}") from None
+
+    def described(self, version: str) -> Described:
+        """Only its words, since a camera's arrays are too large to load for a list."""
+        return msgspec.json.decode((self.folder / version / "model.json").read_bytes(), type=_Words).model
 
     def load_for(self, monitor: Monitor, version: str | None = None) -> Model:
         """This version or the current one, refused if it does not fit the monitor's config."""

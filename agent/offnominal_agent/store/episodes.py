@@ -1,7 +1,7 @@
 """The review queue: episodes as the workers save them, and as people read them."""
 
 import sqlite3
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -14,6 +14,10 @@ from offnominal_agent.store.packing import pack, unpack
 
 Record = dict[str, Any]
 """An episode as the API, the commands and MQTT show it."""
+QUEUE = "episodes INDEXED BY episodes_in_queue WHERE label IS NULL"
+WAITING = (
+    f"SELECT monitor, verdict, count(*), min(recorded), max(recorded) FROM {QUEUE} GROUP BY monitor, verdict"
+)
 _TIMES = ("started", "ended", "recorded", "labelled_at")
 
 
@@ -50,6 +54,14 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
             conditions.append("monitor >= ? AND monitor < ? AND (+monitor = ? OR +monitor >= ?)")
             values += [self.monitor, f"{self.monitor}/", self.monitor, f"{self.monitor}."]
         return " AND ".join(conditions) or "TRUE", values
+
+
+class Waiting(NamedTuple):
+    """Episodes with no label. Times are by this box's clock."""
+
+    episodes: int
+    oldest: int
+    newest: int
 
 
 def save(database: Database, monitor: str, episode: Episode) -> tuple[Record | None, bool]:
@@ -115,6 +127,14 @@ def search(database: Database, wanted: Filter, limit: int, *, alarms_first: bool
     chosen = f"SELECT id FROM {source} WHERE {condition} ORDER BY {order} LIMIT ?"
     rows = database.execute(f"SELECT * FROM episodes WHERE id IN ({chosen}) ORDER BY {order}", *values, limit)
     return [record(row) for row in rows]
+
+
+def waiting(database: Database) -> dict[str, dict[str, Waiting]]:
+    """By monitor and verdict."""
+    found: dict[str, dict[str, Waiting]] = {}
+    for monitor, verdict, count, oldest, newest in database.execute(WAITING):
+        found.setdefault(monitor, {})[verdict] = Waiting(count, int(oldest), int(newest))
+    return found
 
 
 def evidence(database: Database, episode: int) -> Evidence | None:

@@ -30,7 +30,16 @@ def count(database: Database, monitor: str) -> int:
 
 def trusted(database: Database, monitor: str) -> Iterator[Frame]:
     """Oldest first. A frame that was flagged, or lies in an episode, counts only once labelled normal."""
-    for body, time, part in database.execute(
-        f"SELECT body, time, part {_TRUSTED} ORDER BY time, id", monitor
-    ):
-        yield Frame(body, time, part)
+    return _read(database, _TRUSTED, monitor)
+
+
+def recorded(database: Database, monitor: str) -> Iterator[Frame]:
+    """Oldest first, whatever their verdicts."""
+    return _read(database, "FROM frames WHERE monitor = ?", monitor)
+
+
+def _read(database: Database, source: str, monitor: str) -> Iterator[Frame]:
+    return (
+        Frame(*row)
+        for row in database.execute(f"SELECT body, time, part {source} ORDER BY time, id", monitor)
+    )

@@ -1,16 +1,15 @@
 """A folder of images as a camera's frames."""
 
-import glob
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from offnominal_agent.core.camera.frame import Frame
 from offnominal_agent.core.message import MAX_PAYLOAD_BYTES
 from offnominal_agent.errors import UserError
+from offnominal_agent.store.paths import by_number, matching
+from offnominal_agent.text import listed, printable
 
 _SUFFIXES = (".jpg", ".jpeg", ".png")
-_MOST_NAMED = 10
 
 
 class ImageFolder:
@@ -18,15 +17,14 @@ class ImageFolder:
 
     def __init__(self, path: Path) -> None:
         path = path.expanduser()
-        # Path.glob takes no absolute pattern.
-        matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+        is_hidden = dict(_files(matching(path)))
         self.paths: list[Path] = []
         strays = []
-        for file, hidden in sorted(dict(_files(matches)).items(), key=lambda found: _by_number(found[0])):
-            if file.suffix.lower() in _SUFFIXES and not hidden:
+        for file in sorted(is_hidden, key=by_number):
+            if file.suffix.lower() in _SUFFIXES and not is_hidden[file]:
                 self.paths.append(file)
             else:
-                strays.append(name_of(file))
+                strays.append(printable(file))
         self.notes = [f"Skipped what is not a JPEG or PNG image: {listed(strays)}."] if strays else []
         if not self.paths:
             problem = f"{path} holds no {', '.join(_SUFFIXES)} file. Give a folder of images, or a pattern."
@@ -44,17 +42,7 @@ class ImageFolder:
                 body = b"" if oversized else path.read_bytes()
             except OSError as error:
                 raise UserError(f"cannot read {path}: {error.strerror}") from None
-            yield Frame(body, facts.st_mtime_ns // 1000, name=name_of(path), oversized=oversized)
-
-
-def name_of(path: Path) -> str:
-    """Safe to print, whatever the file is called."""
-    return "".join(letter if letter.isprintable() else "?" for letter in str(path))
-
-
-def listed(names: list[str]) -> str:
-    more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+            yield Frame(body, facts.st_mtime_ns // 1000, name=printable(path), oversized=oversized)
 
 
 def _files(matches: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
@@ -63,7 +51,3 @@ def _files(matches: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
         for file in match.rglob("*") if match.is_dir() else [match]:
             if file.is_file():
                 yield file, any(part.startswith(".") for part in file.relative_to(match).parts)
-
-
-def _by_number(path: Path) -> list[str | int]:
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", str(path)))]

@@ -51,6 +51,7 @@ def trim(database: Database, retention: Retention, time: int) -> Iterator[None]:
         yield from _trim_before(database, _FRAMES, monitor, min(cutoff, (newest or 0) - retention.age.micros))
     yield from _trim_to_budget(database, _HISTORY, retention.history_gb * 1e9)
     yield from _trim_to_budget(database, _FRAMES, retention.frames_gb * 1e9)
+    yield from _trim_originals(database, retention.frames_gb * 1e9)
     yield from _trim_trend(database, cutoff)
     yield from database.shrink()
 
@@ -139,6 +140,26 @@ def _remove(database: Database, table: _Table, monitor: str, going: list[_Record
                 recording = going.pop()
                 database.execute(f"DELETE FROM {table.name} WHERE {same}", *recording, monitor)
                 size, rows = size + recording.size, rows + 1
+        yield
+
+
+def _trim_originals(database: Database, budget: float) -> Iterator[None]:
+    """A camera that flags every part would fill the disk. The page's smaller pictures stay."""
+    if database.bytes_used() <= budget:
+        return
+    unwanted = "name = 'original' AND episode IN (SELECT id FROM episodes WHERE label IS NULL AND NOT open)"
+    query = f"SELECT episode, length(body) FROM pictures WHERE {unwanted} ORDER BY episode DESC"
+    sizes = database.execute(query).fetchall()
+    totals = accumulate(size for _, size in sizes)
+    for episode in [episode for (episode, _), total in zip(sizes, totals, strict=True) if total > budget][
+        ::-1
+    ]:
+        with database.writing():
+            still_unlabelled = "(SELECT label IS NULL FROM episodes WHERE id = ?1)"
+            database.execute(
+                f"DELETE FROM pictures WHERE episode = ?1 AND name = 'original' AND {still_unlabelled}",
+                episode,
+            )
         yield
 
 

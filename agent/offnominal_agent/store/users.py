@@ -1,6 +1,5 @@
 """Who may use the review page and the API. The file holds hashes, never a password or a token."""
 
-import fcntl
 import hashlib
 import hmac
 import os
@@ -13,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.files import replacing
+from offnominal_agent.store.files import locked, replacing
 
 FORMAT = 1
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 8, 1024
@@ -93,20 +92,15 @@ def revoke_tokens(data_dir: Path, name: str) -> None:
 
 @contextmanager
 def _editing(data_dir: Path) -> Iterator[dict[str, User]]:
-    data_dir.mkdir(parents=True, exist_ok=True)
-    folder = os.open(data_dir, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+    with locked(data_dir):
         users = read(data_dir)
         yield users
         with replacing(data_dir / "users.json", 0o600) as file:
             file.write(msgspec.json.encode(_File(FORMAT, users)))
             if os.geteuid() == 0:
                 # After sudo, the agent's own account must still be able to read it.
-                owner = os.fstat(folder)
+                owner = data_dir.stat()
                 os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
-    finally:
-        os.close(folder)
 
 
 def _named(users: dict[str, User], name: str) -> User:

@@ -7,7 +7,7 @@ from offnominal_agent.errors import UserError
 from offnominal_agent.store import facts
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.labels import audit
+from offnominal_agent.store.labels import Conflict, audit
 
 KEPT = 10
 
@@ -26,12 +26,12 @@ def promote(
 ) -> None:
     gate = facts.gates(database, bundles.name).get(version)
     if gate and not gate.passed and not force:
-        raise UserError(
-            f"{bundles.name}: the gate refused {version}. {gate.reason} To use it anyway, add --force."
-        )
+        way_out = 'To use it anyway, add --force, or "force": true in the API.'
+        raise Conflict(f"{bundles.name}: the gate refused {version}. {gate.reason} {way_out}")
     bundles.load_for(monitor, version)
     with database.writing():
-        switch(database, bundles, version, who, "promote")
+        is_earlier = version < (bundles.current() or "")
+        switch(database, bundles, version, who, "rollback" if is_earlier else "promote")
 
 
 def roll_back(database: Database, bundles: Bundles, monitor: Monitor, who: str) -> str:

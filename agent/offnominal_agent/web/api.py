@@ -8,7 +8,8 @@ from starlette.responses import Response
 from offnominal_agent.config import Duration
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import episodes, labels, shelves, trend, users
+from offnominal_agent.store import episodes, labels, shelves, trend, users, versions
+from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.clock import now
 from offnominal_agent.web import downloads, groups, models, monitors, training
 from offnominal_agent.web.figures import HOUR
@@ -151,8 +152,9 @@ def model_versions(visit: Visit) -> Response:
 
 
 def choose_model(visit: Visit) -> Response:
-    given = visit.body(_Choice)
-    models.activate(visit, visit.monitor(), given.version, given.force)
+    name, given = visit.monitor(), visit.body(_Choice)
+    bundles, monitor = Bundles(visit.config.data_dir, name), visit.config.monitor(name)
+    versions.promote(visit.database, bundles, monitor, given.version, visit.who, force=given.force)
     return as_json({"current": given.version})
 
 

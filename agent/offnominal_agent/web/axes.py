@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 
 import numpy as np
 
 from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.timestamps import moment
 from offnominal_detectors.contract import Array
 
 _DAY = 86_400
@@ -15,7 +16,6 @@ _TIME_STEPS = (
     *(60 * minutes for minutes in (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720)),
     *(_DAY * days for days in (1, 2, 7, 14, 30, 90, 365)),
 )
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,6 @@ class ValueAxis:
 
     def _bent(self, values: Array) -> Array:
         return np.arcsinh(values / self.knee) if self.knee else values
-
-
-def moment(time: int, zone: tzinfo | None) -> datetime:
-    """A zone of None is this box's own."""
-    return (_EPOCH + timedelta(microseconds=int(time))).astimezone(zone)
 
 
 def time_ticks(first: int, last: int, most: int, zone: tzinfo | None) -> list[tuple[int, str]]:

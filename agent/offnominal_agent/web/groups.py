@@ -7,10 +7,9 @@ from msgspec import Struct
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.store import episodes, labels
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.episodes import Filter, Record
+from offnominal_agent.store.episodes import QUEUE, Filter, Record
 
 PAGE = 25
-_WAITING = "episodes INDEXED BY episodes_in_queue WHERE label IS NULL"
 _ALIKE = "monitor = ? AND verdict = ? AND look = ?"
 
 
@@ -41,9 +40,9 @@ class Queue(Struct, frozen=True):
 def read(database: Database, wanted: Filter, page: int) -> Queue:
     """Alarms first, as the verdicts' names happen to sort, and then the newest. Call it inside `reading`."""
     condition, values = Filter(monitor=wanted.monitor, verdict=wanted.verdict).sql()
-    waiting = database.execute(f"SELECT count(*) FROM {_WAITING} AND {condition}", *values).fetchone()[0]
+    waiting = database.execute(f"SELECT count(*) FROM {QUEUE} AND {condition}", *values).fetchone()[0]
     so_far = database.execute(
-        f"SELECT max(id) AS newest, count(*) FROM {_WAITING} AND {condition}"
+        f"SELECT max(id) AS newest, count(*) FROM {QUEUE} AND {condition}"
         " GROUP BY monitor, verdict, look ORDER BY verdict, newest DESC LIMIT ?",
         *(*values, page * PAGE),
     ).fetchall()
@@ -54,14 +53,14 @@ def read(database: Database, wanted: Filter, page: int) -> Queue:
 def around(database: Database, episode: Record) -> Group:
     """The group of an episode that has no label."""
     key = (episode["monitor"], episode["verdict"], episode["look"])
-    query = f"SELECT count(*), min(started), min(peak), max(peak) FROM {_WAITING} AND {_ALIKE}"
+    query = f"SELECT count(*), min(started), min(peak), max(peak) FROM {QUEUE} AND {_ALIKE}"
     count, first, lowest, highest = database.execute(query, *key).fetchone()
     return Group(Key(*key), count, iso(first), lowest, highest, episode)
 
 
 def label(database: Database, key: Key, seen: int, decision: labels.Label, who: str) -> labels.Change:
     """Labels those that were in the group at revision `seen`, and have not changed since."""
-    unchanged = f"id IN (SELECT id FROM {_WAITING} AND {_ALIKE}) AND +changed <= ?"
+    unchanged = f"id IN (SELECT id FROM {QUEUE} AND {_ALIKE}) AND +changed <= ?"
     with database.writing():
         values = (key.monitor, key.verdict, key.look, seen)
         change = labels.write_where(database, unchanged, values, decision, who, "label")
@@ -70,19 +69,11 @@ def label(database: Database, key: Key, seen: int, decision: labels.Label, who: 
         return change
 
 
-def waiting_by_monitor(database: Database) -> dict[str, dict[str, int]]:
-    counts: dict[str, dict[str, int]] = {}
-    query = f"SELECT monitor, verdict, count(*) FROM {_WAITING} GROUP BY monitor, verdict"
-    for monitor, verdict, count in database.execute(query):
-        counts.setdefault(monitor, {})[verdict] = count
-    return counts
-
-
 def following(database: Database, episode: Record, monitor: str | None) -> int | None:
     """The next that waits after this one: milder or older."""
     condition, values = Filter(monitor=monitor).sql()
     row = database.execute(
-        f"SELECT id FROM {_WAITING} AND {condition} AND (verdict, -id) > (?, ?)"
+        f"SELECT id FROM {QUEUE} AND {condition} AND (verdict, -id) > (?, ?)"
         " ORDER BY verdict, id DESC LIMIT 1",
         *(*values, episode["verdict"], -episode["id"]),
     ).fetchone()

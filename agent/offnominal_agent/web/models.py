@@ -1,26 +1,13 @@
-"""A monitor's models and what training has found out about them, and the choice of the current one."""
+"""A monitor's models and what training has found out about them."""
 
 from typing import Any
 
 import msgspec
 
-from offnominal_agent.core.model import Report
 from offnominal_agent.core.timestamps import iso
-from offnominal_agent.store import facts, labels, versions
+from offnominal_agent.store import facts
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.web.visit import Visit
-
-
-class _Described(msgspec.Struct):
-    created: int
-    settings: dict[str, Any]
-    report: Report
-
-
-class _Manifest(msgspec.Struct):
-    """Only the words of a bundle. A camera's arrays are too large to load for a list."""
-
-    model: _Described
 
 
 def describe(visit: Visit, name: str) -> dict[str, Any]:
@@ -45,22 +32,9 @@ def describe(visit: Visit, name: str) -> dict[str, Any]:
     }
 
 
-def activate(visit: Visit, name: str, version: str, force: bool) -> None:
-    database, bundles = visit.database, Bundles(visit.config.data_dir, name)
-    bundles.load_for(visit.config.monitor(name), version)
-    gate = facts.gates(database, name).get(version)
-    if gate and not gate.passed and not force:
-        raise labels.Conflict(f'the gate refused {version}. {gate.reason} Send "force": true to use it.')
-    with database.writing():
-        before = bundles.current()
-        action = "rollback" if before and version < before else "promote"
-        versions.switch(database, bundles, version, visit.who, action)
-
-
 def _version(bundles: Bundles, version: str) -> dict[str, Any]:
     try:
-        written = (bundles.folder / version / "model.json").read_bytes()
-        model = msgspec.json.decode(written, type=_Manifest).model
+        model = bundles.described(version)
     except (OSError, ValueError) as error:
         return {"version": version, "problem": f"it cannot be read: {error}"}
     return {

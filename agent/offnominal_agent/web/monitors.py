@@ -8,9 +8,8 @@ from msgspec import Struct
 from offnominal_agent.config import configured_name
 from offnominal_agent.core.decide import Limits
 from offnominal_agent.core.timestamps import iso
-from offnominal_agent.store import facts, shelves
+from offnominal_agent.store import episodes, facts, shelves
 from offnominal_agent.store.status import WATCHING, MonitorStatus
-from offnominal_agent.web import groups
 from offnominal_agent.web.visit import Visit
 
 Standing = Literal["anomaly", "unknown", "review", "degraded", "normal"]
@@ -39,7 +38,7 @@ class View(Struct, frozen=True, kw_only=True):
 def views(visit: Visit) -> list[View]:
     """Most urgent first."""
     database = visit.database
-    waiting, shelved = groups.waiting_by_monitor(database), shelves.shelved(database)
+    waiting, shelved = episodes.waiting(database), shelves.shelved(database)
     drifts = facts.read_all(database, facts.Drift)
 
     def view(status: MonitorStatus) -> View:
@@ -57,7 +56,7 @@ def views(visit: Visit) -> list[View]:
             model=status.model,
             model_created=_shown(status.model_created),
             open=status.open,
-            waiting=waiting.get(name, {}),
+            waiting={verdict: each.episodes for verdict, each in waiting.get(name, {}).items()},
             shelved_until=_shown(shelved.get(name) or shelved.get(whole)),
             retrain_due=drift.reason if drift and drift.due and drift.version == status.model else None,
         )

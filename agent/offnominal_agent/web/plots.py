@@ -9,7 +9,8 @@ from markupsafe import Markup
 
 from offnominal_agent.core.decide import Limits
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.web.axes import ValueAxis, moment, time_ticks
+from offnominal_agent.core.timestamps import moment
+from offnominal_agent.web.axes import ValueAxis, time_ticks
 from offnominal_detectors.contract import Array
 
 BLUE, GREY, AMBER, RED, GREEN = "#1d5fa8", "#6b7480", "#b26a00", "#c62828", "#2e7d4f"

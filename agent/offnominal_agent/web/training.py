@@ -1,16 +1,15 @@
-"""Runs offnominal-train on request. It is a process of its own, so the agent never loads what it needs."""
+"""Runs offnominal-train on request."""
 
 import os
 import subprocess
-import sys
 import tempfile
 import threading
-from pathlib import Path
 from typing import IO
 
 from offnominal_agent.config import Config
 from offnominal_agent.errors import UserError
 from offnominal_agent.store.labels import Conflict
+from offnominal_agent.trainer import train_command
 
 
 def declare_baseline(config: Config, name: str, options: dict[str, str], who: str) -> None:
@@ -18,14 +17,10 @@ def declare_baseline(config: Config, name: str, options: dict[str, str], who: st
     given = [f"--{option}={value}" for option, value in options.items() if value]
     # The command signs the audit trail with the log-in name.
     environment = os.environ | {"LOGNAME": who}
-    done = subprocess.run(_command(config, "baseline", name, *given), env=environment, capture_output=True)
+    command = train_command("baseline", config.path, *given, "--", name)
+    done = subprocess.run(command, env=environment, capture_output=True)
     if done.returncode:
         raise UserError(done.stderr.decode(errors="replace").removeprefix("Error: ").strip())
-
-
-def _command(config: Config, action: str, name: str, *options: str) -> list[str]:
-    program = Path(sys.executable).with_name("offnominal-train")
-    return [str(program), action, "-c", str(config.path), *options, "--", name]
 
 
 class Retrains:
@@ -38,7 +33,7 @@ class Retrains:
         self._turn = threading.Lock()
 
     def start(self, config: Config, name: str) -> None:
-        command = _command(config, "retrain", name)
+        command = train_command("retrain", config.path, "--", name)
         with self._turn:
             if self.running:
                 raise Conflict(f"{self.running} is being retrained. Ask again when that has ended.")

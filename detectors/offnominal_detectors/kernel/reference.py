@@ -18,7 +18,7 @@ def solve_by_cvxpy(gram: Gram, pull: Floats, groups: list[Group]) -> Solution:
         from cvxpy.atoms.affine.wraps import psd_wrap
         from cvxpy.atoms.quad_form import quad_form
     except ImportError as error:
-        raise ValueError('solver="cvxpy" needs cvxpy: pip install "offnominal[cvxpy]"') from error
+        raise ValueError('solver="cvxpy" needs cvxpy: pip install cvxpy') from error
 
     kernel = gram.among(np.arange(count))
     weights = cvxpy.Variable(count)

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from offnominal_agent.config import Broker, Config
-from offnominal_agent.live.intake import Intake
 from offnominal_agent.live.link import Briefing
+from offnominal_agent.live.receiving.intake import Intake
 from offnominal_agent.store import history
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database

@@ -7,10 +7,10 @@ from PIL import Image
 from offnominal_agent.config import Config
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.live import feed
-from offnominal_agent.live.backlog import Backlog
-from offnominal_agent.live.cameras import CameraFeed
-from offnominal_agent.live.guard import Guard
+from offnominal_agent.live.scoring import feed
+from offnominal_agent.live.scoring.backlog import Backlog
+from offnominal_agent.live.scoring.cameras import CameraFeed
+from offnominal_agent.live.scoring.guard import Guard
 from offnominal_agent.store import episodes, frames
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.clock import now

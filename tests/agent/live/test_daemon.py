@@ -12,10 +12,10 @@ from offnominal_agent.config import Config, Duration
 from offnominal_agent.config.schema import Retention
 from offnominal_agent.core.message import Message
 from offnominal_agent.errors import UserError
-from offnominal_agent.live import upkeep
-from offnominal_agent.live.notices import Notices
 from offnominal_agent.live.shard import Shard
-from offnominal_agent.live.stores import refuse_to_strand
+from offnominal_agent.live.supervision import upkeep
+from offnominal_agent.live.supervision.notices import Notices
+from offnominal_agent.live.supervision.stores import refuse_to_strand
 from offnominal_agent.store import checkpoints
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal
@@ -173,12 +173,12 @@ def test_the_running_agent_removes_old_history(site, broker):
 
 
 def test_the_drift_check_is_started_at_low_priority_once_its_time_has_come(tmp_path, monkeypatch):
-    command = tmp_path / "offnominal-train"
+    command = tmp_path / "python"
     command.write_text(
         f'#!/bin/sh\necho "$(nice) $*" > {tmp_path}/draft\nmv {tmp_path}/draft {tmp_path}/called\n'
     )
     command.chmod(0o755)
-    monkeypatch.setattr(upkeep.sysconfig, "get_path", lambda name: str(tmp_path))
+    monkeypatch.setattr("sys.executable", str(command))
     config = Config(data_dir=tmp_path, path=tmp_path / "plant.toml", retention=Retention(age=Duration(1)))
     chores = upkeep.Upkeep(lambda: config, Notices(), lambda: None)
     eventually((tmp_path / "retention-time").exists)
@@ -186,4 +186,4 @@ def test_the_drift_check_is_started_at_low_priority_once_its_time_has_come(tmp_p
     monkeypatch.setattr(upkeep, "DRIFT_SECONDS", 1)
     eventually((tmp_path / "called").exists)
     chores.close()
-    assert (tmp_path / "called").read_text() == f"19 drift -c {config.path}\n"
+    assert (tmp_path / "called").read_text() == f"19 -P -m offnominal_training drift -c {config.path}\n"

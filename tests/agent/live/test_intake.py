@@ -8,9 +8,10 @@ import pytest
 
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
-from offnominal_agent.live import intake as intake_module
 from offnominal_agent.live.link import Scored
+from offnominal_agent.live.receiving import intake as intake_module
 from offnominal_agent.live.routing import Router
+from offnominal_agent.store.compression import decompress
 from offnominal_agent.store.journal import Journal
 from tests.agent.live.rig import Cable, LoneIntake
 from tests.support import plant
@@ -29,7 +30,9 @@ def flood(broker, payloads):
 
 
 def test_intake_never_imports_numpy():
-    code = "import sys, offnominal_agent.live.child, offnominal_agent.live.intake; print(*sys.modules)"
+    code = (
+        "import sys, offnominal_agent.live.child, offnominal_agent.live.receiving.intake; print(*sys.modules)"
+    )
     assert "numpy" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
 
@@ -52,7 +55,7 @@ def test_a_queue_longer_than_the_packet_ids_arrives_in_order_and_in_bounded_batc
         intake.until(lambda status: status.received == len(sent))
         assert intake.payloads_up_to(sent[-1]) == sent
     with Journal(tmp_path) as journal:
-        assert journal.execute("SELECT max(length(body)) FROM batches").fetchone()[0] < 2**20
+        assert max(len(decompress(body)) for (body,) in journal.execute("SELECT body FROM batches")) < 2**20
 
 
 def test_what_a_broker_with_a_short_queue_drops_is_reported(tmp_path):

@@ -12,11 +12,11 @@ from offnominal_agent.core.decide import Limits
 from offnominal_agent.core.episode import Episode
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.live.metrics import StatusCollector
-from offnominal_agent.live.stored import QUEUE_QUERY
 from offnominal_agent.store import episodes, facts
 from offnominal_agent.store.broker_status import BrokerStatus
 from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
+from offnominal_agent.store.episodes import WAITING
 from offnominal_agent.store.status import STATES, AgentStatus, MonitorStatus, PartStatus
 from tests.support.needs import program
 
@@ -123,7 +123,7 @@ def test_a_damaged_database_is_shown_as_such_and_the_rest_is_still_scraped(folde
 
 def test_a_thousand_monitors_take_three_queries_and_the_queue_is_read_from_an_index(folder, monkeypatch):
     with Database(folder) as database:
-        [plan] = [row["detail"] for row in database.execute(f"EXPLAIN QUERY PLAN {QUEUE_QUERY}")]
+        [plan] = [row["detail"] for row in database.execute(f"EXPLAIN QUERY PLAN {WAITING}")]
     assert "COVERING INDEX episodes_in_queue" in plan
     statements, connect = [], sqlite3.connect
 

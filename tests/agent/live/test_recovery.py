@@ -14,8 +14,8 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks import faults
-from offnominal_agent.live.guard import Guard
-from offnominal_agent.live.serving import Serving
+from offnominal_agent.live.scoring.guard import Guard
+from offnominal_agent.live.scoring.serving import Serving
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_training.fitting import fit_model

@@ -153,7 +153,7 @@ def test_scoring_sensors_imports_no_training_library(site, pump_model):
     install(site, pump_model)
     site.configure(PUMP)
     script = (
-        "import sys, offnominal_agent.live.worker, offnominal_agent.live.sensors\n"
+        "import sys, offnominal_agent.live.scoring.worker, offnominal_agent.live.scoring.sensors\n"
         "import offnominal_agent.live.daemon, offnominal_agent.live.servers\n"
         "from offnominal_agent.cli import main\n"
         "main(['check'], standalone_mode=False)\n"

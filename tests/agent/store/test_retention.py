@@ -105,3 +105,16 @@ def test_frames_are_held_to_a_budget_of_their_own(database):
     list(retention.trim(database, Retention(frames_gb=4.5e-9), TODAY))
     assert days(database, query="SELECT time FROM frames") == [1, 2, 3, 4, 25]
     assert len(days(database)) == 30
+
+
+def test_only_the_oldest_unlabelled_episodes_lose_their_full_size_frame(database):
+    with database.writing():
+        for _ in range(5):
+            pictures = {"original": bytes(1000), "frame": b"!"}
+            episodes.save(
+                database, "line", Episode(verdict="review", started=1, ended=1, open=False, pictures=pictures)
+            )
+    labels.label(database, [1], labels.Label("fault"), "test")
+    list(retention.trim(database, Retention(frames_gb=2500 / 1e9), TODAY))
+    kept = [episodes.picture_names(database, number) for number in range(1, 6)]
+    assert kept == [["frame", "original"], ["frame"], ["frame"], ["frame", "original"], ["frame", "original"]]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from offnominal_agent.config.load import load_config
 from offnominal_agent.store.bundles import Bundles
 from offnominal_training import offline
-from offnominal_training.backtest.excursions import Excursions
+from offnominal_training.backtest.episodes import EpisodeSpans
 from offnominal_training.cli import main
 from tests.support import cameras, plant
 from tests.support.recording import running
@@ -116,7 +116,7 @@ def test_episodes_are_those_that_the_agent_would_open(config, bumps, delay):
     model = Bundles(config.parent / "data", "pump").load_for(monitor)
     values = running(600, 0, *((at, at + length, "temperature", size) for at, length, size in bumps)).values
     run = offline.run(monitor, model, [plant.samples(values, 0, NAMES)])
-    found, times = Excursions.of(monitor, run.steps.verdicts), run.steps.times
+    found, times = EpisodeSpans.of(monitor, run.steps.verdicts), run.steps.times
     assert list(zip(times[found.first], times[found.last], found.alarmed >= 0, strict=True)) == [
         (episode.started, episode.ended, episode.verdict == "anomaly") for episode in run.episodes
     ]

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from offnominal_agent.core.decide import Limits
 from offnominal_detectors.contract import silent
-from offnominal_training.retrain import keepsakes
+from offnominal_training import keepsakes
 from offnominal_training.retrain.gate import Examiner
 from offnominal_training.retrain.gather import gather
 from tests.support.recording import running

@@ -7,7 +7,8 @@ import pytest
 
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.store import facts
-from offnominal_training.retrain import keepsakes, reference
+from offnominal_training import keepsakes
+from offnominal_training.retrain import baseline
 from tests.support import plant
 from tests.support.recording import Recording, alarms, running
 
@@ -122,7 +123,7 @@ def test_a_short_lesson_is_learned_beside_a_long_history(pump):
 def test_a_declared_baseline_replaces_the_reference_period(pump):
     repaired = (0, None, "amps", 6)
     assert alarms(pump.record(running(300, 0, repaired)))
-    [repair] = reference.declare(pump.config, "pump", None, "800s", "test", "new motor").values()
+    [repair] = baseline.declare(pump.config, "pump", None, "800s", "test", "new motor").values()
     assert "Too little" in pump.retrain()[0].reason
 
     pump.record(running(1000, 300, repaired))

@@ -7,13 +7,13 @@ import numpy as np
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.decide import Verdict
 from offnominal_agent.core.model import Model
-from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.samples import DAY, SECOND
 from offnominal_agent.core.streaks import spans, streak
 from offnominal_detectors.contract import Array
-from offnominal_training.backtest.excursions import Excursions, sustained
+from offnominal_training.backtest.episodes import EpisodeSpans, sustained
 from offnominal_training.offline import Scored
 
-WEEK = 7 * 86_400 * SECOND
+WEEK = 7 * DAY
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,7 @@ def faults_in(monitor: Monitor, steps: Scored, truth: Array) -> list[Fault]:
     return faults
 
 
-def false_episodes(model: Model, episodes: Excursions, truth: Array) -> Array:
+def false_episodes(model: Model, episodes: EpisodeSpans, truth: Array) -> Array:
     """Those raised outside every fault. A window still holds a fault for a while after its end."""
     raised = np.where(episodes.alarmed >= 0, episodes.alarmed, episodes.first)
     clear: Array = (streak(~truth, model.window) >= model.window)[raised]
@@ -78,7 +78,7 @@ def false_episodes(model: Model, episodes: Excursions, truth: Array) -> Array:
 
 
 def figures_for(
-    model: Model, steps: Scored, episodes: Excursions, truth: Array, faults: list[Fault], *, timed: bool
+    model: Model, steps: Scored, episodes: EpisodeSpans, truth: Array, faults: list[Fault], *, timed: bool
 ) -> Figures:
     false, alarmed = false_episodes(model, episodes, truth), episodes.alarmed >= 0
     false_alarms = int((false & alarmed).sum())

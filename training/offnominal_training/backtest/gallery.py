@@ -10,7 +10,8 @@ from offnominal_agent.core.camera.pictures import as_jpeg
 from offnominal_agent.core.camera.pixels import decode
 from offnominal_agent.core.camera.view import conformed
 from offnominal_agent.core.decide import VERDICT_NAMES, Verdict
-from offnominal_agent.store.image_folders import ImageFolder, name_of
+from offnominal_agent.store.image_folders import ImageFolder
+from offnominal_agent.text import printable
 from offnominal_training.backtest.job import Backtest
 
 MOST_BARS = 450
@@ -26,7 +27,8 @@ def bars(result: Backtest) -> list[tuple[float, str, str]]:
     columns = np.array_split(np.arange(len(scores)), min(len(scores), MOST_BARS))
     worst = (column[scores[column].argmax()] for column in columns)
     return [
-        (3 + 97 * heights[at], VERDICT_NAMES[steps.verdicts[at]], name_of(result.images[at])) for at in worst
+        (3 + 97 * heights[at], VERDICT_NAMES[steps.verdicts[at]], printable(result.images[at]))
+        for at in worst
     ]
 
 
@@ -49,7 +51,7 @@ def galleries(result: Backtest) -> list[tuple[str, int, list[tuple[str, str, str
 def _picture(result: Backtest, at: int) -> tuple[str, str, str]:
     path, verdict = result.images[at], result.replay.steps.verdicts[at]
     caption = f"{VERDICT_NAMES[verdict]}, {result.replay.steps.scores[at]:.4g}" if verdict else "unknown"
-    return _thumbnail(result, path), name_of(Path(*path.parts[-2:])), caption
+    return _thumbnail(result, path), printable(Path(*path.parts[-2:])), caption
 
 
 def _thumbnail(result: Backtest, path: Path) -> str:

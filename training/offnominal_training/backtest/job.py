@@ -15,7 +15,7 @@ from offnominal_agent.store.image_folders import ImageFolder
 from offnominal_agent.store.sample_files import open_samples
 from offnominal_detectors.contract import Array
 from offnominal_training.backtest import truth
-from offnominal_training.backtest.excursions import Excursions
+from offnominal_training.backtest.episodes import EpisodeSpans
 from offnominal_training.backtest.figures import Fault, Figures, faults_in, figures_for
 from offnominal_training.backtest.replay import Replay, replay_frames, replay_samples
 from offnominal_training.fleet import Job
@@ -36,7 +36,7 @@ class Request:
 class Backtest:
     request: Request
     replay: Replay
-    episodes: Excursions
+    episodes: EpisodeSpans
     notes: list[str]
     images: list[Path]
     truth: Array | None = None
@@ -89,7 +89,7 @@ def _conclude(
     seen = int(((steps.times >= model.report.first) & (steps.times <= model.report.last)).sum())
     if seen and timed:
         notes = [*notes, f"{seen:,} steps lie in the period that the model learned from, which flatters it."]
-    result = Backtest(request, replay, Excursions.of(monitor, steps.verdicts), notes, images)
+    result = Backtest(request, replay, EpisodeSpans.of(monitor, steps.verdicts), notes, images)
 
     known: dict[str, Array] = {}
     if replay.labels is not None:

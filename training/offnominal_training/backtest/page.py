@@ -12,8 +12,8 @@ from markupsafe import Markup
 from offnominal_agent.config import Duration
 from offnominal_agent.core.decide import Limits
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.store.image_folders import name_of
-from offnominal_agent.web.axes import moment
+from offnominal_agent.core.timestamps import moment
+from offnominal_agent.text import printable
 from offnominal_agent.web.plots import AMBER, GREY, RED, Line, Span, limit_levels, time_plot
 from offnominal_detectors.contract import Array
 from offnominal_training.backtest import gallery
@@ -46,7 +46,7 @@ def render(result: Backtest) -> str:
     )
     hidden = max(len(result.request.model.layout.channels) - MOST_CHANNELS, 0)
     template = _TEMPLATES.get_template("report.html")
-    source = name_of(result.request.path)
+    source = printable(result.request.path)
     return template.render(result=result, source=source, headlines=headlines(result), hidden=hidden, **shown)
 
 
@@ -143,8 +143,4 @@ def _delay(seconds: float | None) -> str:
 
 def _why(result: Backtest, step: int) -> str:
     driver = result.replay.drivers.get(int(result.replay.steps.times[step]))
-    if driver is None:
-        return ""
-    if not np.isfinite(np.array([driver.actual, driver.expected], float)).all():
-        return f"{driver.channel} stands out"
-    return f"{driver.channel} read {driver.actual:.5g}, expected {driver.expected:.5g}"
+    return driver.summary if driver else ""

@@ -13,7 +13,7 @@ from offnominal_agent.core.model import Model
 from offnominal_agent.core.pipeline import Pipeline
 from offnominal_agent.core.samples import ABSENT, Samples, Times
 from offnominal_agent.core.scoring import Judge, Track
-from offnominal_agent.errors import UserError
+from offnominal_agent.errors import UserError, as_user_error
 from offnominal_detectors.contract import Array, Progress
 from offnominal_training import offline
 from offnominal_training.backtest import truth
@@ -66,10 +66,8 @@ def replay_samples(
     column: str | None,
     progress: Progress,
 ) -> Replay:
-    try:
+    with as_user_error():
         judge = _PeakJudge(monitor, model)
-    except ValueError as error:
-        raise UserError(str(error)) from error
     outline, labels, row_times = [], [], []
 
     def noted() -> Iterable[Samples]:
@@ -88,8 +86,6 @@ def replay_samples(
     parts = []
     conditions: dict[int, Episode] = {}
     for _, outcome in offline.outcomes(pipeline, noted()):
-        if outcome.failure:
-            raise UserError(f"the detector failed: {outcome.failure}")
         parts.append((outcome.times, outcome.scores, outcome.verdicts, outcome.reasons))
         conditions |= {id(episode): episode for episode in outcome.episodes}
     steps = Scored(*map(np.concatenate, zip(*parts, strict=True)))

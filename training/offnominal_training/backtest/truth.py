@@ -6,12 +6,12 @@ import numpy as np
 from msgspec import structs
 
 from offnominal_agent.config import Monitor
+from offnominal_agent.core.readings import NORMAL_WORDS, marks_fault
 from offnominal_agent.core.samples import ABSENT, Samples
 from offnominal_agent.core.streaks import latest
 from offnominal_detectors.contract import Array
 
 OBVIOUS = ("anomaly", "is_anomaly", "anomalous", "fault", "is_fault", "faulty", "failure", "label")
-NORMAL_WORDS = frozenset({"normal", "good", "ok", "no", "false", "none", "healthy", "pass", "nominal"})
 
 
 class Labelled(Monitor, frozen=True, kw_only=True):
@@ -35,8 +35,7 @@ class Labelled(Monitor, frozen=True, kw_only=True):
 def readings(samples: Samples, column: str) -> Array:
     """1 for a fault, 0 for normal, NaN for a blank, and ABSENT where a row does not speak of it."""
     values = samples.columns((column,))[:, 0]
-    normal = [0, *(code for code, word in samples.words.items() if word.strip().casefold() in NORMAL_WORDS)]
-    return np.where(np.isfinite(values), ~np.isin(values, normal), values)
+    return np.where(np.isfinite(values), marks_fault(values), values)
 
 
 def faulty_rows(labels: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import click
 
-from offnominal_agent.cli.shared import printable
+from offnominal_agent.text import printable
 
 monitors_argument = click.argument("monitors", metavar="[MONITOR]...", nargs=-1)
 scheduler_option = click.option(

@@ -81,7 +81,7 @@ def drift(monitors: tuple[str, ...], config_path: Path, as_json: bool) -> None:
 def baseline(monitor: str, since: str | None, length: str, note: str, config_path: Path) -> None:
     """Declare, after a repair, that the machine as it now runs is normal. `retrain` then learns it."""
     from offnominal_agent.core.timestamps import iso_seconds
-    from offnominal_training.retrain.reference import declare
+    from offnominal_training.retrain.baseline import declare
 
     for name, repair in declare(load(config_path), monitor, since, length, user_name(), note).items():
         period = f"{iso_seconds(repair.since)} to {iso_seconds(repair.until)}"

@@ -15,7 +15,7 @@ from offnominal_detectors.contract import Progress
 from offnominal_training.calibrate import needed
 from offnominal_training.fitting import budget_for
 from offnominal_training.retrain.clips import Clip
-from offnominal_training.retrain.gate import Examiner, listed
+from offnominal_training.retrain.gate import Examiner, episodes_named
 from offnominal_training.retrain.material import Judging, Material
 
 HELD_OUT = 0.25
@@ -75,7 +75,7 @@ def _enough(history: Clip, after: int, current: Model) -> bool:
 def contest(material: Material, news: News, progress: Progress) -> Entry | None:
     """The candidate that passes, or else the last that was tried. None if there is nothing to learn."""
     subject, lessons = material.subject, list(material.normal.values())
-    notes = [f"Learned as normal: {listed(list(material.normal))}."] if lessons else []
+    notes = [f"Learned as normal: {episodes_named(list(material.normal))}."] if lessons else []
     anchor = subject.fit([material.reference], lessons, notes, lambda share: progress(0.4 * share))
     by_anchor = subject.judging(anchor)
 

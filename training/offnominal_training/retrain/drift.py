@@ -11,18 +11,19 @@ from river.drift import ADWIN
 
 from offnominal_agent.config import Config, Monitor
 from offnominal_agent.core.model import FOREVER, Model
-from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.samples import DAY
 from offnominal_agent.core.steps import Stepper
 from offnominal_agent.errors import UserError
 from offnominal_agent.store import facts, history, trend
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
+from offnominal_agent.text import listed
 from offnominal_detectors.contract import Floats
 from offnominal_training.fleet import Failure, guarded
 from offnominal_training.sources import last_recorded, targets
 
-SCORES_OVER = 7 * 86_400 * SECOND
+SCORES_OVER = 7 * DAY
 LATEST_STEPS = 20_000
 BLOCKS = 256
 SCORE_RISE = 0.25
@@ -62,8 +63,7 @@ def refresh(config: Config, database: Database, name: str) -> facts.Drift | None
 def _reason(moved: list[str]) -> str:
     if not moved:
         return "No lasting change was found."
-    named = ", ".join(moved[:5]) + (f" and {len(moved) - 5} more" if moved[5:] else "")
-    return f"A lasting change in: {named}. Label its episodes, then retrain."
+    return f"A lasting change in: {listed(moved, 5)}. Label its episodes, then retrain."
 
 
 def _moved_channels(database: Database, name: str, monitor: Monitor, model: Model, latest: int) -> list[str]:

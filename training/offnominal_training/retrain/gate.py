@@ -11,8 +11,9 @@ from offnominal_agent.config import Monitor
 from offnominal_agent.core.decide import Codes, Verdict
 from offnominal_agent.core.streaks import streak
 from offnominal_agent.store.facts import Check
+from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array
-from offnominal_training.backtest.excursions import Excursions
+from offnominal_training.backtest.episodes import EpisodeSpans
 from offnominal_training.fitting import budget_for
 from offnominal_training.retrain.clips import Clip, joined
 from offnominal_training.retrain.material import Judging, Material, Trials, Wear
@@ -52,7 +53,9 @@ class Examiner:
         grades = self._grades(candidate)
         lost = [episode for episode in caught if grades[episode] < caught[episode]]
         if lost:
-            return Check("labelled faults", False, f"It would miss or play down the fault in {listed(lost)}.")
+            return Check(
+                "labelled faults", False, f"It would miss or play down the fault in {episodes_named(lost)}."
+            )
         detail = f"It catches the {len(caught)} that the current model does, of {len(grades)} labelled."
         return Check("labelled faults", True, detail)
 
@@ -134,7 +137,7 @@ class Examiner:
         clip = joined([self.material.normal[episode] for episode in self.taught])
         judged = (clip.ages >= self.material.current.window) & (clip.reasons == 0)
         flagged = (candidate(clip)[judged] != Verdict.NORMAL).mean()
-        detail = f"It passes {1 - flagged:.0%} of {listed(self.taught)}, labelled normal."
+        detail = f"It passes {1 - flagged:.0%} of {episodes_named(self.taught)}, labelled normal."
         return Check("labels learned", bool(flagged <= STILL_FLAGGED), detail)
 
     @cached_property
@@ -179,13 +182,12 @@ def _raised(monitor: Monitor, verdicts: Codes, level: Verdict, *, episodes: bool
     """How many episodes, or else steps, reach this verdict."""
     if not episodes:
         return int((verdicts >= level).sum())
-    found = Excursions.of(monitor, verdicts)
+    found = EpisodeSpans.of(monitor, verdicts)
     return found.alarms if level == Verdict.ANOMALY else len(found)
 
 
-def listed(episodes: list[int]) -> str:
-    shown = ", ".join(map(str, episodes[:10])) + (f" and {len(episodes) - 10} more" if episodes[10:] else "")
-    return f"episode{'s' * (len(episodes) > 1)} {shown}"
+def episodes_named(episodes: list[int]) -> str:
+    return f"episode{'s' * (len(episodes) > 1)} {listed(episodes)}"
 
 
 def _grade(monitor: Monitor, verdicts: Codes) -> int:

@@ -13,15 +13,16 @@ from offnominal_agent.core.model import FOREVER, Model
 from offnominal_agent.core.samples import SECOND, Samples, Times
 from offnominal_agent.core.sequence import Sequencer
 from offnominal_agent.core.steps import Stepper
-from offnominal_agent.store import episodes, history
+from offnominal_agent.store import episodes, frames, history
 from offnominal_agent.store.database import Database
 from offnominal_detectors.contract import Progress
 from offnominal_training import sources
+from offnominal_training.keepsakes import Reference
+from offnominal_training.reference import MOST_FRAME_BYTES
 from offnominal_training.retrain.cameras import Camera
 from offnominal_training.retrain.clips import Clip, Collector
-from offnominal_training.retrain.keepsakes import Lesson, Lessons, Reference
+from offnominal_training.retrain.lessons import Lesson, Lessons
 from offnominal_training.retrain.material import Material
-from offnominal_training.retrain.reference import MOST_FRAME_BYTES
 from offnominal_training.retrain.sensors import Sensors
 from offnominal_training.selection import Selection, within
 
@@ -62,7 +63,7 @@ def gather(
         size = max(len(frame.body) for frame in reference.frames) + 1
         sorter = _Sorter(monitor, current, found, min(MOST_FRAMES, MOST_FRAME_BYTES // 2 // size))
         fixed = Clip.of_frames(reference.frames)
-        stream = _frames(sources.recorded_frames(database, name))
+        stream = _frames(frames.recorded(database, name))
     else:
         sorter = _Sorter(
             monitor, current, found, min(MOST_STEPS, MOST_VALUES // len(current.layout.channels))

@@ -15,13 +15,15 @@ from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.facts import Gate, Retrain
 from offnominal_detectors.contract import Progress
+from offnominal_training import keepsakes, reference
 from offnominal_training.calibrate import needed
 from offnominal_training.fleet import Job
-from offnominal_training.retrain import keepsakes, reference
+from offnominal_training.keepsakes import Reference
+from offnominal_training.retrain import baseline
 from offnominal_training.retrain.contest import Entry, News, contest, is_due, split
-from offnominal_training.retrain.gate import listed
+from offnominal_training.retrain.gate import episodes_named
 from offnominal_training.retrain.gather import gather
-from offnominal_training.retrain.keepsakes import Lessons, Reference
+from offnominal_training.retrain.lessons import Lessons
 from offnominal_training.retrain.material import Material
 from offnominal_training.selection import Selection
 
@@ -103,7 +105,7 @@ def _reference(
     stored = keepsakes.load(own, Reference) or keepsakes.load(serving, Reference)
     repair = facts.read(database, name, facts.Declared)
     if repair and (stored is None or stored.growing or stored.created < repair.at):
-        return reference.declared(config, database, name, repair), False
+        return baseline.declared(config, database, name, repair), False
     if stored:
         return stored, True
     as_fitted = Selection(use=[(-FOREVER, current.report.last)])
@@ -176,7 +178,7 @@ class _Verdict:
         if not entry.passed:
             return " ".join(check.detail for check in entry.checks if not check.passed)
         news = self.news
-        learned = [f"{listed(news.taught)}, labelled normal"] if news.taught else []
+        learned = [f"{episodes_named(news.taught)}, labelled normal"] if news.taught else []
         learned += ["the new baseline"] if news.baseline else []
         learned += ["the labels as they now stand"] if news.withdrawn and not learned else []
         return f"It learned from {' and '.join(learned) or 'new normal history'}, and passed every check."

@@ -6,15 +6,13 @@ import numpy as np
 from msgspec import structs
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.conditions import mode_name
 from offnominal_agent.core.decide import Codes
-from offnominal_agent.core.model import Baseline, Model, Relations, Report
-from offnominal_agent.core.scoring import Judge, Track, windows
+from offnominal_agent.core.model import Model, Report
+from offnominal_agent.core.scoring import Judge, Track
 from offnominal_agent.core.steps import Steps
 from offnominal_agent.errors import UserError
 from offnominal_detectors.contract import Array, Progress
-from offnominal_training.calibrate import calibrate, needed
-from offnominal_training.fitting import MOST_MODES, budget_for, choices, findings, usable_steps
+from offnominal_training.fitting import Course, fit_baselines, learnable_modes, usable_steps
 from offnominal_training.retrain import injection
 from offnominal_training.retrain.clips import Clip, joined
 from offnominal_training.retrain.material import Judging, Trials, Wear
@@ -44,26 +42,16 @@ class Sensors:
         every, offsets = joined(clips), np.cumsum([0, *map(len, clips[:-1])])
         sources = [offset + self.ends(clip) for offset, clip in zip(offsets, clips, strict=True)]
         ends = np.concatenate(sources)
-        modes, counts = np.unique(every.modes[ends], return_counts=True)
-        least = needed(self.like.inputs, self.like.window)
-        lines = list(notes)
-        if thin := [mode_name(mode, self.words) for mode in modes[counts < least].tolist()]:
-            lines.append(f"These modes have fewer than {least} steps, and stay unknown: {', '.join(thin)}.")
-        modes = modes[counts >= least]
-        if not 0 < len(modes) <= MOST_MODES:
-            raise UserError(f"the model would have {len(modes)} baselines, and needs from 1 to {MOST_MODES}")
-
-        baselines = []
-        for number, mode in enumerate(modes.tolist()):
-
-            def share_done(share: float, number: int = number) -> None:
-                progress((number + share) / len(modes))
-
+        window, lines = self.like.window, list(notes)
+        courses = {}
+        for mode in learnable_modes(self.monitor, every.modes[ends], window, self.words, lines):
             base, *taught = (at[every.modes[at] == mode] for at in sources)
-            order = woven(base, [at for at in taught if len(at)], self.like.window)
-            baselines.append(
-                self._baseline(mode, every.windows_ending(order, self.like.window), lines, share_done)
-            )
+            clip = every.windows_ending(woven(base, [at for at in taught if len(at)], window), window)
+            courses[mode] = Course(clip.times, clip.values, np.flatnonzero(clip.ages >= window))
+        if not courses:
+            raise UserError("no mode has enough normal steps to learn from.")
+        period = self.like.layout.period
+        baselines = fit_baselines(self.monitor, courses, period, window, self.words, lines, progress)
 
         habits = with_habits(self.like.layout, _steps(every))
         stuck_after = np.maximum(habits.stuck_after, self.like.layout.stuck_after)
@@ -74,20 +62,6 @@ class Sensors:
             layout=structs.replace(habits, stuck_after=stuck_after),
             baselines=baselines,
             report=Report(first=int(used.min()), last=int(used.max()), steps=len(used), lines=lines),
-        )
-
-    def _baseline(self, mode: float, clip: Clip, lines: list[str], progress: Progress) -> Baseline:
-        inputs, window, period = self.like.inputs, self.like.window, self.like.layout.period
-        X = windows(clip.values, window) if inputs == "windows" else clip.values
-        at = np.flatnonzero(clip.ages >= window)
-        budget = budget_for(self.monitor, period)
-        times = clip.times[window - 1 :]
-        calibration = calibrate(choices(self.monitor), inputs, X, at - window + 1, budget, progress, times)
-        title = f'Mode "{mode_name(mode, self.words)}": ' if self.monitor.mode else ""
-        lines += findings(title, calibration, budget, period, times)
-        relations = Relations.fit(clip.values[at])
-        return Baseline(
-            mode=mode, members=calibration.members, limits=calibration.limits, relations=relations
         )
 
     def judging(self, model: Model) -> Judging:

@@ -3,6 +3,7 @@
 from typing import Literal, get_args
 
 from offnominal_agent.core.message import Message
+from offnominal_agent.text import printable
 
 Reason = Literal[
     "empty",
@@ -51,7 +52,7 @@ class Refusal(Exception):
         """One line that is safe to print, whatever the message holds."""
         shown = repr(message.payload[:60])[1:] + ("..." if len(message.payload) > 60 else "")
         line = f"{message.topic[:100]}: {self.cause[:240]} (payload {shown})"
-        return "".join(letter if letter.isprintable() else "?" for letter in line)
+        return printable(line)
 
 
 def too_deep() -> Refusal:

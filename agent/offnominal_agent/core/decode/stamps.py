@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from itertools import repeat
 from operator import sub
 from typing import Any
@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 
 from offnominal_agent.core.decode.refusal import Refusal
-from offnominal_agent.core.samples import SECOND, Times
+from offnominal_agent.core.samples import DAY, SECOND, Times
+from offnominal_agent.core.timestamps import EPOCH
 
 UNSET = 0
 """No time was given. Devices without a clock send this themselves."""
 _LATEST = 9 * 10**15
 """In the year 2255. Up to here a float holds every microsecond."""
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH = datetime(1970, 1, 1)
 _FEW = 4
 """This many are read sooner one by one than as an array."""
-_DAY = 86_400 * SECOND
 # A count of seconds stays below the first bound until the year 5138, and milliseconds passed it in 1973.
 _MILLISECONDS, _MICROSECONDS, _NANOSECONDS = 10**11, 10**14, 10**17
 
@@ -32,7 +31,7 @@ def stamp(value: Any, zone: tzinfo, received: int) -> int:
     try:
         time = _from_text(value, zone, received) if type(value) is str else _from_epoch(value)
         # A clock that has just started at 1970, east of Greenwich, reads a few hours before it.
-        if -_DAY < time < _LATEST:
+        if -DAY < time < _LATEST:
             return time
     except (ValueError, OverflowError):
         pass
@@ -69,9 +68,9 @@ def _from_text(text: str, zone: tzinfo, received: int) -> int:
         return _from_epoch(float(text) if "." in text else int(text))
     moment = datetime.fromisoformat(text.strip().upper())
     if moment.tzinfo:
-        return _microseconds(moment - _EPOCH)
+        return _microseconds(moment - EPOCH)
     # The two differ only in the hour that autumn repeats or spring skips.
-    readings = (_microseconds(moment.replace(tzinfo=zone, fold=fold) - _EPOCH) for fold in (0, 1))
+    readings = (_microseconds(moment.replace(tzinfo=zone, fold=fold) - EPOCH) for fold in (0, 1))
     return min(readings, key=lambda time: abs(time - received))
 
 
@@ -97,7 +96,7 @@ def _from_texts(texts: Sequence[str], zone: tzinfo) -> Times:
     """Raises unless all have an offset, or all are local times with no change of the clocks among them."""
     moments = list(map(datetime.fromisoformat, texts))
     if moments[0].tzinfo:
-        return _since(_EPOCH, moments)
+        return _since(EPOCH, moments)
     first, last = min(moments), max(moments)
     offsets = {zone.utcoffset(moment.replace(fold=fold)) for moment in (first, last) for fold in (0, 1)}
     # A count since 1970 can pass for an ISO date without hyphens.

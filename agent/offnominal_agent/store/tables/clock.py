@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from offnominal_agent.config.schema import Monitor
-from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.samples import DAY, SECOND
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.tables.spellings import DAY, LATEST, is_time_of_day, parse, spelling_of
+from offnominal_agent.store.tables.spellings import LATEST, is_time_of_day, parse, spelling_of
 
 HOUR = 3600 * SECOND
 Style = Literal["date", "epoch", "serial", "elapsed", "time of day"]

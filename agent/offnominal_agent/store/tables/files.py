@@ -1,10 +1,9 @@
 """The files that a history path stands for."""
 
-import glob
-import re
 from pathlib import Path
 
 from offnominal_agent.errors import UserError
+from offnominal_agent.store.paths import by_number, matching
 
 _TABLES = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", ".xlsx")
 _PERHAPS_TABLES = (".txt", ".dat", ".json", ".log")
@@ -13,19 +12,15 @@ _PERHAPS_TABLES = (".txt", ".dat", ".json", ".log")
 def find_files(path: Path, notes: list[str]) -> list[Path]:
     """In the order of their names, with 2.csv before 10.csv."""
     path = path.expanduser()
-    if path.is_file():
-        return [path]
-    # Path.glob takes no absolute pattern.
-    matches = [path] if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     files: set[Path] = set()
-    for match in matches:
+    for match in matching(path):
         files.update(_tables_in(match, notes) if match.is_dir() else [match])
     if not files:
         cause = f"holds no {', '.join(_TABLES)} file" if path.is_dir() else "matches no file"
         raise UserError(
             f"{path} {cause}. Give a history file, a folder of them, or a pattern such as logs/*.csv."
         )
-    return sorted(files, key=_natural)
+    return sorted(files, key=by_number)
 
 
 def _tables_in(folder: Path, notes: list[str]) -> list[Path]:
@@ -43,7 +38,3 @@ def _tables_in(folder: Path, notes: list[str]) -> list[Path]:
 
 def _with_suffix(files: list[Path], suffixes: tuple[str, ...]) -> list[Path]:
     return [file for file in files if file.name.lower().removesuffix(".gz").endswith(suffixes)]
-
-
-def _natural(path: Path) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))

@@ -7,9 +7,8 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.samples import DAY, SECOND
 
-DAY = 86_400 * SECOND
 EARLIEST = -70 * 365 * DAY
 LATEST = 230 * 365 * DAY
 

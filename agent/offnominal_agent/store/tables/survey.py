@@ -14,6 +14,7 @@ from offnominal_agent.errors import UserError
 from offnominal_agent.store.tables.merge import ROW, TAG, TIME, VALUE, Stream, column_of
 from offnominal_agent.store.tables.naming import Naming
 from offnominal_agent.store.tables.source import Source
+from offnominal_agent.text import listed
 
 KEPT_BYTES = 256 << 20
 """A table up to this size is kept in memory, and so is read only once."""
@@ -125,5 +126,4 @@ def _span(piece: pl.DataFrame) -> tuple[int, int]:
 
 
 def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - 30} more" if len(names) > 30 else ""
-    return ", ".join(name[:60] for name in names[:30]) + more
+    return listed([name[:60] for name in names], 30)

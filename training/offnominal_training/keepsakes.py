@@ -4,8 +4,7 @@ models/MONITOR/reference   the rows or frames of the fixed reference period
 models/MONITOR/labelled    the steps or frames of each episode labelled normal or fault
 """
 
-from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import msgspec
 
@@ -16,12 +15,16 @@ from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.compression import compress, decompress
 from offnominal_agent.store.files import write_atomically
 from offnominal_agent.store.packing import pack, unpack
-from offnominal_training.retrain.clips import Clip
 
 FORMAT = 1
 
 
-class Reference(msgspec.Struct, frozen=True, kw_only=True):
+class Keepsake(msgspec.Struct, frozen=True):
+    file: ClassVar[str]
+
+
+class Reference(Keepsake, frozen=True, kw_only=True):
+    file: ClassVar[str] = "reference"
     created: int
     """By this box's clock: when `fit` ran, or when the baseline was declared."""
     last: int
@@ -33,35 +36,16 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
     frames: list[Frame] = []
 
 
-class Lesson(msgspec.Struct, frozen=True):
-    """A labelled episode. Its steps begin with those that its first window needs."""
-
-    episode: int
-    label: str
-    steps: Clip | None = None
-    frames: list[Frame] = []
-
-    @property
-    def clip(self) -> Clip:
-        return Clip.of_frames(self.frames) if self.steps is None else self.steps
-
-
-class Lessons(msgspec.Struct, frozen=True):
-    shape: str
-    """What the clips' steps are made of. They are of no use to a model of another shape."""
-    lessons: list[Lesson]
-
-
 class _Envelope(msgspec.Struct):
     format: int
     body: bytes
 
 
-K = TypeVar("K", Reference, Lessons)
+K = TypeVar("K", bound=Keepsake)
 
 
 def load(bundles: Bundles, kind: type[K]) -> K | None:
-    path = _path(bundles, kind)
+    path = bundles.folder / kind.file
     if not path.exists():
         return None
     try:
@@ -73,11 +57,7 @@ def load(bundles: Bundles, kind: type[K]) -> K | None:
         raise UserError(f"{path} is damaged ({error}). Restore it from a backup, or delete it.") from None
 
 
-def save(bundles: Bundles, keepsake: Reference | Lessons) -> None:
+def save(bundles: Bundles, keepsake: Keepsake) -> None:
     bundles.folder.mkdir(parents=True, exist_ok=True)
     body = pack(_Envelope(FORMAT, compress(pack(keepsake))))
-    write_atomically(_path(bundles, type(keepsake)), body)
-
-
-def _path(bundles: Bundles, kind: type) -> Path:
-    return bundles.folder / ("reference" if kind is Reference else "labelled")
+    write_atomically(bundles.folder / keepsake.file, body)

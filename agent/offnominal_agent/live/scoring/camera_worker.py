@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from offnominal_agent.core.message import Message
-from offnominal_agent.live.cameras import CameraFeed
-from offnominal_agent.live.worker import MOST_READ_BYTES, Worker
+from offnominal_agent.live.scoring.cameras import CameraFeed
+from offnominal_agent.live.scoring.worker import MOST_READ_BYTES, Worker
 
 
 class CameraWorker(Worker[CameraFeed]):

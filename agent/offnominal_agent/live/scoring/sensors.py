@@ -14,10 +14,10 @@ from offnominal_agent.core.pipeline import Memory, Pipeline, marker
 from offnominal_agent.core.samples import SECOND, Flag, Samples, join
 from offnominal_agent.core.scoring import Judge
 from offnominal_agent.core.topics import Topics
-from offnominal_agent.live.feed import DEFAULT_STALE_AFTER, Feed, Station
-from offnominal_agent.live.ledger import Books, Ledger
 from offnominal_agent.live.link import Publication
-from offnominal_agent.live.serving import Serving
+from offnominal_agent.live.scoring.feed import DEFAULT_STALE_AFTER, Feed, Station
+from offnominal_agent.live.scoring.ledger import Books, Ledger
+from offnominal_agent.live.scoring.serving import Serving
 from offnominal_agent.store import checkpoints, history
 from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database

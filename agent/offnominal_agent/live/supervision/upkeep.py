@@ -2,20 +2,19 @@
 
 import logging
 import os
-import shutil
 import sqlite3
 import subprocess
-import sysconfig
 import threading
 import time
 from collections.abc import Callable
 
 from offnominal_agent.config import Config
 from offnominal_agent.live import lock
-from offnominal_agent.live.notices import Notices
+from offnominal_agent.live.supervision.notices import Notices
 from offnominal_agent.store import retention, salvage
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.sqlite import is_damage
+from offnominal_agent.trainer import train_command
 
 DRIFT_SECONDS = 3600.0
 _EXAMINE_SECONDS = 86_400
@@ -89,10 +88,9 @@ class Upkeep:
             return
         self._drift_at = time.monotonic()
         self._end_drift()
-        program = shutil.which("offnominal-train", path=sysconfig.get_path("scripts")) or "offnominal-train"
         try:
             self._drift = subprocess.Popen(
-                ["nice", "-n", "19", program, "drift", "-c", config.path],
+                ["nice", "-n", "19", *train_command("drift", config.path)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from offnominal_agent.config import Config, configured_name
 from offnominal_agent.errors import UserError
-from offnominal_agent.live.notices import Notices
 from offnominal_agent.live.shard import Shard
+from offnominal_agent.live.supervision.notices import Notices
 from offnominal_agent.store import checkpoints, salvage
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal

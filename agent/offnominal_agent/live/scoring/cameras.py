@@ -15,9 +15,9 @@ from offnominal_agent.core.decide import VERDICT_NAMES, Reason
 from offnominal_agent.core.decode.refusal import Refusal
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.live.feed import DEFAULT_STALE_AFTER, Feed, Station
-from offnominal_agent.live.ledger import Books, Ledger
-from offnominal_agent.live.serving import Serving
+from offnominal_agent.live.scoring.feed import DEFAULT_STALE_AFTER, Feed, Station
+from offnominal_agent.live.scoring.ledger import Books, Ledger
+from offnominal_agent.live.scoring.serving import Serving
 from offnominal_agent.store import checkpoints, frames
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.status import MonitorStatus

@@ -8,8 +8,8 @@ from typing import Generic, Protocol, TypeVar
 from offnominal_agent.config import Config
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.live.guard import Guard
-from offnominal_agent.live.ledger import Ledger, News
+from offnominal_agent.live.scoring.guard import Guard
+from offnominal_agent.live.scoring.ledger import Ledger, News
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.status import MonitorStatus
 

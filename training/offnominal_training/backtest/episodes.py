@@ -11,7 +11,7 @@ from offnominal_detectors.contract import Array
 
 
 @dataclass(frozen=True, slots=True)
-class Excursions:
+class EpisodeSpans:
     """Indices of steps, one of each for each episode."""
 
     first: Array
@@ -20,7 +20,7 @@ class Excursions:
     """Where its alarm was raised, or -1 for a review."""
 
     @classmethod
-    def of(cls, monitor: Monitor, verdicts: Codes) -> "Excursions":
+    def of(cls, monitor: Monitor, verdicts: Codes) -> "EpisodeSpans":
         delay = monitor.steps_to_open
         each_alone = monitor.kind == "frames" and monitor.feed == "parts"
         group = np.cumsum(streak(verdicts == Verdict.NORMAL) >= (0 if each_alone else monitor.steps_to_close))

@@ -1,7 +1,7 @@
 """Decides which monitor to leave alone, when a worker hangs or keeps crashing."""
 
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.live.notices import Notices
+from offnominal_agent.live.supervision.notices import Notices
 from offnominal_agent.store.clock import now
 
 SUSPENSION = 600 * SECOND

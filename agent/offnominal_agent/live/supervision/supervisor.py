@@ -10,14 +10,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from offnominal_agent.config import Config, configured_name
-from offnominal_agent.live.announcer import Announcer
-from offnominal_agent.live.blame import Blame
 from offnominal_agent.live.link import Briefing, Failure, Online, Scored
-from offnominal_agent.live.notices import Notices
-from offnominal_agent.live.process import Child
 from offnominal_agent.live.routing import worker_for
 from offnominal_agent.live.shard import Shard
-from offnominal_agent.live.stores import Stores
+from offnominal_agent.live.supervision.announcer import Announcer
+from offnominal_agent.live.supervision.blame import Blame
+from offnominal_agent.live.supervision.notices import Notices
+from offnominal_agent.live.supervision.process import Child
+from offnominal_agent.live.supervision.stores import Stores
 from offnominal_agent.store.broker_status import BrokerStatus
 from offnominal_agent.store.status import AgentStatus, MonitorStatus, PartStatus, WorkerReport
 

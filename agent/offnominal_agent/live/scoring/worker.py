@@ -14,11 +14,11 @@ from typing import Any, Generic, TypeVar
 from offnominal_agent.config import configured_name
 from offnominal_agent.core.message import BREAK_TOPIC, Message
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.live.backlog import Backlog
-from offnominal_agent.live.feed import Feed, Station
-from offnominal_agent.live.guard import Guard
 from offnominal_agent.live.link import Briefing
 from offnominal_agent.live.routing import Router, worker_for
+from offnominal_agent.live.scoring.backlog import Backlog
+from offnominal_agent.live.scoring.feed import Feed, Station
+from offnominal_agent.live.scoring.guard import Guard
 from offnominal_agent.live.slate import Slate
 from offnominal_agent.store import shelves
 from offnominal_agent.store.clock import now

@@ -17,7 +17,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 from offnominal_agent.config import Broker
 from offnominal_agent.live.link import Publication
 from offnominal_agent.live.mqtt import BufferedClient, BufferedSocket, address, secure
-from offnominal_agent.live.packets import OnPublish, Splitter, acknowledgement
+from offnominal_agent.live.receiving.packets import OnPublish, Splitter, acknowledgement
 from offnominal_agent.store.files import write_atomically
 
 DROPPED_TOPIC = "$SYS/broker/publish/messages/dropped"

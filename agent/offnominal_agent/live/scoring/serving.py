@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from offnominal_agent.config import Monitor, configured_name
 from offnominal_agent.core.model import Model
 from offnominal_agent.errors import UserError
-from offnominal_agent.live.guard import Guard
+from offnominal_agent.live.scoring.guard import Guard
 from offnominal_agent.store.bundles import Bundles
 
 J = TypeVar("J")

@@ -15,9 +15,9 @@ from typing import Any
 
 from offnominal_agent.core.message import BREAK_TOPIC, Message
 from offnominal_agent.live.link import Briefing, Scored
-from offnominal_agent.live.packets import DUP, RETAIN
+from offnominal_agent.live.receiving.packets import DUP, RETAIN
+from offnominal_agent.live.receiving.session import DROPPED_TOPIC, Session
 from offnominal_agent.live.routing import Router, worker_for
-from offnominal_agent.live.session import DROPPED_TOPIC, Session
 from offnominal_agent.store.broker_status import BrokerStatus
 from offnominal_agent.store.clock import now
 from offnominal_agent.store.journal import Journal, client_id

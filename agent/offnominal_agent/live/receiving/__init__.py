@@ -1,0 +1,1 @@
+"""The intake process: from the broker to the journal."""

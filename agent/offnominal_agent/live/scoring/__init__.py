@@ -1,0 +1,1 @@
+"""The worker processes: from the journal to the database."""

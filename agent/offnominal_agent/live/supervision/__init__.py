@@ -1,0 +1,1 @@
+"""Keeps the other processes running, and the data folder in order."""

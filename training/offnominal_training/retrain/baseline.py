@@ -1,0 +1,52 @@
+"""A new reference period, which a person declares after a repair."""
+
+from msgspec import structs
+
+from offnominal_agent.config import Config, Duration
+from offnominal_agent.errors import UserError
+from offnominal_agent.store import facts, frames, history
+from offnominal_agent.store.clock import now
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.tables import parse_time
+from offnominal_detectors.contract import silent
+from offnominal_training import sources
+from offnominal_training.keepsakes import Reference
+from offnominal_training.reference import of_frames, of_samples
+from offnominal_training.selection import Selection
+
+
+def declare(
+    config: Config, monitor: str, since: str | None, length: str, who: str, note: str
+) -> dict[str, facts.Declared]:
+    """By asset. Without `since`, a period begins with the next sample, whatever the source's clock says."""
+    try:
+        span = Duration.parse(length).micros
+    except ValueError as error:
+        raise UserError(f"--for: {error}") from None
+    start = parse_time(since, config.monitor(monitor)) if since else None
+    repairs = {}
+    with Database(config.data_dir) as database, database.writing():
+        for name in sources.targets(config, database, (monitor,), every_asset=True):
+            latest = sources.last_recorded(database, name)
+            if latest is None:
+                raise UserError(f"{name} has recorded nothing. Fit it instead: offnominal-train fit {name}")
+            first = latest + 1 if start is None else start
+            repairs[name] = facts.Declared(at=now(), since=first, until=first + span, who=who, note=note)
+            facts.write(database, name, repairs[name])
+    return repairs
+
+
+def declared(config: Config, database: Database, name: str, repair: facts.Declared) -> Reference | None:
+    """What has been recorded of a declared period. The old model's alarms say nothing about it."""
+    monitor, latest = config.monitor(name), sources.last_recorded(database, name)
+    if latest is None or latest < repair.since:
+        return None
+    selection = Selection(
+        [(repair.since, repair.until)], sources.doubtful_spans(database, name, labelled=True)
+    )
+    if monitor.kind == "frames":
+        taken = of_frames(monitor, frames.recorded(database, name), selection, [])
+    else:
+        source = sources.Source(1, history.read(database, name, selection.use))
+        taken = of_samples(monitor, source, selection, silent)
+    return structs.replace(taken.reference, created=repair.at, declared=True, growing=latest < repair.until)
