@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-SPEED = ("live", "commands", "payloads", "pages", "kernel_speed")
+SPEED = ("live", "payloads", "commands", "pages", "detectors", "kernel_speed")
 DETECTION = ("skab", "tep", "attribution", "loop", "rapp_paper", "adbench", "rejection", "uci", "cwru")
 IMAGES = ("defects", "cameras", "fashion")
 # These take options or half an hour, and so are run by name: faults, soak, patchcore_peer.

@@ -1,4 +1,4 @@
-"""How long the pages take to answer over HTTP, with 100,000 simulated episodes and 1,000 monitors."""
+"""How long the pages take to answer over HTTP, with 10,000 and with 100,000 simulated episodes."""
 
 import argparse
 import tempfile
@@ -83,10 +83,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a smoke run, with 300 episodes")
     count, requests = (300, 1) if parser.parse_args().quick else (100_000, 40)
-    columns = [measure(site, count, requests) for site in SITES.values()]
+    sizes = (count // 10, count)
+    columns = [np.max([measure(site, size, requests) for site in SITES.values()], axis=0) for size in sizes]
     rows = [[f"`{path}`", *figures] for path, *figures in zip(PATHS, *columns, strict=True)]
-    title = f"Answer time in ms at the 95th percentile, with {count:,} episodes (bar: {BAR_MS})"
-    report.table(title, ["Page", *SITES], [*rows, ["Slowest", *map(max, columns)]])
+    title = f"Answer time in ms at the 95th percentile, on the slowest site (bar: {BAR_MS})"
+    report.table(title, ["Page", *(f"{size:,} episodes" for size in sizes)], rows)
 
 
 if __name__ == "__main__":

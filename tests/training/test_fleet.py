@@ -56,9 +56,9 @@ def test_a_process_that_dies_fails_only_its_own_monitor(monkeypatch):
     assert all(isinstance(found[name], int) and found[name] != os.getpid() for name in "ab")
 
 
-def test_a_scheduler_without_dask_names_the_extra(monkeypatch):
+def test_a_scheduler_without_dask_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(UserError, match=r"offnominal\[fleet\]"):
+    with pytest.raises(UserError, match=r"dask\[distributed\]"):
         outcomes(["a"], scheduler="tcp://127.0.0.1:1")
 
 

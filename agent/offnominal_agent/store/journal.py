@@ -8,7 +8,7 @@ from msgspec import msgpack
 
 from offnominal_agent.core.message import Message
 from offnominal_agent.store.clock import now
-from offnominal_agent.store.compression import compress, decompress
+from offnominal_agent.store.compression import PAYLOADS, compress, decompress
 from offnominal_agent.store.files import write_atomically
 from offnominal_agent.store.sqlite import SqliteFile
 
@@ -48,8 +48,8 @@ class Journal(SqliteFile):
         with self.writing():
             for worker, messages in by_worker.items():
                 self._last_id = max(self._last_id + 1, now())
-                # Payloads repeat their keys, and compressing costs less than writing them twice.
-                body = compress(msgpack.encode(messages))
+                # Compressing costs less than the two writes that SQLite would make of it all.
+                body = compress(msgpack.encode(messages), PAYLOADS)
                 self.execute("INSERT INTO batches VALUES (?, ?, ?)", self._last_id, worker, body)
             if receipts:
                 self._total += len(receipts)

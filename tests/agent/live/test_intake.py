@@ -1,5 +1,6 @@
 """Intake against a real Mosquitto, and the ways in which MQTT loses or doubles messages."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -161,7 +162,7 @@ def test_a_broker_that_speaks_only_the_older_protocol_is_used(tmp_path, broker, 
 def test_a_long_backlog_is_left_with_the_broker_until_it_has_been_scored(tmp_path, broker, monkeypatch):
     monkeypatch.setattr(intake_module, "_BACKLOG_BYTES", 500_000)
     with LoneIntake(tmp_path, broker.url).subscribed() as intake:
-        flood(broker, [bytes(600_000)])
+        flood(broker, [os.urandom(600_000)])
         intake.complains_of("waiting to be scored")
         flood(broker, [b"queued"])
         assert len(intake.messages()) == 1

@@ -31,7 +31,7 @@ F = TypeVar("F", bound=Feed[Any])
 MOST_READ_BYTES = 16 * 2**20
 _TICK_SECONDS = 0.25
 _DRAIN_SECONDS = 3
-_LONGEST_PAUSE = 4.0
+_LONGEST_PAUSE = 3.0
 _FLEET = 50
 
 

@@ -18,7 +18,7 @@ from offnominal_agent.live.link import Briefing
 from offnominal_agent.live.slate import Slate, new_descriptor
 
 _WAITING_WORDS = 10_000
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(4 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(16 * 2**20)}
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(4 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(8 * 2**20)}
 """Or glibc hands each batch's arrays back to the kernel, and pays a page fault to get them again."""
 log = logging.getLogger(__name__)
 
