@@ -13,6 +13,7 @@ from offnominal_detectors.kernel.smo import descend
 _FEWEST_FRESH = 192
 _MOST_FRESH = 1024
 _MOST_KEPT = 2048
+_MOST_WHOLE = 4096
 _STEPS_PER_ROW = 1000
 """Bounds the work on a problem too ill-conditioned for its tolerance."""
 _NOISE = 1e-4
@@ -85,6 +86,9 @@ def _level(gradient: Floats, share: Floats, cap: float) -> float:
 def _working_set(gradient: Floats, shares: Floats, caps: Floats) -> Array:
     """The rows on a boundary, which every move disturbs, and the worst violators on each side."""
     on_boundary = ((shares > 0) & (shares < caps[:, None])).any(axis=0)
+    if len(gradient) <= min(_MOST_WHOLE, 6 * on_boundary.sum()):
+        # Under a narrow kernel nearly every row ends up here, and each round would compute them all again.
+        return np.arange(len(gradient))
     others = ~on_boundary if on_boundary.sum() <= _MOST_KEPT else np.ones_like(on_boundary)
     parts = [np.flatnonzero(~others)]
     fresh = min(max(_FEWEST_FRESH, len(gradient) // 50, 2 * int(on_boundary.sum())), _MOST_FRESH)
