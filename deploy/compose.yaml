@@ -1,4 +1,4 @@
-# The agent with a broker, Prometheus and Grafana. docs/deployment.md gives the steps.
+# The agent with a broker, Prometheus and Grafana. docs/operations.md gives the steps.
 # Nothing starts until .env sets both passwords, and every port is on loopback until it says otherwise.
 name: offnominal
 

@@ -94,7 +94,7 @@ def test_systemd_rates_each_service_as_confined(units, name):
 
 
 def test_the_commands_in_the_units_and_the_manual_exist():
-    files = [*(DEPLOY / "systemd").iterdir(), DEPLOY / "compose.yaml", DEPLOY.parent / "docs/deployment.md"]
+    files = [*(DEPLOY / "systemd").iterdir(), DEPLOY / "compose.yaml", DEPLOY.parent / "docs/operations.md"]
     text = "".join(file.read_text() for file in files)
     pattern = r"(?:bin/|`|agent |19 )(offnominal(?:-train)?) ([a-z]+)((?: --[a-z]+)?)"
     found = set(re.findall(pattern, text))

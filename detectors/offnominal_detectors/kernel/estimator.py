@@ -15,7 +15,7 @@ from offnominal_detectors.vectors import checked
 
 
 class _KernelEstimator(AnomalyEstimator):
-    """What the three share. docs/detectors/kernel.md describes the parameters and attributes."""
+    """What the three share. docs/detectors.md describes the parameters and attributes."""
 
     kernel: str
     sigma: float | None

@@ -1,4 +1,4 @@
-"""History files, read into samples. docs/history-files.md gives the rules.
+"""History files, read into samples. docs/inputs.md gives the rules.
 
 A grid gives a file's cells, a layout says what its columns are for, and a source turns them into pieces.
 A survey reads all the pieces once, so that `merged` can then stream them in time order.

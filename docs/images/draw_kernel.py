@@ -1,4 +1,4 @@
-"""Draws kernel.png beside this file: python docs/detectors/draw_kernel.py"""
+"""Draws kernel.png beside this file: python docs/images/draw_kernel.py"""
 
 from pathlib import Path
 
