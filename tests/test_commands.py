@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from offnominal_agent.cli import main as agent
+from offnominal_agent.config.load import parse_config
 from offnominal_agent.store.bundles import Bundles
 from offnominal_training.cli import main as train
 from tests.support.plant import CHANNELS, START, readings, write_csv
@@ -47,6 +48,8 @@ def refusal(program, *arguments):
         (PUMP + "ignor = []", 'unknown key "ignor". Did you mean "ignore"?'),
         ("[brokr]\n" + PUMP, 'Did you mean "broker"?'),
         (PUMP.replace("rapp", "rap"), 'no detector "rap"'),
+        (PUMP.replace('"rapp"', '["rapp", "svdd"]') + "options.seed = 1", '"seed" belongs to no detector'),
+        (PUMP + "options.rapp.depth = 3\noptions.seed = 1", "Put each under options.rapp."),
         ('[monitors.pump]\ndetector = "rapp"', "needs `topic`"),
         (PUMP + 'period = "soon"', "not a duration"),
         (PUMP + 'run_when = "amps"', "not a condition"),
@@ -69,6 +72,15 @@ def test_a_bad_config_gets_one_message_and_nothing_is_written(folder, config, wo
     assert words in message
     assert message.count("\n") == 1
     assert not (folder / "data").exists()
+
+
+def test_a_detector_may_be_named_in_any_letter_case(folder):
+    config = PUMP.replace('"rapp"', '["RaPP", "DSHDD"]') + "options.RAPP.depth = 3"
+    monitor = parse_config(config, folder).monitor("pump")
+    assert {name: monitor.options_for(name) for name in monitor.detectors} == {
+        "rapp": {"depth": 3},
+        "dshdd": {},
+    }
 
 
 def test_a_password_in_the_url_is_refused_without_being_shown(folder):

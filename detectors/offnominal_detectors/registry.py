@@ -13,6 +13,13 @@ def names() -> list[str]:
 
 
 @cache
+def spelling(name: str) -> str:
+    """An installed detector's name, given in any letter case. Any other name comes back as it is."""
+    installed = names()
+    return name if name in installed else {each.lower(): each for each in installed}.get(name.lower(), name)
+
+
+@cache
 def find(name: str) -> Detector:
     """Raises ValueError, naming the cause, where no working detector has this name."""
     points = entry_points(group=GROUP)

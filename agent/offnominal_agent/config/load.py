@@ -113,11 +113,28 @@ def _monitor(name: str, table: Any, folder: Path) -> Monitor:
         if not low < high:
             raise UserError(f'{where}: the range of "{channel}" must be [low, high]')
     try:
-        kind = monitor.kind or _DEFAULT_KIND[registry.find(monitor.detectors[0]).inputs[0]]
-        monitor = replace(monitor, kind=kind, options=_with_folders(monitor.options, folder))
-        inputs_for(monitor)
+        return _with_detectors(monitor, folder)
     except ValueError as error:
         raise UserError(f"{where}: {error}") from None
+
+
+def _with_detectors(monitor: Monitor, folder: Path) -> Monitor:
+    names = tuple(map(registry.spelling, monitor.detectors))
+    options = {
+        registry.spelling(key) if isinstance(value, dict) else key: value
+        for key, value in _with_folders(monitor.options, folder).items()
+    }
+    tables = {name for name in names if isinstance(options.get(name), dict)}
+    if (tables or len(names) > 1) and (stray := options.keys() - tables):
+        wanted = " or ".join(f"options.{name}" for name in names)
+        raise ValueError(f'option "{min(stray)}" belongs to no detector. Put each under {wanted}.')
+    monitor = replace(
+        monitor,
+        detector=names if len(names) > 1 else names[0],
+        kind=monitor.kind or _DEFAULT_KIND[registry.find(names[0]).inputs[0]],
+        options=options,
+    )
+    inputs_for(monitor)
     return monitor
 
 
