@@ -219,6 +219,10 @@ def test_short_windows_work(steps, scoring):
     faulty = X + np.eye(6)[4] * 30
     assert scorer.score(faulty).min() > scorer.score(X).max()
     assert scorer.explain(faulty).expected.shape == (len(X), 6)
+    if steps < 5:
+        blame = scorer.explain(faulty).blame
+        faulty[:, :-1] = np.nan
+        assert np.array_equal(scorer.explain(faulty).blame, blame)
 
 
 @pytest.mark.parametrize(

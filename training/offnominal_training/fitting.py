@@ -37,6 +37,8 @@ class Course(NamedTuple):
     values: Floats
     ends: Array
     """The steps that end a window fit to learn from."""
+    is_woven: bool = False
+    """Labelled episodes have been spread through it, so only `times` gives the order of events."""
 
 
 def fit_model(
@@ -57,10 +59,13 @@ def fit_model(
         )
 
     usable = usable_steps(monitor, steps, window)
+    counts = np.unique(steps.modes[usable], return_counts=True)[1]
+    _check_mode_count(monitor, len(counts))
     modes = learnable_modes(monitor, steps.modes[usable], window, samples.words, lines)
     if not modes:
-        most = np.unique(steps.modes[usable], return_counts=True)[1].max(initial=0)
-        raise UserError(_too_little(layout, steps, int(most), needed(inputs, window), window))
+        raise UserError(
+            _too_little(layout, steps, int(counts.max(initial=0)), needed(inputs, window), window)
+        )
     ends = {mode: np.flatnonzero(usable & (steps.modes == mode)) for mode in modes}
     courses = {mode: Course(steps.times, steps.values, at) for mode, at in ends.items()}
     baselines = fit_baselines(monitor, courses, layout.period, window, samples.words, lines, progress)
@@ -80,11 +85,15 @@ def learnable_modes(
     """Those that enough of the usable steps have."""
     least = needed(inputs_for(monitor), window)
     found, counts = np.unique(modes, return_counts=True)
-    if len(found) > MOST_MODES:
-        raise UserError(f'mode "{monitor.mode}" has {len(found)} values, and the limit is {MOST_MODES}.')
+    _check_mode_count(monitor, int(np.count_nonzero(counts >= least)))
     if thin := [mode_name(mode, words) for mode in found[counts < least].tolist()]:
-        lines.append(f"These modes have fewer than {least} steps, and stay unknown: {', '.join(thin)}.")
+        lines.append(f"These modes have fewer than {least} steps, and stay unknown: {listed(thin)}.")
     return list(found[counts >= least].tolist())
+
+
+def _check_mode_count(monitor: Monitor, count: int) -> None:
+    if count > MOST_MODES:
+        raise UserError(f'mode "{monitor.mode}" has {count} values, and the limit is {MOST_MODES}.')
 
 
 def fit_baselines(
@@ -105,8 +114,9 @@ def fit_baselines(
 
         X = windows(course.values, window) if inputs == "windows" else course.values
         times, usable = course.times[window - 1 :], course.ends - window + 1
+        order = times if course.is_woven else None
         with as_user_error():
-            calibration = calibrate(choices(monitor), inputs, X, usable, budget, share_done, times)
+            calibration = calibrate(choices(monitor), inputs, X, usable, budget, share_done, order)
         relations = Relations.fit(course.values[course.ends])
         baselines.append(
             Baseline(mode=mode, members=calibration.members, limits=calibration.limits, relations=relations)

@@ -4,6 +4,7 @@ Episodes, labels and evidence are never removed, and nor is what was recorded ar
 """
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import accumulate, takewhile
@@ -147,20 +148,22 @@ def _trim_originals(database: Database, budget: float) -> Iterator[None]:
     """A camera that flags every part would fill the disk. The page's smaller pictures stay."""
     if database.bytes_used() <= budget:
         return
-    unwanted = "name = 'original' AND episode IN (SELECT id FROM episodes WHERE label IS NULL AND NOT open)"
-    query = f"SELECT episode, length(body) FROM pictures WHERE {unwanted} ORDER BY episode DESC"
-    sizes = database.execute(query).fetchall()
-    totals = accumulate(size for _, size in sizes)
-    for episode in [episode for (episode, _), total in zip(sizes, totals, strict=True) if total > budget][
-        ::-1
-    ]:
-        with database.writing():
-            still_unlabelled = "(SELECT label IS NULL FROM episodes WHERE id = ?1)"
-            database.execute(
-                f"DELETE FROM pictures WHERE episode = ?1 AND name = 'original' AND {still_unlabelled}",
-                episode,
-            )
-        yield
+    unwanted = "name = 'original' AND label IS NULL AND NOT open"
+    query = f"SELECT monitor, id, length(body) FROM pictures JOIN episodes ON id = episode WHERE {unwanted}"
+    originals = database.execute(f"{query} ORDER BY id").fetchall()
+    sizes: Counter[str] = Counter()
+    for monitor, _, size in originals:
+        sizes[monitor] += size
+    share = _fair_share(list(sizes.values()), budget)
+    unlabelled = "(SELECT label IS NULL FROM episodes WHERE id = ?1)"
+    for monitor, episode, size in originals:
+        if sizes[monitor] > share:
+            sizes[monitor] -= size
+            with database.writing():
+                database.execute(
+                    f"DELETE FROM pictures WHERE episode = ?1 AND name = 'original' AND {unlabelled}", episode
+                )
+            yield
 
 
 def _trim_trend(database: Database, cutoff: int) -> Iterator[None]:

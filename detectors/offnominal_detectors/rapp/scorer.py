@@ -62,7 +62,7 @@ class RappScorer(Scorer):
             raise ValueError(
                 f"rapp was fitted on (steps, channels) {self._shape}, and got {windows.shape[1:]}"
             )
-        return windows
+        return windows if self._views.dynamic else windows[:, -1:]
 
     @np.errstate(over="ignore", invalid="ignore")
     def _score_block(self, windows: Array) -> Floats:

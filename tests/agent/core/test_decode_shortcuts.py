@@ -2,6 +2,7 @@
 
 import json
 import random
+import tracemalloc
 from contextlib import contextmanager
 from unittest import mock
 
@@ -162,3 +163,13 @@ def test_a_regular_stream_leaves_the_general_way(name):
     with mock.patch.object(type(reading), "_read", side_effect=AssertionError):
         decoded = reading.decode([message(make(at)) for at in range(30, 60)])
     assert (len(decoded.samples[""]), decoded.refused) == (30, {})
+
+
+def test_long_labels_that_never_repeat_are_not_hoarded():
+    reader = decoder()
+    tracemalloc.start()
+    for at in range(2000):
+        reader.decode([message({"tag": "a", "value": 1, "status": f"{at}" + "x" * 20_000})])
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 20e6

@@ -228,3 +228,13 @@ def test_a_damaged_payload_is_read_or_refused_for_a_reason(kind, at, noise):
     decoded = reading.decode([on("DBIRTH", whole["DBIRTH"]), damaged])
     assert "unreadable" not in decoded.refused, decoded.examples
     assert readings(decoder(PUMP, reading.state()).decode([birth("a"), data()]))[1] == {"a": 7}
+
+
+def test_values_sent_in_each_others_types_stay_with_their_metrics():
+    born = [
+        {"name": "temp", "alias": 1, "datatype": FLOAT, "float_value": 20},
+        {"name": "rpm", "alias": 2, "datatype": INT32, "int_value": 1500},
+    ]
+    later = [{"alias": 1, "int_value": 21}, {"alias": 2, "float_value": 1490}]
+    [samples] = decoder(topic=PUMP).decode([sent("DBIRTH", *born), sent("DDATA", *later)]).samples.values()
+    assert (samples.channels, samples.values[-1].tolist()) == (("temp", "rpm"), [21, 1490])

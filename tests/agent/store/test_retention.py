@@ -107,14 +107,14 @@ def test_frames_are_held_to_a_budget_of_their_own(database):
     assert len(days(database)) == 30
 
 
-def test_only_the_oldest_unlabelled_episodes_lose_their_full_size_frame(database):
+def test_only_a_busy_cameras_oldest_unlabelled_episodes_lose_their_full_size_frame(database):
     with database.writing():
-        for _ in range(5):
+        for camera in ["line", "quiet", *["line"] * 4]:
             pictures = {"original": bytes(1000), "frame": b"!"}
             episodes.save(
-                database, "line", Episode(verdict="review", started=1, ended=1, open=False, pictures=pictures)
+                database, camera, Episode(verdict="review", started=1, ended=1, open=False, pictures=pictures)
             )
     labels.label(database, [1], labels.Label("fault"), "test")
-    list(retention.trim(database, Retention(frames_gb=2500 / 1e9), TODAY))
-    kept = [episodes.picture_names(database, number) for number in range(1, 6)]
-    assert kept == [["frame", "original"], ["frame"], ["frame"], ["frame", "original"], ["frame", "original"]]
+    list(retention.trim(database, Retention(frames_gb=3500 / 1e9), TODAY))
+    kept = [episodes.picture_names(database, number) for number in range(1, 7)]
+    assert kept == [["frame", "original"]] * 2 + [["frame"]] * 2 + [["frame", "original"]] * 2

@@ -47,7 +47,9 @@ class Sensors:
         for mode in learnable_modes(self.monitor, every.modes[ends], window, self.words, lines):
             base, *taught = (at[every.modes[at] == mode] for at in sources)
             clip = every.windows_ending(woven(base, [at for at in taught if len(at)], window), window)
-            courses[mode] = Course(clip.times, clip.values, np.flatnonzero(clip.ages >= window))
+            courses[mode] = Course(
+                clip.times, clip.values, np.flatnonzero(clip.ages >= window), is_woven=True
+            )
         if not courses:
             raise UserError("no mode has enough normal steps to learn from.")
         period = self.like.layout.period

@@ -8,7 +8,7 @@ from offnominal_agent.core.decode.reader import Reader
 from offnominal_agent.core.decode.refusal import MAX_FIELDS
 
 MAX_REMEMBERED = 5 * MAX_FIELDS
-"""Cells in the plans that are kept. Past it, all are forgotten and learned again."""
+"""The `weight` of the plans that are kept. Past it, all are forgotten and learned again."""
 
 Label = Any
 """All in a record that decides what its cells mean, such as a tag's name, an asset or a quality."""
@@ -21,6 +21,11 @@ class Plan:
     """One for each cell."""
     bad: tuple[int, ...] = ()
     """The cells whose quality is not good."""
+
+
+def weight(label: Label, plan: Plan | None) -> int:
+    """Roughly the memory that they take, in cells. A label may hold a long text."""
+    return (len(plan.names) if plan else 1) + len(repr(label)) // 128
 
 
 class Form(NamedTuple):
@@ -42,7 +47,7 @@ class Plans(dict[Hashable, Plan | None]):
     def remember(self, key: Hashable, plan: Plan | None, reader: Reader) -> Plan | None:
         """A name that this message is the first to claim is not settled until the message is accepted."""
         if not reader.claims:
-            self._cells += len(plan.names) if plan else 1
+            self._cells += weight(key, plan)
             if self._cells > MAX_REMEMBERED:
                 self.clear()
                 self._cells = 0

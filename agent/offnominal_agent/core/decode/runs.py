@@ -11,7 +11,7 @@ import numpy as np
 
 from offnominal_agent.core.decode.batch import Batch
 from offnominal_agent.core.decode.fields import Fields, Layout
-from offnominal_agent.core.decode.plan import MAX_REMEMBERED, Form, Label, Plan
+from offnominal_agent.core.decode.plan import MAX_REMEMBERED, Form, Label, Plan, weight
 from offnominal_agent.core.decode.reader import MANY, Reader
 from offnominal_agent.core.decode.refusal import Refusal
 from offnominal_agent.core.decode.routes import Routes
@@ -117,7 +117,7 @@ class Runs:
         plan = known.form.plan(label, route.prefix, reader)
         if reader.claims:
             return None
-        self._learned += len(plan.names) if plan else 1
+        self._learned += weight(label, plan)
         known[label] = None
         with suppress(Refusal):
             known[label] = _Way(known.form, plan, self._fields.layout(plan.names)) if plan else None

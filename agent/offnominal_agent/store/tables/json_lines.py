@@ -42,12 +42,9 @@ class JsonLines(Grid):
         self, start: int, width: int, numeric: Collection[int], decimal: str
     ) -> Iterator[pl.DataFrame]:
         for lines, cells in self._read():
-            columns = {
-                str(at): cells.get_column(
-                    name, default=pl.repeat(None, len(lines), dtype=pl.String, eager=True)
-                )
-                for at, name in enumerate(self.names)
-            }
+            absent = pl.repeat(None, len(lines), dtype=pl.String, eager=True)
+            found = enumerate(cells.get_column(name, default=absent) for name in self.names)
+            columns = {str(at): column if at in numeric else _as_written(column) for at, column in found}
             yield pl.DataFrame({LINE: pl.Series(lines, dtype=pl.Int64), **columns}).slice(start)
             start = max(start - len(lines), 0)
 
@@ -97,11 +94,13 @@ def _parsed(text: str, lines: list[str]) -> pl.DataFrame | None:
         text.count("{") > len(lines) and max(map(str.count, lines, repeat("{"))) > MAX_NESTING
     ):
         return None
-    keys, nulls, data = text.count('":'), text.count("null"), text.encode()
+    keys, nulls, data = text.count('":'), text.count(":null") + text.count(": null"), text.encode()
     for looked_at in (100, None):
         with suppress(pl.exceptions.PolarsError):
             cells, groups = pl.read_ndjson(data, infer_schema_length=looked_at), 0
             while structs := [column for column in cells if column.dtype == pl.Struct]:
+                if nulls and any(column.has_nulls() for column in structs):
+                    return None
                 groups += sum(column.count() for column in structs)
                 cells = cells.unnest([column.name for column in structs], separator=".")
             values = sum(column.count() for column in cells)
@@ -119,6 +118,11 @@ def _plain(column: pl.Series, *, nulls_are_sent: bool) -> pl.Series:
     return (
         column.fill_null("None") if column.dtype == pl.String else column.cast(pl.Float64).fill_null(math.nan)
     )
+
+
+def _as_written(column: pl.Series) -> pl.Series:
+    """Among fractions or nulls, polars makes 2.0 of a name such as 2."""
+    return column.cast(pl.String).str.strip_suffix(".0") if column.dtype.is_float() else column
 
 
 def _flattened(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:

@@ -50,6 +50,16 @@ def test_json_lines_nest_and_tell_null_from_absent(read):
     assert_array_equal(found.values, [[1.234, 1, ABSENT], [MISSING, ABSENT, 2]])
 
 
+def test_a_json_null_in_place_of_an_object_leaves_its_members_absent(read):
+    found = read("\n".join(json.dumps({"ts": START + at, "c": {"x": at} if at else None}) for at in range(3)))
+    assert found.samples.columns(("c.x",)).ravel().tolist() == [ABSENT, 1, 2]
+
+
+def test_json_tags_that_are_numbers_keep_their_spelling(read):
+    records = ({"ts": START + at // 2, "tag": [1.1, 2][at % 2], "value": at} for at in range(20))
+    assert read("\n".join(map(json.dumps, records))).channels == ("1.1", "2")
+
+
 def test_parquet_keeps_its_types(tmp_path, monkeypatch):
     small_blocks(monkeypatch)
     times = pl.Series([T0, T1, T2]).str.to_datetime(time_zone="UTC", time_unit="ns")

@@ -18,6 +18,7 @@ _HOLDERS = dict.fromkeys((1, 2, 3, 5, 6, 7), "int_value") | dict.fromkeys((4, 8)
 _HOLDERS |= {9: "float_value", 10: "double_value", 11: "boolean_value"}
 """The field that holds the values of each datatype."""
 _is_no_reading = methodcaller("startswith", NOT_READINGS)
+_holder_of = methodcaller("WhichOneof", "value")
 _ALIVE, _HISTORICAL = int(Flag.ALIVE), int(Flag.HISTORICAL)
 
 
@@ -39,7 +40,7 @@ def read_columns(
     distinct, positions = (names, None) if is_one_row else numbered(names)
     if not source.types.keys() >= set(distinct) or any(map(_is_no_reading, distinct)):
         return None
-    values = _values(columns, names, {source.types[name] for name in distinct}, source, fields)
+    values = _values(columns, payload, names, {source.types[name] for name in distinct}, source, fields)
     if values is None:
         return None
 
@@ -54,7 +55,7 @@ def read_columns(
 
 
 def _values(
-    columns: Any, names: list[str], types: set[int], source: Source, fields: Fields
+    columns: Any, payload: Any, names: list[str], types: set[int], source: Source, fields: Fields
 ) -> list[Any] | None:
     """Each field's values go, in order, to the metrics that were born with one of its types."""
     if not types <= _HOLDERS.keys():
@@ -66,7 +67,7 @@ def _values(
         [values] = held.values()
     else:
         holders = [_HOLDERS[source.types[name]] for name in names]
-        if any(len(values) != holders.count(holder) for holder, values in held.items()):
+        if list(map(_holder_of, payload.metrics)) != holders:
             return None
         streams = {holder: iter(values) for holder, values in held.items()}
         values = [next(streams[holder]) for holder in holders]
