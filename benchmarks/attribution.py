@@ -1,4 +1,4 @@
-"""How often an episode ranks first the one channel into which a fault was injected."""
+"""How often an episode ranks first a channel into which a fault was injected."""
 
 import argparse
 
@@ -27,33 +27,38 @@ def plants():
     yield "SKAB's anomaly-free run", *np.array_split(pump, 2), 1.0
 
 
-def trial(model, normal, period, fault, random):
-    """Whether the faulty steps blame the channel most, an episode opened, and that episode did too."""
+def trial(model, normal, period, fault, random, count):
+    """Whether the faulty steps blame a faulty channel most, an episode opened, and that episode did too."""
     start = random.integers(len(normal) - LEAD - LENGTH)
-    channel = random.integers(normal.shape[1])
+    channels = random.choice(normal.shape[1], count, replace=False)
     rows = normal[start : start + LEAD + LENGTH].copy()
-    rows[LEAD:, channel] += random.choice([-1, 1]) * fault[:, channel]
+    rows[LEAD:, channels] += random.choice([-1, 1], count) * fault[:, channels]
     run = offline.run(product.monitor(), model, [product.samples(rows, period)])
     track = Track(run.steps.times, rows, np.zeros(len(rows)), run.steps.scores, run.steps.verdicts)
     blame, _ = Judge(product.monitor(), model).explain(track, np.arange(LEAD, len(rows)))
-    blamed = blame.sum(axis=0).argmax() == channel
+    blamed = blame.sum(axis=0).argmax() in channels
     episodes = [each for each in run.episodes if each.kind == "machine"]
     if not episodes:
         return blamed, False, False
-    return blamed, True, max(episodes, key=lambda each: each.peak).drivers[0].channel == f"c{channel}"
+    first = max(episodes, key=lambda each: each.peak).drivers[0].channel
+    return blamed, True, int(first.removeprefix("c")) in channels
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    trials = 3 if parser.parse_args().quick else 100
+    parser.add_argument("--channels", type=int, default=1, help="how many get the fault at once")
+    arguments = parser.parse_args()
+    trials = 3 if arguments.quick else 100
     random = np.random.default_rng(0)
     rows = []
     for plant, history, normal, period in plants():
         model = fit_model(product.monitor(), [product.samples(history, period)])
         for name, shape in FAULTS.items():
             faults = (np.outer(shape(random), history.std(axis=0)) for _ in range(trials))
-            counts = np.sum([trial(model, normal, period, fault, random) for fault in faults], axis=0)
+            counts = np.sum(
+                [trial(model, normal, period, fault, random, arguments.channels) for fault in faults], axis=0
+            )
             rows.append([plant, name, *counts])
     rows.append(
         [f"**all**, of {trials * len(rows)} (bar: 90%)", "", *np.sum([row[2:] for row in rows], axis=0)]

@@ -150,6 +150,16 @@ def test_lasting_offset_stays_flagged_and_is_blamed_on_its_channel(pump, channel
     assert np.abs(why.expected - rows[STEPS - 1 :]).mean() < 0.35
 
 
+def test_a_hot_shaking_bearing_is_not_blamed_on_the_flow_that_both_sensors_follow():
+    random = np.random.default_rng(0)
+    load = lfilter([0.3], [1, -0.98], random.normal(size=(5000, 1)), axis=0)
+    # Flow, pressure, current, temperature and vibration.
+    rows = load * [1, -0.13, 0.23, 0.3, 0.01] + random.normal(size=(5000, 5)) * [0.2, 0.03, 0.08, 0.3, 0.08]
+    faulty = rows[4800:] + np.array([0, 0, 0, 6, 1.2])
+    blame = fitted(rows[:4800]).explain(windows(faulty)).blame.sum(axis=0)
+    assert set(blame.argsort()[-2:]) == {3, 4}
+
+
 def test_more_noise_is_flagged(pump):
     scorer, rows = pump
     faulty = rows.copy()

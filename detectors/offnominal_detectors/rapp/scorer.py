@@ -108,13 +108,18 @@ class RappScorer(Scorer):
 
     def _kept(self, lost: Array) -> Floats:
         """How much of each figure can still be believed without the `lost` channels, (channels, windows)."""
+        kept: Floats = ~lost / (1 + self._doubt(lost))
+        return kept
+
+    def _doubt(self, lost: Array) -> Floats:
+        """How far each figure may move when the `lost` channels are off by a standard deviation."""
         each = len(self._views.spans)
         relation, joint = self._reach @ lost
         doubt = np.zeros((self._views.rows, *lost.shape))
         doubt[each : 2 * each] = relation
         doubt[2 * each :] = joint
-        kept: Floats = ~lost / (1 + doubt * self._gain)
-        return kept
+        doubt *= self._gain
+        return doubt
 
     def _explain_block(self, windows: Array) -> Floats:
         """(2, windows, channels): the blame, and the expected values."""
@@ -127,7 +132,8 @@ class RappScorer(Scorer):
 
         # A fault shows in every figure that leans on its channel. The culprit is the channel whose loss would
         # take most evidence with it, and the others answer only for what would remain.
-        taken = self._taken(evidence)
+        levels = self._levels(windows)
+        taken = np.minimum(self._taken(evidence), evidence.sum(axis=0) + self._caused(levels))
         linear = evidence.sum(axis=(0, 1))
         # A network spreads a fault over its outputs, so it has a say only where it leads, and a capped one.
         leads = network**2 > linear
@@ -138,7 +144,7 @@ class RappScorer(Scorer):
             np.where(culprit, taken, remaining) + network**2 * (culprit if self._blended else shares)
         )
 
-        expected = self._from_others(np.where(alive, windows[:, -1].T, self._centre[:, None]), culprit)
+        expected = self._from_others(levels[:, -1].T * alive, culprit)
         rebuilt = (
             self._centre[:, None] + self._unit[:, None] * (figures[0] - errors[:channels]) / self._gain[0]
         )
@@ -150,10 +156,27 @@ class RappScorer(Scorer):
         kept = self._kept(np.eye(self._shape[1], dtype=bool))
         return np.tensordot(1 - np.square(kept**2), evidence, axes=([0, 1], [0, 1]))
 
+    def _caused(self, levels: Floats) -> Floats:
+        """(channels, windows): the most that each channel's own error can add to the others' evidence.
+
+        Without this cap, a sound channel on which two faulty ones lean would be blamed for both.
+        """
+        errors = np.abs(levels @ self._relation.T)
+        alone = np.eye(self._shape[1], dtype=bool)
+        sway = np.square((self._doubt(alone) * ~alone) ** 2).sum(axis=(0, 1))
+        caused: Floats = (sway * np.maximum(errors[:, -1], errors.mean(axis=1)) ** 4).T
+        return caused
+
+    def _levels(self, windows: Array) -> Floats:
+        """Standardised and bounded, with 0 for a missing reading."""
+        levels: Floats = (
+            np.nan_to_num(windows - self._centre).clip(-FARTHEST * self._unit, FARTHEST * self._unit)
+            / self._unit
+        )
+        return levels
+
     def _from_others(self, last: Floats, culprit: Array) -> Floats:
         """What the other channels say that each should read, once the culprit has been put right."""
-        centre, unit = self._centre[:, None], self._unit[:, None]
-        levels = (last.clip(centre - FARTHEST * unit, centre + FARTHEST * unit) - centre) / unit
-        levels -= culprit * (self._relation @ levels)
-        expected: Floats = centre + unit * (levels - self._relation @ levels)
+        levels = last - culprit * (self._relation @ last)
+        expected: Floats = self._centre[:, None] + self._unit[:, None] * (levels - self._relation @ levels)
         return expected
