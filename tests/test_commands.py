@@ -88,6 +88,16 @@ def test_a_password_in_the_url_is_refused_without_being_shown(folder):
     assert "s3cret" not in refusal(agent, "check")
 
 
+def test_a_files_name_is_not_taken_for_an_asset_of_the_monitor(folder):
+    write_csv(folder / "pump.csv", readings(400))
+    assert 'there is no monitor "pump.csv". Did you mean "pump"?' in refusal(train, "fit", "pump.csv")
+    assert not (folder / "data/models").exists()
+
+
+def test_a_subcommand_given_to_the_wrong_command_points_to_the_other():
+    assert "`offnominal-train` fits" in CliRunner().invoke(agent, ["fit"]).stderr
+
+
 def test_three_rows_get_a_refusal_that_says_how_many_are_needed(folder):
     write_csv(folder / "pump.csv", 50 + 1e-9 * readings(3))
     message = refusal(train, "fit")

@@ -8,6 +8,7 @@ import numpy as np
 
 from offnominal_agent.config import Config, Monitor, configured_name
 from offnominal_agent.core.samples import SECOND, Flag, Samples
+from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.store import history
 from offnominal_agent.store.database import Database
@@ -82,6 +83,12 @@ def targets(
     chosen = {name: config.monitor(name) for name in names or config.monitors}
     if not chosen:
         raise UserError("the config has no monitors. Add one under [monitors.NAME].")
+    for name, monitor in chosen.items():
+        if name not in config.monitors and not Topics(monitor).per_asset:
+            raise UserError(
+                f'there is no monitor "{name}". Did you mean "{configured_name(name)}"? '
+                "A monitor's file is named in the config, under `history`."
+            )
     assets: dict[str, list[str]] = {}
     for name in history.monitors(database):
         assets.setdefault(configured_name(name), []).append(name)

@@ -22,9 +22,13 @@ from offnominal_agent.cli.shared import config_option, load
 def replay(monitor: str, path: Path, speed: float, config_path: Path) -> None:
     """Publish a history file or an image folder to a monitor's topic."""
     from offnominal_agent.live.replay import publish_file
+    from offnominal_agent.live.status_socket import ask_all
 
-    count = publish_file(load(config_path), monitor, path, speed)
+    config = load(config_path)
+    count = publish_file(config, monitor, path, speed)
     click.echo(f"Published {count:,} messages.", err=True)
+    if ask_all(config) is None:
+        click.echo("No agent is running here to score them. Start one first, with: offnominal run", err=True)
 
 
 @click.command()

@@ -40,8 +40,11 @@ def list_episodes(monitor: str | None, waiting: bool, limit: int, config_path: P
     columns = ("id", "monitor", "verdict", "started", "steps", "open", "label", "summary")
     if as_json:
         print_json(found[:limit])
+    elif found:
+        shown = [record | {"open": "yes" if record["open"] else "no"} for record in found[:limit]]
+        print_table(columns, [[record[column] for column in columns] for record in shown])
     else:
-        print_table(columns, [[record[column] for column in columns] for record in found[:limit]])
+        click.echo("No episodes are waiting." if waiting else "There are no episodes.")
     if len(found) > limit:
         click.echo(f"There are more than these {limit}. Raise --limit to see them.", err=True)
 

@@ -71,11 +71,12 @@ def status(config_path: Path, as_json: bool) -> None:
             each.limits and f"{each.limits.review:.4g} / {each.limits.alarm:.4g}",
             sum(each.tally.verdicts.values()),
             sum(each.tally.refused.values()),
+            each.tally.set_aside["duplicate"],
             each.explanation,
         )
         for each in agent.monitors
     ]
-    print_table(("monitor", "state", "score", "limits", "steps", "refused", "detail"), rows)
+    print_table(("monitor", "state", "score", "limits", "steps", "refused", "repeats", "detail"), rows)
     for problem in agent.problems():
         click.echo(f"Problem: {printable(problem)}")
 

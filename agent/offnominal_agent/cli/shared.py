@@ -14,6 +14,8 @@ from offnominal_agent.text import printable
 if TYPE_CHECKING:
     from offnominal_agent.config import Config
 
+_TWO_COMMANDS = "`offnominal` sets up, watches and reviews. `offnominal-train` fits, tests and retrains."
+
 config_option = click.option(
     "-c",
     "--config",
@@ -28,6 +30,12 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON i
 
 class Commands(click.Group):
     """Shows what a user can put right as one message, with no traceback."""
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.UsageError as error:
+            raise click.UsageError(f"{error.format_message()}\n{_TWO_COMMANDS}", ctx) from None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -33,7 +33,10 @@ def load_config(path: Path) -> Config:
         config = parse_config(path.read_text(encoding="utf-8-sig"), path.resolve().parent)
         return replace(config, path=path.resolve())
     except FileNotFoundError:
-        raise UserError(f"{path} does not exist. Write one with: offnominal init HISTORY_FILE") from None
+        raise UserError(
+            f"{path} does not exist. Go to its folder, name it with -c, "
+            "or write one with: offnominal init HISTORY_FILE"
+        ) from None
     except (UserError, UnicodeDecodeError) as error:
         raise UserError(f"{path}: {error}") from None
 

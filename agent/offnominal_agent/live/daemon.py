@@ -131,4 +131,5 @@ def _listener(address: Address, table: str) -> socket.socket:
         return socket.create_server((address.host, address.port), family=family)
     except (OSError, OverflowError) as error:
         cause = getattr(error, "strerror", error)
-        raise UserError(f"cannot listen on {address}: {cause}. Change `listen` under [{table}].") from None
+        way_out = f'Stop what has that port, such as the demo, or set listen = "HOST:PORT" under [{table}].'
+        raise UserError(f"cannot listen on {address}: {cause}. {way_out}") from None

@@ -1,5 +1,6 @@
 """Publishes a history file as a plant would have sent it."""
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -80,9 +81,10 @@ def _rows(table: Table, monitor: Monitor, topics: Topics, asset: str) -> Iterato
 def _publish(config: Config, sendings: Iterator[Sending], speed: float) -> int:
     unconfirmed: list[MQTTMessageInfo] = []
     count, previous = 0, None
-    with visit(config.broker) as client:
+    bar = click.progressbar(sendings, label="Publishing", show_pos=True, hidden=not speed, file=sys.stderr)
+    with visit(config.broker) as client, bar:
         due = time.monotonic()
-        for count, (when, topic, payload) in enumerate(sendings, 1):  # noqa: B007
+        for count, (when, topic, payload) in enumerate(bar, 1):  # noqa: B007
             if speed and previous is not None:
                 due += min((when - previous) / SECOND / speed, _LONGEST_PAUSE)
                 time.sleep(max(due - time.monotonic(), 0))

@@ -89,6 +89,13 @@ def test_a_renamed_channel_is_named_in_the_status(pump, broker):
     assert [episode["summary"] for episode in pump.episodes()] == ["pressure has no value"]
 
 
+def test_a_source_that_changes_all_of_its_fields_is_named_in_the_status(pump, broker):
+    broker.publish(TOPIC, payloads(readings(100)))
+    eventually(lambda: pump.state("pump") == "normal")
+    eventually(lambda: broker.publish(TOPIC, [{"level": 3}]) or pump.state("pump") == "bad_input")
+    assert "plant/pump has only level" in status(pump)["detail"]
+
+
 def test_a_monitor_records_until_it_is_fitted_and_takes_up_each_model_with_no_restart(site, broker):
     site.configure(PUMP).start()
     rows = payloads(readings(900))

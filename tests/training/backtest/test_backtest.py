@@ -80,7 +80,9 @@ def test_faults_delays_and_false_alarms_are_counted_with_no_point_adjustment(con
 
 
 def test_the_report_needs_nothing_else_and_keeps_names_as_text(config):
-    assert "Faults caught: 1 of 2" in backtest(config, "anomaly", (0, 1)).stdout
+    printed = backtest(config, "anomaly", (0, 1)).stdout
+    assert "Faults caught: 1 of 2" in printed
+    assert re.search(r"Alarm at 2026-03-02 08:05:2\d: <b>flow</b> read", printed)
     page = config.with_name("r.html").read_text()
     assert page.count("<svg") == 5 and "false alarm</td>" in page and "missed</td>" in page
     assert "&lt;b&gt;flow&lt;/b&gt; read 2" in page and "<b>flow" not in page

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.store import facts
@@ -169,7 +170,9 @@ def test_parts_labelled_normal_are_learned_and_the_limits_do_not_creep_down(tmp_
 
 def test_an_asset_leaves_its_monitors_shared_model_and_can_go_back(pump):
     shared = pump.model
-    with Recording(pump.config.data_dir, pump.monitor, "pump.7") as asset:
+    with Recording(
+        pump.config.data_dir, structs.replace(pump.monitor, topic="plant/{asset}"), "pump.7"
+    ) as asset:
         asset.label(alarms(asset.record(running(700, 0, WARM))), "normal")
         fact, gate = asset.retrain()
         assert (asset.model.version, pump.model.version) == (fact.version, shared.version)

@@ -50,6 +50,13 @@ class Backtest:
         counts = np.bincount(self.replay.steps.reasons).tolist()
         return {REASON_NAMES[reason]: count for reason, count in enumerate(counts) if reason and count}
 
+    def why(self, episode: int) -> str:
+        """The leading channel at an episode's peak."""
+        steps, first = self.replay.steps, self.episodes.first[episode]
+        peak = first + np.nanargmax(steps.scores[first : self.episodes.last[episode] + 1])
+        driver = self.replay.drivers.get(int(steps.times[peak]))
+        return driver.summary if driver else ""
+
 
 def prepare(request: Request, *, travels: bool) -> Job[Backtest]:
     """History is streamed, unless it `travels` to another machine."""

@@ -123,9 +123,8 @@ def _tables(result: Backtest) -> list[_Table]:
         first, last = episodes.first[at], episodes.last[at]
         verdict = "alarm" if episodes.alarmed[at] >= 0 else "review"
         verdict = f"false {verdict}" if false is not None and false[at] else verdict
-        peak = first + np.nanargmax(steps.scores[first : last + 1])
         rows.append(
-            (*when(steps.times[first], steps.times[last]), verdict, f"{peaks[at]:.4g}", _why(result, peak))
+            (*when(steps.times[first], steps.times[last]), verdict, f"{peaks[at]:.4g}", result.why(at))
         )
     tables.append(
         _Table("Episodes", ("Start", "Length", "Verdict", "Peak score", "At the peak"), rows, len(episodes))
@@ -139,8 +138,3 @@ def _tables(result: Backtest) -> list[_Table]:
 
 def _delay(seconds: float | None) -> str:
     return "" if seconds is None else str(Duration(seconds))
-
-
-def _why(result: Backtest, step: int) -> str:
-    driver = result.replay.drivers.get(int(result.replay.steps.times[step]))
-    return driver.summary if driver else ""

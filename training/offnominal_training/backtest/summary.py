@@ -1,10 +1,17 @@
 """A back-test in a few lines, for people and for programs."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
 
 from offnominal_agent.config import Duration
+from offnominal_agent.core.timestamps import moment
 from offnominal_training.backtest.job import Backtest
+
+_ALARMS_NAMED = 5
 
 
 def summary(result: Backtest) -> dict[str, Any]:
@@ -60,4 +67,11 @@ def headlines(result: Backtest) -> list[tuple[str, str, str]]:
 def describe(result: Backtest) -> list[str]:
     title = f"{result.request.name}: {result.request.path} through model {result.request.model.version}"
     lines = [f"{name}: {value}" + (f" ({note})" if note else "") for name, value, note in headlines(result)]
-    return [title, *(f"  {line}" for line in [*lines, *result.notes])]
+    return [title, *(f"  {line}" for line in [*lines, *_first_alarms(result), *result.notes])]
+
+
+def _first_alarms(result: Backtest) -> Iterator[str]:
+    alarmed, zone = result.episodes.alarmed, ZoneInfo(result.request.monitor.timezone)
+    for at in [] if result.images else np.flatnonzero(alarmed >= 0)[:_ALARMS_NAMED].tolist():
+        raised = moment(result.replay.steps.times[alarmed[at]], zone)
+        yield f"Alarm at {raised:%Y-%m-%d %H:%M:%S}: {result.why(at)}"

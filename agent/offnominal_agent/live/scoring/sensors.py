@@ -46,9 +46,13 @@ class _Watch:
         self.pipeline = Pipeline(station.config.monitor(name), saved.memory)
         self._unsaved: list[Samples] = []
         self._online = True
+        self._since_step: dict[str, None] = {}
+        """The channels that have come since the last step."""
 
     def take(self, samples: Samples) -> None:
-        self.saved.channels |= dict.fromkeys(samples.channels)
+        heard = dict.fromkeys(samples.channels)
+        self.saved.channels |= heard
+        self._since_step |= heard
         for batch in samples.batches():
             accepted = self.feed(batch)
             live = accepted.without(_NO_SIGN_OF_LIFE)
@@ -67,6 +71,7 @@ class _Watch:
         if len(outcome.accepted):
             self._unsaved.append(outcome.accepted)
         if len(outcome.times):
+            self._since_step = {}
             ledger.count(outcome.scores, outcome.verdicts, outcome.reasons, int(samples.received[-1]))
             ledger.publish_verdicts(outcome.times, outcome.scores, outcome.verdicts, outcome.reasons)
             ledger.note(outcome.episodes)
@@ -103,11 +108,17 @@ class _Watch:
         if judge and status.state in ("warming_up", "bad_input", "degraded"):
             source, memory = ", ".join(self.pipeline.monitor.topics), self.saved.memory
             lacking = missing_channels(status.name, judge.model, self.saved.channels, source)
+            if status.state == "bad_input" and self._since_step and self._has_stalled():
+                lacking = missing_channels(status.name, judge.model, self._since_step, source)
             slow = too_slow(status.name, judge.model, memory.sequencer.stride)
             status.detail = lacking or slow or status.detail
             if lacking and not memory.tail:
                 status.state = "bad_input"
         return status
+
+    def _has_stalled(self) -> bool:
+        last_step = self.saved.books.last_step
+        return last_step is not None and now() - last_step > self._stale_after()
 
     def _stale_after(self) -> int:
         monitor, judge, steps = self.pipeline.monitor, self.pipeline.judge, self.saved.memory.steps
