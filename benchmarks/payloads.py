@@ -1,6 +1,7 @@
 """Each payload format through the running agent, from the socket to stored verdicts. Simulated readings."""
 
 import sys
+from statistics import median
 
 import msgspec
 import numpy as np
@@ -8,13 +9,15 @@ import numpy as np
 from benchmarks import formats, running
 from benchmarks.report import table
 
+RUNS = 3
+"""Each takes only seconds, which a neighbour on a virtual machine can slow by half."""
 USUAL_BATCH = 250
 USUAL_BURST = 4096
 
 
 def rows_a_second(make, count, each=1):
     messages = formats.messages(make, count, each)
-    return running.of_agent([messages[-1][0]], messages, count).rate
+    return median(running.of_agent([messages[-1][0]], messages, count).rate for _ in range(RUNS))
 
 
 def samples_a_second(samples, length):

@@ -29,6 +29,7 @@ def item(at):
 
 RECORDS = {
     "flat": lambda at: {"ts": EPOCH + at, "k": f"m{at % 2}", "a": at, "b": 0.5},
+    "nanoseconds": lambda at: {"ts": (EPOCH + at) * 10**9 + 999, "a": at},
     "untimed": lambda at: {"a": at, "t": 20.5, "k": at % 2},
     "nested": lambda at: {"Time": iso(at), "in": {"a": at, "time": 3, "deep": {"y": "2"}}, "xyz": [1, 2, at]},
     "value": lambda at: {"timestamp_ms": (EPOCH + at) * 1000, "value": at, "quality": 192, "unit": "bar"},
@@ -69,6 +70,7 @@ ODD = [
     1e40,
     EPOCH,
     EPOCH + 7,
+    EPOCH * 10**9 + 999,
     "",
     "8.3",
     "Bad",
@@ -148,7 +150,11 @@ def test_influx_lines(lines):
         payloads = []
         for n in range(12):
             times = range(n * lines, (n + 1) * lines)
-            text = list("\n".join(f"m,k=x{n % 2} a={at}.5,b={at}i,on=t {EPOCH + at}" for at in times))
+            text = list(
+                "\n".join(
+                    f"m,k=x{(at if n % 3 else n) % 2} a={at}.5,b={at}i,on=t {EPOCH + at}" for at in times
+                )
+            )
             if chance.random() < 0.4:
                 text[chance.randrange(len(text))] = chance.choice([*' ,=\n\r\t"\\#xé7', ""])
             payloads.append("".join(text))

@@ -64,6 +64,11 @@ def _numbered(items: Sequence[T]) -> tuple[list[T], Array]:
     return list(position), positions
 
 
+def members(positions: Array) -> list[Array]:
+    """For each of `numbered`'s distinct items, where it occurs."""
+    return np.split(np.argsort(positions, kind="stable"), np.bincount(positions).cumsum()[:-1])
+
+
 def pivot(names: Sequence[str], columns: Array, times: Times, values: Floats) -> Block | None:
     """A row for each time, from records whose values go to these columns. None if two go to one cell."""
     if some(times[1:] < times[:-1]):

@@ -4,6 +4,9 @@ import re
 from contextlib import suppress
 from operator import itemgetter
 
+import numpy as np
+
+from offnominal_agent.core.decode.content import members, numbered
 from offnominal_agent.core.decode.plan import Form, Label, Plan
 from offnominal_agent.core.decode.reader import MANY, Reader
 from offnominal_agent.core.decode.refusal import Refusal, check_width
@@ -20,8 +23,8 @@ _PART = re.compile(_MEASUREMENT)
 _TAG = re.compile(rf"({_KEY})=(.*)")
 _ESCAPE = re.compile(r'\\([ ,="\\])')
 _SWITCHES = {"t": "1", "T": "1", "f": "0", "F": "0"}
-_NOT_MARKS = bytes(byte for byte in range(33, 127) if byte not in b',="\\') + bytes(range(128, 256))
-_TO_COMMAS = str.maketrans(" =\n", ",,,")
+_PLAIN = r'[^ ,=\n"\\]'
+_MOST_COLUMNS = 250
 
 _Series = dict[Label, tuple[list[int], list[str]]]
 """The times of each series, and its values row after row."""
@@ -56,32 +59,26 @@ def _grouped(text: str) -> _Series:
 
 
 def _uniform(text: str) -> _Series | None:
-    """What `_grouped` gives, found by column, where each line is the first with other values and time."""
+    """What `_grouped` gives, found by column, where every line has a time and the first line's fields."""
     lines = text.rstrip("\n") + "\n"
-    count, first = lines.count("\n"), lines[: lines.index("\n")]
-    marks = _marks(first + "\n")
-    if count < MANY or first[:1] in "# " or marks.count(b" ") != 2 or marks.translate(None, b" ,=\n"):
-        return None
-    if _marks(lines) != marks * count:
-        return None
-    words, width = lines.translate(_TO_COMMAS).split(",")[:-1], len(marks)
     try:
-        label, _, values = _split_line(first)
-        times = list(map(int, words[width - 1 :: width]))
-    except ValueError:
+        (_, *keys), _, _ = _split_line(lines[: lines.index("\n")])
+    except (ValueError, Refusal):
         return None
-    holding = range(width - 2 * len(values), width - 1, 2)
-    naming = (at for at in range(width - 1) if at not in holding)
-    if "" in words or any(words[at::width].count(words[at]) < count for at in naming):
+    if len(keys) > _MOST_COLUMNS or lines.count("\n") < MANY:
         return None
-    cells = [""] * (count * len(values))
-    for column, at in enumerate(holding):
-        cells[column :: len(values)] = words[at::width]
-    return {label: (times, cells)}
-
-
-def _marks(text: str) -> bytes:
-    return text.encode().translate(None, _NOT_MARKS)
+    fields = ",".join(f"{re.escape(key)}=({_PLAIN}++)" for key in keys)
+    words = re.split(rf'(?m)^([^#\s"\\][^ \n"\\]*+) {fields} ([0-9]{{1,20}}+)\r?\n', lines)
+    # Between the lines that match there must be nothing.
+    step = len(keys) + 3
+    if any(words[::step]):
+        return None
+    heads, which = numbered(words[1::step])
+    table = np.fromiter(words, object, len(words) - 1).reshape(-1, step)
+    return {
+        (head, *keys): (list(map(int, table[rows, -1].tolist())), table[rows, 2:-1].ravel().tolist())
+        for head, rows in zip(heads, members(which), strict=True)
+    }
 
 
 def _plan(label: Label, prefix: str, reader: Reader) -> Plan:

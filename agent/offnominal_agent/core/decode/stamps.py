@@ -15,7 +15,7 @@ from offnominal_agent.core.timestamps import EPOCH
 
 UNSET = 0
 """No time was given. Devices without a clock send this themselves."""
-_LATEST = 9 * 10**15
+LATEST = 9 * 10**15
 """In the year 2255. Up to here a float holds every microsecond."""
 _NAIVE_EPOCH = datetime(1970, 1, 1)
 _FEW = 4
@@ -31,7 +31,7 @@ def stamp(value: Any, zone: tzinfo, received: int) -> int:
     try:
         time = _from_text(value, zone, received) if type(value) is str else _from_epoch(value)
         # A clock that has just started at 1970, east of Greenwich, reads a few hours before it.
-        if -DAY < time < _LATEST:
+        if -DAY < time < LATEST:
             return time
     except (ValueError, OverflowError):
         pass
@@ -45,7 +45,7 @@ def stamps(values: Sequence[Any], zone: tzinfo, received: Sequence[int] | int) -
             return np.full(len(values), UNSET)
         with suppress(ValueError, TypeError, OverflowError):
             times = _from_texts(values, zone) if type(values[0]) is str else _from_epochs(values)
-            if times.min() >= 0 and times.max() < _LATEST:
+            if times.min() >= 0 and times.max() < LATEST:
                 return times
     each_received = repeat(received) if isinstance(received, int) else received
     return np.fromiter(map(stamp, values, repeat(zone), each_received), np.int64, len(values))
@@ -87,7 +87,7 @@ def _from_epochs(counts: Sequence[Any]) -> Times:
     array = np.fromiter(counts, np.float64, len(counts))
     least, most = array.min(), array.max()
     unit = _microseconds_in_unit(least)
-    if not (least > 1 and unit == _microseconds_in_unit(most) and most < _LATEST / unit):
+    if not (least > 1 and unit == _microseconds_in_unit(most) and most < LATEST / unit):
         raise ValueError("mixed units")
     return np.rint(array * unit).astype(np.int64)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from offnominal_agent.core.decode.content import Block, numbered, pivot
+from offnominal_agent.core.decode.content import Block, members, numbered, pivot
 from offnominal_agent.core.decode.documents.template import Typed
 from offnominal_agent.core.decode.plan import Label, Plan
 from offnominal_agent.core.decode.reader import Reader
@@ -42,8 +42,7 @@ def blocks_of(
         block = _block(plans, which, times, values, reader)
         return block and {assets[0]: block}
     blocks = {}
-    order = np.argsort(asset_of[which], kind="stable")
-    for asset, rows in zip(assets, np.split(order, np.bincount(asset_of[which]).cumsum()[:-1]), strict=True):
+    for asset, rows in zip(assets, members(asset_of[which]), strict=True):
         used, own_which = np.unique(which[rows], return_inverse=True)
         if not (block := _block([plans[at] for at in used], own_which, times[rows], values[rows], reader)):
             return None

@@ -6,12 +6,14 @@ from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.decode.documents import opcua
 from offnominal_agent.core.decode.documents.keys import REMARKS, Keys, keys_of, looks_like_time
 from offnominal_agent.core.decode.refusal import MAX_DEPTH, MAX_NAME
+from offnominal_agent.core.decode.stamps import LATEST
 from offnominal_agent.core.decode.syntax import Node
 
 MAX_LEAVES = 5000
 
-Role = Literal["reading", "small reading", "time", "sure time", "skipped"]
-"""Under a key such as `t`, only the value tells a "sure time" from a "small reading"."""
+Role = Literal["reading", "small reading", "time", "sure time", "long time", "skipped"]
+"""Under a key such as `t`, only the value tells a "sure time" from a "small reading".
+A "long time" is a count of nanoseconds, which a float would round."""
 
 
 class Branch(NamedTuple):
@@ -64,6 +66,8 @@ class _Sketcher:
         value = node[key]
         if keys.shape == "table" or (key == keys.time and type(value) in (dict, list)):
             raise ValueError("it holds columns")
+        if key == keys.time and type(value) in (int, float) and value >= LATEST:
+            return "long time"
         if key == keys.time and time_in_doubt:
             return "sure time" if looks_like_time(value) else "small reading"
         if key == keys.time:

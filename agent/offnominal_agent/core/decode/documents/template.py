@@ -16,19 +16,19 @@ from offnominal_agent.core.decode.documents.keys import EARLIEST, TIME_TEXT
 from offnominal_agent.core.decode.documents.outline import MAX_LEAVES, Branch, Outline, Role, outline_of
 from offnominal_agent.core.decode.plan import Label
 from offnominal_agent.core.decode.reader import Reader
-from offnominal_agent.core.decode.stamps import UNSET, stamp, stamps
+from offnominal_agent.core.decode.stamps import LATEST, UNSET, stamp, stamps
 from offnominal_agent.core.decode.syntax import dotted
 from offnominal_agent.core.samples import Times
 
 EXAMPLE_TIME = 2 * EARLIEST
-_TIME_ROLES = ("time", "sure time")
+_TIME_ROLES = ("time", "sure time", "long time")
 _TYPES: dict[Role, Any] = {
     "reading": float | bool | str | None,
     "small reading": Annotated[float, Meta(lt=EARLIEST)] | None,
-    "time": int | float | str | None,
-    "sure time": Annotated[int, Meta(ge=EARLIEST)]
-    | Annotated[float, Meta(ge=EARLIEST)]
-    | Annotated[str, Meta(pattern=TIME_TEXT)],
+    # Python makes a float in half the time that it takes to make a large int.
+    "time": Annotated[float, Meta(lt=LATEST)] | str | None,
+    "sure time": Annotated[float, Meta(ge=EARLIEST, lt=LATEST)] | Annotated[str, Meta(pattern=TIME_TEXT)],
+    "long time": Annotated[int, Meta(ge=LATEST)] | Annotated[float, Meta(ge=LATEST)],
     "skipped": Any,
 }
 
