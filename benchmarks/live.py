@@ -12,6 +12,7 @@ from benchmarks.report import table
 from tests.support.services import eventually
 
 FLEET = [f"plant/m{number}" for number in range(1000)]
+PUBLISHING = f"{running.RAPP}\npublish_verdicts = true"
 
 
 def flat(count, topics=(TOPIC,)):
@@ -33,8 +34,8 @@ def verdict_times(broker):
 
 def latency_and_start(count):
     """Milliseconds from publishing to hearing the verdict, and seconds from a start to the first verdict."""
-    messages, settings = flat(count + 1), f"{running.RAPP}\npublish_verdicts = true"
-    with running.plant([TOPIC], settings) as (site, broker), verdict_times(broker) as heard:
+    messages = flat(count + 1)
+    with running.plant([TOPIC], PUBLISHING) as (site, broker), verdict_times(broker) as heard:
         site.start()
         sent = load.send(broker.port, messages[:-1], rate=1000)
         eventually(lambda: len(heard) == count)
@@ -57,7 +58,9 @@ def main():
         "River script": river,
         "PyOD script": pyod,
         "One monitor": one,
-        "One monitor, MQTT 3.1.1": running.of_agent([TOPIC], flat(count), count, None, 'protocol = "3.1.1"'),
+        "One monitor, MQTT 3.1.1": running.of_agent(
+            [TOPIC], flat(count), count, broker_settings='protocol = "3.1.1"'
+        ),
         "1,000 monitors": many,
         "One monitor of 1,000 assets": running.of_agent(["plant/{asset}"], flat(count, FLEET), count),
     }
@@ -65,8 +68,11 @@ def main():
     table("Flat out", ["Subscriber", "Messages a CPU-second", "× River", "× PyOD", "MiB"], rows)
 
     count, fleet_count = 20_000 // scale, 100_000
-    steady = running.of_agent([TOPIC], flat(count), count, 1000)
-    costs = {"River script": running.of_peer("river", count, 1000), "One monitor": steady}
+    costs = {
+        "River script": running.of_peer("river", count, 1000),
+        "One monitor": running.of_agent([TOPIC], flat(count), count, 1000),
+        "One that publishes each verdict": running.of_agent([TOPIC], flat(count), count, 1000, PUBLISHING),
+    }
     if scale == 1:
         costs["1,000 monitors"] = running.of_agent(FLEET, flat(fleet_count, FLEET), fleet_count, 1000)
     rows = [[name, 100 * 1000 / rate, mib, lag or ""] for name, (rate, mib, lag) in costs.items()]

@@ -82,8 +82,8 @@ def on_site(site, broker, messages, steps, rate=None):
     return _cost(site.agent.pid, broker, messages, steps, done, rate)._replace(lag=max(lags))
 
 
-def of_agent(topics, messages, steps, rate=None, broker_settings=""):
-    with plant(topics, broker_settings=broker_settings) as (site, broker):
+def of_agent(topics, messages, steps, rate=None, settings=RAPP, broker_settings=""):
+    with plant(topics, settings, broker_settings) as (site, broker):
         return on_site(site, broker, messages, steps, rate)
 
 

@@ -24,7 +24,9 @@ from offnominal_agent.store.journal import Journal, client_id
 
 _BATCH_MESSAGES = 2000
 _BATCH_BYTES = 2**20
-_BATCH_SECONDS = 0.014
+_BATCH_SECONDS = 0.05
+_AWAITED_BATCH_SECONDS = 0.014
+"""Where verdicts are published, since a line may be waiting for each."""
 _LULL_SECONDS = 0.002
 """So long a pause ends a batch early: the broker may be waiting for acknowledgements before it sends more."""
 _LEAST_WINDOW = 10
@@ -45,6 +47,8 @@ class Intake:
         self._scored = dict(briefing.positions)
         self._trimmed: dict[str, int] = {}
         self._monitors, self._router = config.monitors, Router(config.monitors, config.broker.prefix)
+        is_awaited = any(each.publishes_verdicts for each in config.monitors.values())
+        self._patience = _AWAITED_BATCH_SECONDS if is_awaited else _BATCH_SECONDS
         self._routes = lru_cache(maxsize=100_000)(self._route)
         kept_id, self._first_session = client_id(briefing.folder)
         name = config.broker.client_id or kept_id
@@ -76,14 +80,14 @@ class Intake:
         ready = self._readable(0 if self._count else 0.1)
         if self._count and not ready:
             # Waking costs far more than a message does, so the naps grow for as long as messages keep coming.
-            time.sleep(max(min(self._age, _BATCH_SECONDS - self._age), _LULL_SECONDS))
+            time.sleep(max(min(self._age, self._patience - self._age), _LULL_SECONDS))
             if not (ready := self._readable(0)):
                 self._window = self._count
         if session.wire in ready:
             session.read()
         if self._link in ready:
             self._hear(self._link.recv())
-        is_full = self._count >= _BATCH_MESSAGES or self._bytes >= _BATCH_BYTES or self._age >= _BATCH_SECONDS
+        is_full = self._count >= _BATCH_MESSAGES or self._bytes >= _BATCH_BYTES or self._age >= self._patience
         # Packet ids mean nothing on the next connection, so a batch never outlives its own.
         if not ready or is_full or not session.wire or self._count == self._window >= _LEAST_WINDOW:
             self._commit()

@@ -31,7 +31,8 @@ F = TypeVar("F", bound=Feed[Any])
 MOST_READ_BYTES = 16 * 2**20
 _TICK_SECONDS = 0.25
 _DRAIN_SECONDS = 3
-_LONGEST_PAUSE = 3.0
+_PAUSE = 0.1
+_FLEET_PAUSE = 3.0
 _FLEET = 50
 
 
@@ -73,12 +74,12 @@ class Worker(Generic[F]):
             self._save()
 
     def _pause(self, busy: float) -> float:
-        """In a busy fleet a pause lets each monitor's batch grow, which costs far less a message.
+        """Under load a pause lets each monitor's batch grow, which costs far less a message.
 
         There is none where a line may be waiting for each verdict.
         """
-        helps = busy > 0.05 and self._watched >= _FLEET and not self._is_awaited
-        return min(5 * busy, _LONGEST_PAUSE) if helps else 0
+        is_swamped_fleet = self._watched >= _FLEET and busy > 2 * _PAUSE
+        return 0 if self._is_awaited else min(5 * busy, _FLEET_PAUSE if is_swamped_fleet else _PAUSE)
 
     def _wait(self, least: float, more: float) -> None:
         if least:
