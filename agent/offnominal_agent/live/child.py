@@ -21,8 +21,6 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     start_logging()
-    # A parsed batch is thousands of objects that die together. Searching them for cycles finds none.
-    gc.set_threshold(100_000)
     link = Connection(int(sys.argv[1]))
     try:
         _run(link.recv(), link)
@@ -41,6 +39,9 @@ def main() -> None:
 
 
 def _run(briefing: Briefing, link: Connection) -> None:
+    if briefing.part != "cameras":
+        # A parsed batch is thousands of objects that die together. Searching them for cycles finds none.
+        gc.set_threshold(100_000)
     # Intake stays small and starts fast by never importing what the workers need.
     if briefing.part == "intake":
         from offnominal_agent.live.receiving.intake import Intake

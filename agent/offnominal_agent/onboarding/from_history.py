@@ -42,7 +42,6 @@ _MOST_MODES = 12
 def draft_for(
     file: Path, name: str | None, topic: str | None, reading: dict[str, Any], config_path: Path
 ) -> Draft:
-
     name = name or _default_name(file)
     images = _normal_images(file)
     guess = f"plant/{monitor_name(name)}/{'frames' if images else 'telemetry'}"
