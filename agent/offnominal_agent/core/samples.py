@@ -1,7 +1,7 @@
 """The one form that every payload and history file is read into."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntFlag
 from functools import lru_cache
@@ -117,6 +117,20 @@ def join(parts: Sequence[Samples]) -> Samples:
         np.concatenate([part.flags for part in parts]),
         {code: word for part in parts for code, word in part.words.items()},
     )
+
+
+def gathered(parts: Iterable[Samples], values: int) -> Iterator[Samples]:
+    """Neighbours joined until each holds at least so many values, and then the rest."""
+    waiting: list[Samples] = []
+    held = 0
+    for part in parts:
+        waiting.append(part)
+        held += part.values.size
+        if held >= values:
+            yield join(waiting)
+            waiting, held = [], 0
+    if waiting:
+        yield join(waiting)
 
 
 def word_code(word: str) -> float:

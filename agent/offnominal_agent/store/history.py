@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from offnominal_agent.core.model import FOREVER
-from offnominal_agent.core.samples import Samples, join
+from offnominal_agent.core.samples import Samples, gathered, join
 from offnominal_agent.store.compression import compress, decompress
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.packing import pack, unpack
 
 _LOOSE_CHUNKS = 256
 _SEALED_BYTES = 2**20
+CHUNK_VALUES = _SEALED_BYTES // 8
 _READ_VALUES = 2**20
 
 
@@ -29,8 +30,6 @@ def read(
     database: Database, monitor: str, spans: Sequence[tuple[int, int]] | None = None
 ) -> Iterator[Samples]:
     """Rows in the order received. With `spans`, only the chunks that touch one of those times."""
-    parts: list[Samples] = []
-    values = 0
     spans = [(-FOREVER, FOREVER)] if spans is None else spans
     reach = min((start for start, _ in spans), default=0), max((end for _, end in spans), default=0)
     # One statement is one snapshot, whatever the agent seals meanwhile. Sealed chunks are the older.
@@ -38,15 +37,12 @@ def read(
         "SELECT first, last, sealed, body FROM history WHERE monitor = ? AND last >= ? AND first <= ?"
         " ORDER BY sealed DESC, id"
     )
-    for first, last, sealed, body in database.execute(query, monitor, *reach):
-        if any(first <= end and last >= start for start, end in spans):
-            parts.append(unpack(decompress(body) if sealed else body, Samples))
-            values += parts[-1].values.size
-        if values >= _READ_VALUES:
-            yield join(parts)
-            parts, values = [], 0
-    if parts:
-        yield join(parts)
+    chunks = (
+        unpack(decompress(body) if sealed else body, Samples)
+        for first, last, sealed, body in database.execute(query, monitor, *reach)
+        if any(first <= end and last >= start for start, end in spans)
+    )
+    yield from gathered(chunks, _READ_VALUES)
 
 
 def rows(database: Database, monitor: str) -> int:

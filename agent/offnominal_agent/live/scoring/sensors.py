@@ -11,7 +11,7 @@ from offnominal_agent.core.decode import REASONS, Decoder
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.model import FOREVER, missing_channels, too_slow
 from offnominal_agent.core.pipeline import Memory, Pipeline, marker
-from offnominal_agent.core.samples import SECOND, Flag, Samples, join
+from offnominal_agent.core.samples import SECOND, Flag, Samples, gathered
 from offnominal_agent.core.scoring import Judge
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.live.link import Publication
@@ -93,8 +93,8 @@ class _Watch:
         return marker(source_time, moment, Flag.TICK) if is_due else None
 
     def save(self, database: Database, shelved: bool) -> None:
-        if self._unsaved:
-            history.append(database, self.ledger.name, join(self._unsaved))
+        for chunk in gathered(self._unsaved, history.CHUNK_VALUES):
+            history.append(database, self.ledger.name, chunk)
         self._unsaved = []
         self.ledger.save(database, shelved)
         checkpoints.save(database, self.ledger.name, self.saved)
