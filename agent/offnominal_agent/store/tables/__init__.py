@@ -20,7 +20,7 @@ from offnominal_agent.store.tables.files import find_files
 from offnominal_agent.store.tables.formats import open_grids
 from offnominal_agent.store.tables.merge import ROW, TIME, merged
 from offnominal_agent.store.tables.source import Source, find_date_order
-from offnominal_agent.store.tables.survey import Survey
+from offnominal_agent.store.tables.survey import KEPT_BYTES, Survey
 
 __all__ = ["Chunk", "Table", "parse_time"]
 
@@ -40,7 +40,8 @@ class Table:
         self.notes: list[str] = []
         """What was skipped or assumed."""
         self.files = find_files(path, self.notes)
-        grids = [grid for file in self.files for grid in open_grids(file, self.notes)]
+        room = KEPT_BYTES // len(self.files)
+        grids = [grid for file in self.files for grid in open_grids(file, self.notes, room)]
         sources = [Source(grid, monitor) for grid in grids if any(map(any, grid.head))]
         self._settle_date_order(sources, monitor)
         self._survey = Survey(sources, monitor)

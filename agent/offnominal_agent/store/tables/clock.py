@@ -108,7 +108,13 @@ class Clock:
                 return self._in_zone(micros, tags)
             case "time of day":
                 return self._past_midnights(cells)
-        micros, local = parse(cells, self.order, self.timezone)
+        if tags is None:
+            micros, local = parse(cells, self.order, self.timezone)
+        else:
+            # A long table repeats each time for each tag, and once is enough to parse it.
+            run = cells.rle_id()
+            parsed = parse(cells.rle().struct.field("value"), self.order, self.timezone)
+            micros, local = (each.gather(run) for each in parsed)
         if not local.any():
             return micros
         return self._in_zone(micros.set(~local, None), tags).zip_with(local, micros)

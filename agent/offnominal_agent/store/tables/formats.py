@@ -24,8 +24,8 @@ ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"
 """What Windows saves. A table has so few letters that several often fit, and then the first wins."""
 
 
-def open_grids(path: Path, notes: list[str]) -> list[Grid]:
-    """Goes by content, since exports are often misnamed."""
+def open_grids(path: Path, notes: list[str], room: int = 0) -> list[Grid]:
+    """Goes by content, since exports are often misnamed. They may keep `room` bytes of what they read."""
     with explained(path), open_bytes(path) as file:
         start = file.read(1 << 16)
     if start.startswith(b"PAR1"):
@@ -35,7 +35,7 @@ def open_grids(path: Path, notes: list[str]) -> list[Grid]:
     encoding = _encoding(path, start)
     text = start.decode(encoding, "replace").lstrip()
     if re.match(r"(\[\s*)?\{", text) or path.suffix.lower() in (".jsonl", ".ndjson"):
-        return [JsonLines(path, encoding, array=text.startswith("["))]
+        return [JsonLines(path, encoding, array=text.startswith("["), room=room)]
     return [Delimited(path, encoding)]
 
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count, islice, repeat
 from pathlib import Path
@@ -18,19 +18,19 @@ MAX_NESTING = 32
 _RECORDS_A_BLOCK = 50_000
 _decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
 
-_Block = tuple[list[int], pl.DataFrame]
+_Block = tuple[Sequence[int], pl.DataFrame]
 """Line numbers, and a column for each key that these lines have."""
 
 
 class JsonLines(Grid):
-    def __init__(self, path: Path, encoding: str, *, array: bool) -> None:
+    def __init__(self, path: Path, encoding: str, *, array: bool, room: int) -> None:
         self.path = path
         self.name = str(path)
         self.encoding = encoding
         self.array = array
         self.unit = "record" if array else "line"
-        # A key may first appear on the last line.
-        self.names: list[str] = list(dict.fromkeys(key for _, cells in self._read() for key in cells.columns))
+        self._kept: list[_Block] = []
+        self.names: list[str] = self._every_key(room)
         with open_text(path, encoding) as file:
             head = islice(
                 self._records(_decode(file.read()) if array else limited_lines(file, path), 1), HEAD_ROWS
@@ -41,12 +41,25 @@ class JsonLines(Grid):
     def blocks(
         self, start: int, width: int, numeric: Collection[int], decimal: str
     ) -> Iterator[pl.DataFrame]:
-        for lines, cells in self._read():
+        kept, self._kept = self._kept, []
+        for lines, cells in (kept.pop(0) for _ in range(len(kept))) if kept else self._read():
             absent = pl.repeat(None, len(lines), dtype=pl.String, eager=True)
             found = enumerate(cells.get_column(name, default=absent) for name in self.names)
             columns = {str(at): column if at in numeric else _as_written(column) for at, column in found}
             yield pl.DataFrame({LINE: pl.Series(lines, dtype=pl.Int64), **columns}).slice(start)
             start = max(start - len(lines), 0)
+
+    def _every_key(self, room: int) -> list[str]:
+        """One may first appear on the last line. The blocks are kept for the next pass, if they fit."""
+        keys: dict[str, None] = {}
+        size = 0.0
+        for lines, cells in self._read():
+            keys |= dict.fromkeys(cells.columns)
+            self._kept.append((lines, cells))
+            size += cells.estimated_size()
+            if size > room:
+                self._kept.clear()
+        return list(keys)
 
     def _read(self) -> Iterator[_Block]:
         with open_text(self.path, self.encoding) as file:
@@ -63,7 +76,7 @@ class JsonLines(Grid):
                 yield (
                     self._parsed_slowly(lines, first)
                     if cells is None
-                    else (list(range(first, first + len(lines))), cells)
+                    else (range(first, first + len(lines)), cells)
                 )
                 first += len(lines)
 
