@@ -92,10 +92,13 @@ def on_recordings(count):
         return found | {(line := "offnominal restore backup.zip"): measured(site, line)}
 
 
-def both_sizes(title, measure, count):
+def both_sizes(title, measure, count, *, rates=False):
     small, large = measure(count), measure(10 * count)
-    rows = [[f"`{line}`", small[line][0], *large[line], 10 * count / large[line][0]] for line in small]
-    header = ["Command", f"{count:,} rows, s", f"{10 * count:,} rows, s", "Its peak MiB", "Its rows a second"]
+    rows = [[f"`{line}`", small[line][0], *large[line]] for line in small]
+    header = ["Command", f"{count:,} rows, s", f"{10 * count:,} rows, s", "Its peak MiB"]
+    if rates:
+        header.append("Its rows a second (bar 200,000 to score)")
+        rows = [[*row, 10 * count / row[2]] for row in rows]
     table(title, header, rows)
 
 
@@ -116,7 +119,7 @@ def main():
         year()
         return
     scale = 100 if "--quick" in sys.argv else 1
-    both_sizes("Commands on files of 8 channels", on_files, 200_000 // scale)
+    both_sizes("Commands on files of 8 channels", on_files, 200_000 // scale, rates=True)
     both_sizes("Commands on what a running agent has recorded", on_recordings, 20_000 // scale)
 
 

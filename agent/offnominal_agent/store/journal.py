@@ -14,6 +14,7 @@ from offnominal_agent.store.sqlite import SqliteFile
 
 REMEMBERED_RECEIPTS = 30_000
 """More than a broker keeps in flight, and fewer than the 65,535 packet ids after which one is used again."""
+_READ_BYTES = 16 * 2**20
 _MESSAGES = msgpack.Decoder(list[Message])
 _FORMAT_1 = """
 CREATE TABLE batches (id INTEGER PRIMARY KEY, worker TEXT NOT NULL, body BLOB NOT NULL);
@@ -82,18 +83,19 @@ class Journal(SqliteFile):
         """Each worker's last batch."""
         return dict(self.execute("SELECT worker, max(id) FROM batches GROUP BY worker").fetchall())
 
-    def read(self, worker: str, after: int, most_bytes: int) -> tuple[int, list[Message], bool]:
+    def read(self, worker: str, after: int, most_messages: int) -> tuple[int, list[Message], bool]:
         """The last batch's id, its and the earlier ones' messages, and whether more may be waiting."""
         self._require_same_file()
         messages: list[Message] = []
+        size = 0
         rows = self.execute(
             "SELECT id, body FROM batches WHERE id > ? AND worker = ? ORDER BY id", after, worker
         )
         for after, compressed in rows:
             body = decompress(compressed)
             messages += _MESSAGES.decode(body)
-            most_bytes -= len(body)
-            if most_bytes <= 0:
+            size += len(body)
+            if size >= _READ_BYTES or len(messages) >= most_messages:
                 rows.close()
                 return after, messages, True
         return after, messages, False

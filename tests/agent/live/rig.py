@@ -101,7 +101,11 @@ class LoneIntake:
 
     def messages(self):
         with Journal(self.folder) as journal:
-            return [message for message in journal.read("sensors", 0, 2**30)[1] if message.topic]
+            found, batch, more = [], 0, True
+            while more:
+                batch, messages, more = journal.read("sensors", batch, 10_000)
+                found += [message for message in messages if message.topic]
+            return found
 
     def payloads_up_to(self, last):
         eventually(lambda: last in (message.payload for message in self.messages()))

@@ -194,9 +194,9 @@ def test_a_backlog_carries_on_from_the_middle_of_a_batch(tmp_path):
     with Database(tmp_path) as database, Journal(tmp_path) as journal:
         journal.append({"cameras": messages}, {})
         backlog = Backlog(journal, database, "cameras", "key")
-        assert backlog.take(2**20, lambda rest: 2) == messages[:2]
+        assert backlog.take(1000, lambda rest: 2) == messages[:2]
         backlog.save(database)
-        backlog.take(2**20, lambda rest: 1)
+        backlog.take(1000, lambda rest: 1)
         restarted = Backlog(journal, database, "cameras", "key")
         assert restarted.take(2**20, len) == messages[2:]
         assert not restarted.waiting

@@ -28,10 +28,10 @@ class Backlog:
     def unsaved(self) -> bool:
         return self._place != self._saved
 
-    def take(self, read_bytes: int, portion: Callable[[Sequence[Message]], int]) -> list[Message]:
+    def take(self, most: int, portion: Callable[[Sequence[Message]], int]) -> list[Message]:
         """The next messages, of which `portion` says how many."""
         if not self._read:
-            self._read_to, self._read, self._more = self._journal.read(self._part, self.batch, read_bytes)
+            self._read_to, self._read, self._more = self._journal.read(self._part, self.batch, most)
             # The count is of no use if the journal has been replaced since it was saved.
             if self._read and self._read[0].received != self._first:
                 self._taken, self._first = 0, self._read[0].received

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from offnominal_agent.core.message import Message
 from offnominal_agent.live.scoring.cameras import CameraFeed
-from offnominal_agent.live.scoring.worker import MOST_READ_BYTES, Worker
+from offnominal_agent.live.scoring.worker import Worker
 
 
 class CameraWorker(Worker[CameraFeed]):
@@ -18,11 +18,6 @@ class CameraWorker(Worker[CameraFeed]):
         if waiting := [(since, name) for name, feed in self._feeds.items() if (since := feed.waiting_since)]:
             self._feeds[min(waiting)[1]].catch_up(behind)
         return behind or any(feed.waiting_since for feed in self._feeds.values())
-
-    @property
-    def _read_bytes(self) -> int:
-        """The more video that it sees at once, the sooner it gets to the newest frame."""
-        return MOST_READ_BYTES
 
     def _portion(self, messages: Sequence[Message]) -> int:
         """All of them, or up to where a camera has a full batch of parts."""

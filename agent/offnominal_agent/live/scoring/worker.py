@@ -28,7 +28,6 @@ from offnominal_agent.store.status import WorkerReport
 
 F = TypeVar("F", bound=Feed[Any])
 
-MOST_READ_BYTES = 16 * 2**20
 _TICK_SECONDS = 0.25
 _DRAIN_SECONDS = 3
 _PAUSE = 0.1
@@ -92,7 +91,7 @@ class Worker(Generic[F]):
 
     def _score(self) -> bool:
         """Returns whether more is waiting."""
-        messages = self._backlog.take(self._read_bytes, self._portion)
+        messages = self._backlog.take(self._messages_a_read, self._portion)
         start = 0
         for end in [index for index, message in enumerate(messages) if message.topic == BREAK_TOPIC]:
             self._deal(messages[start:end])
@@ -105,9 +104,9 @@ class Worker(Generic[F]):
         return self._backlog.waiting
 
     @property
-    def _read_bytes(self) -> int:
+    def _messages_a_read(self) -> int:
         """Few enough to stay in the cache, and yet a good batch for each monitor."""
-        return min(max(2**20, 2**14 * self._watched), MOST_READ_BYTES)
+        return max(5000, 100 * self._watched)
 
     def _portion(self, messages: Sequence[Message]) -> int:
         """How many of these to score before the next chance to save and to report."""
