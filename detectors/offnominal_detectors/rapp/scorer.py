@@ -133,7 +133,7 @@ class RappScorer(Scorer):
         # A fault shows in every figure that leans on its channel. The culprit is the channel whose loss would
         # take most evidence with it, and the others answer only for what would remain.
         levels = self._levels(windows)
-        taken = np.minimum(self._taken(evidence), evidence.sum(axis=0) + self._caused(levels))
+        taken = self._taken(evidence, levels)
         linear = evidence.sum(axis=(0, 1))
         # A network spreads a fault over its outputs, so it has a say only where it leads, and a capped one.
         leads = network**2 > linear
@@ -151,21 +151,20 @@ class RappScorer(Scorer):
         expected = np.where(leads, rebuilt, expected)
         return np.stack([blame.T, expected.T.clip(*self._range)])
 
-    def _taken(self, evidence: Floats) -> Floats:
-        """(channels, windows): the evidence that would go with each channel, were it lost."""
-        kept = self._kept(np.eye(self._shape[1], dtype=bool))
-        return np.tensordot(1 - np.square(kept**2), evidence, axes=([0, 1], [0, 1]))
+    def _taken(self, evidence: Floats, levels: Floats) -> Floats:
+        """(channels, windows): the evidence that would go with each channel, were it lost.
 
-    def _caused(self, levels: Floats) -> Floats:
-        """(channels, windows): the most that each channel's own error can add to the others' evidence.
-
-        Without this cap, a sound channel on which two faulty ones lean would be blamed for both.
+        It is capped at the channel's own, plus what its own error can add to the others'. Otherwise a sound
+        channel on which two faulty ones lean would be blamed for both.
         """
+        others = ~np.eye(self._shape[1], dtype=bool)
+        doubt = self._doubt(~others)
+        gone = np.tensordot(1 - np.square((others / (1 + doubt)) ** 2), evidence, axes=([0, 1], [0, 1]))
         errors = np.abs(levels @ self._relation.T)
-        alone = np.eye(self._shape[1], dtype=bool)
-        sway = np.square((self._doubt(alone) * ~alone) ** 2).sum(axis=(0, 1))
-        caused: Floats = (sway * np.maximum(errors[:, -1], errors.mean(axis=1)) ** 4).T
-        return caused
+        sway = np.square((doubt * others) ** 2).sum(axis=(0, 1))
+        caused = (sway * np.maximum(errors[:, -1], errors.mean(axis=1)) ** 4).T
+        taken: Floats = np.minimum(gone, evidence.sum(axis=0) + caused)
+        return taken
 
     def _levels(self, windows: Array) -> Floats:
         """Standardised and bounded, with 0 for a missing reading."""

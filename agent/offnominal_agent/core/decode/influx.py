@@ -25,6 +25,7 @@ _ESCAPE = re.compile(r'\\([ ,="\\])')
 _SWITCHES = {"t": "1", "T": "1", "f": "0", "F": "0"}
 _PLAIN = r'[^ ,=\n"\\]'
 _MOST_COLUMNS = 250
+"""Each new set of fields compiles a pattern, at a cost that grows with their number."""
 
 _Series = dict[Label, tuple[list[int], list[str]]]
 """The times of each series, and its values row after row."""
@@ -61,11 +62,13 @@ def _grouped(text: str) -> _Series:
 def _uniform(text: str) -> _Series | None:
     """What `_grouped` gives, found by column, where every line has a time and the first line's fields."""
     lines = text.rstrip("\n") + "\n"
+    if lines.count("\n") < MANY:
+        return None
     try:
         (_, *keys), _, _ = _split_line(lines[: lines.index("\n")])
     except (ValueError, Refusal):
         return None
-    if len(keys) > _MOST_COLUMNS or lines.count("\n") < MANY:
+    if len(keys) > _MOST_COLUMNS:
         return None
     fields = ",".join(f"{re.escape(key)}=({_PLAIN}++)" for key in keys)
     words = re.split(rf'(?m)^([^#\s"\\][^ \n"\\]*+) {fields} ([0-9]{{1,20}}+)\r?\n', lines)
