@@ -6,9 +6,9 @@ import numpy as np
 
 from benchmarks import product, skab, tep
 from benchmarks.report import data_folder, table
-from offnominal_agent.core.scoring import Judge, Track
+from offnominal_agent.core.scoring import LoadedModel, ScoreBuffer
 from offnominal_training import offline
-from offnominal_training.fitting import fit_model
+from offnominal_training.kinds.sensors.fitting import fit_model
 
 LEAD = 40
 LENGTH = 60
@@ -34,8 +34,8 @@ def trial(model, normal, period, fault, random, count):
     rows = normal[start : start + LEAD + LENGTH].copy()
     rows[LEAD:, channels] += random.choice([-1, 1], count) * fault[:, channels]
     run = offline.run(product.monitor(), model, [product.samples(rows, period)])
-    track = Track(run.steps.times, rows, np.zeros(len(rows)), run.steps.scores, run.steps.verdicts)
-    blame, _ = Judge(product.monitor(), model).explain(track, np.arange(LEAD, len(rows)))
+    buffer = ScoreBuffer(run.steps.times, rows, np.zeros(len(rows)), run.steps.scores, run.steps.verdicts)
+    blame, _ = LoadedModel(product.monitor(), model).explain(buffer, np.arange(LEAD, len(rows)))
     blamed = blame.sum(axis=0).argmax() in channels
     episodes = [each for each in run.episodes if each.kind == "machine"]
     if not episodes:

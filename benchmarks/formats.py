@@ -3,9 +3,9 @@
 import msgspec
 
 from benchmarks.peer_scripts import CHANNELS, normal_rows
-from offnominal_agent.core.decode.sparkplug.schema import Payload
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.timestamps import iso
+from offnominal_agent.formats.sparkplug.schema import Payload
 
 START = 1_772_438_400
 TOPIC = "plant/m0"

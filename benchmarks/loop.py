@@ -23,7 +23,7 @@ from benchmarks.report import data_folder, table
 from benchmarks.skab import FITTED, read
 from offnominal_agent.core.samples import SECOND, Samples
 from offnominal_training import offline
-from offnominal_training.fitting import fit_model
+from offnominal_training.kinds.sensors.fitting import fit_model
 from tests.support.recording import Recording
 
 DAYS = {

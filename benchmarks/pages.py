@@ -9,9 +9,9 @@ import httpx
 import numpy as np
 
 from benchmarks import report
-from offnominal_agent.core.episode import Driver
+from offnominal_agent.clock import now
+from offnominal_agent.core.episodes.episode import Driver
 from offnominal_agent.store import episodes, labels, trend
-from offnominal_agent.store.clock import now
 from tests.agent.web.desk import Desk, episode
 
 BAR_MS = 200

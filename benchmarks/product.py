@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.decide import VERDICT_NAMES
+from offnominal_agent.core.limits import VERDICT_NAMES
 from offnominal_agent.core.samples import SECOND, Samples
 from offnominal_training import offline
-from offnominal_training.fitting import fit_model
+from offnominal_training.kinds.sensors.fitting import fit_model
 
 
 @dataclass

@@ -10,7 +10,7 @@ from benchmarks import peers, product
 from benchmarks.report import data_folder, table, timed
 from offnominal_agent.core.samples import SECOND, Samples
 from offnominal_training import offline
-from offnominal_training.fitting import fit_model
+from offnominal_training.kinds.sensors.fitting import fit_model
 
 FITTED = 400
 MOST_FALSE_ALARMS = 0.12

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks import peers, product
 from benchmarks.report import data_folder, table
 from offnominal_training import offline
-from offnominal_training.fitting import fit_model
+from offnominal_training.kinds.sensors.fitting import fit_model
 
 PERIOD = 180.0
 ONSET = 160

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from offnominal_training.fitting import fit_model
+from offnominal_training.kinds.sensors.fitting import fit_model
 from tests.support import plant
 from tests.support.needs import data_folder
 from tests.support.services import Mosquitto, Site

@@ -16,7 +16,7 @@ from offnominal_agent.cli import main as offnominal
 from offnominal_agent.config import Broker
 from offnominal_agent.config.load import load_config
 from offnominal_agent.errors import UserError
-from offnominal_agent.live.mqtt import visit
+from offnominal_agent.sources.mqtt.client import connect
 from offnominal_agent.web.access import check_exposure
 from offnominal_training.cli import main as offnominal_train
 from tests.support.needs import lacking, program
@@ -177,7 +177,7 @@ def stack_broker(tmp_path):
 
 def test_the_stacks_broker_wants_the_password_and_queues_past_mosquittos_default(stack_broker, monkeypatch):
     url = f"mqtt://127.0.0.1:{stack_broker}"
-    with pytest.raises(UserError, match="refused"), visit(Broker(url=url)):
+    with pytest.raises(UserError, match="refused"), connect(Broker(url=url)):
         pass
     subscribe = [program("mosquitto_sub", "mosquitto-clients"), "-h", "127.0.0.1", "-p", stack_broker]
     subscribe += [
@@ -186,7 +186,7 @@ def test_the_stacks_broker_wants_the_password_and_queues_past_mosquittos_default
     ]
     assert run(*subscribe, "-E").returncode == 0
     monkeypatch.setenv("MQTT_PASSWORD", PASSWORDS["MQTT_PASSWORD"])
-    with visit(Broker(url=url, username="offnominal", password_env="MQTT_PASSWORD")) as client:
+    with connect(Broker(url=url, username="offnominal", password_env="MQTT_PASSWORD")) as client:
         sent = [client.publish("plant", str(number), 1) for number in range(1500)]
         sent[-1].wait_for_publish(60)
     assert run(*subscribe, "-C", 1500).stdout.split() == list(map(str, range(1500)))

@@ -12,9 +12,9 @@ import numpy as np
 import yaml
 
 from deploy.generate import HERE as DEPLOY
-from offnominal_agent.store import facts
+from offnominal_agent.clock import now
+from offnominal_agent.store import training_records
 from offnominal_agent.store.bundles import Bundles
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
 from tests.support import plant
 from tests.support.needs import program
@@ -137,9 +137,13 @@ def a_fault_between_two_scrapes(prometheus, site, broker):
 def every_dashboard_query_has_an_answer(prometheus, site):
     [model] = site.series("model_info", monitor="brief")
     with Database(site.folder / "data") as database, database.writing():
-        facts.write(database, "brief", facts.Retrain(at=now(), outcome="kept", reason=""))
-        facts.write(
-            database, "brief", facts.Drift(at=now(), version=model.labels["version"], due=True, reason="")
+        training_records.write(
+            database, "brief", training_records.Retrain(at=now(), outcome="kept", reason="")
+        )
+        training_records.write(
+            database,
+            "brief",
+            training_records.Drift(at=now(), version=model.labels["version"], due=True, reason=""),
         )
     eventually(lambda: prometheus.firing("OffnominalDrift") == {"brief"})
     assert [expr for expr in dashboard_queries() if not prometheus.query(expr)] == []

@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from offnominal_detectors import RaPP
 from offnominal_detectors.rapp import DETECTOR
-from offnominal_detectors.rapp.views import Views
+from offnominal_detectors.rapp.features import FeatureExtractor
 
 STEPS = DETECTOR.window({}, 1000)
 QUICK = {"steps": 30}
@@ -86,7 +86,7 @@ def test_views_equal_their_plain_definitions():
         random.normal(size=(2, 6)),
     )
     centre, unit = np.array([1.0, -2.0]), np.array([0.5, 3.0])
-    views = Views(11, centre, unit, relation, joint)
+    views = FeatureExtractor(11, centre, unit, relation, joint)
     levels = (window - centre) / unit
     still = np.array(
         [levels[-1], levels[-3:].mean(axis=0) - levels[-9:].mean(axis=0), levels[-9:].mean(axis=0)]

@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from offnominal_agent.config.schema import Monitor
-from offnominal_agent.core.decode import REASONS, Decoder
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import ABSENT, SECOND
+from offnominal_agent.formats.decoder import REASONS, Decoder
 
 EPOCH = 1_772_438_400
 """2026-03-02T08:00:00Z"""

@@ -1,13 +1,13 @@
 """A monitor's data folder, filled by the agent's own pipeline and stores with no broker or daemon."""
 
 from offnominal_agent.config import Config
-from offnominal_agent.core.pipeline import Pipeline
-from offnominal_agent.core.scoring import Judge
+from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.kinds.sensors.pipeline import SensorPipeline
 from offnominal_agent.store import episodes, history, labels
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_training import offline
-from offnominal_training.fit_job import fit_all
+from offnominal_training.fit import fit_all
 from offnominal_training.retrain.runs import retrain_all
 from tests.support import plant
 
@@ -18,7 +18,7 @@ class Recording:
         self.config = Config(data_dir=data_dir, monitors={name.partition(".")[0]: monitor})
         self.database = Database(data_dir)
         self.bundles = Bundles(data_dir, name)
-        self.pipeline = Pipeline(monitor)
+        self.pipeline = SensorPipeline(monitor)
 
     def __enter__(self):
         return self
@@ -36,7 +36,7 @@ class Recording:
 
     def record(self, samples, *, scored=True):
         """Scores with the current model, and returns the episodes that this opened or changed."""
-        self.pipeline.use(Judge(self.monitor, self.model) if scored else None)
+        self.pipeline.use(LoadedModel(self.monitor, self.model) if scored else None)
         found = {}
         with self.database.writing():
             for batch in samples.batches():
@@ -49,7 +49,7 @@ class Recording:
 
     def interrupt(self):
         """Whatever is recorded next starts afresh, and carries on no episode."""
-        self.pipeline = Pipeline(self.monitor)
+        self.pipeline = SensorPipeline(self.monitor)
 
     def label(self, found, label):
         labels.label(self.database, [episode.id for episode in found], labels.Label(label), "test")

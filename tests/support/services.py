@@ -18,7 +18,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from offnominal_agent.config import Broker
-from offnominal_agent.live.mqtt import visit
+from offnominal_agent.sources.mqtt.client import connect
 from tests.support.needs import program
 
 BIN = Path(sys.executable).parent
@@ -70,7 +70,7 @@ class Mosquitto:
         self.process.wait()
 
     def client(self):
-        return visit(Broker(url=self.url))
+        return connect(Broker(url=self.url))
 
     def publish(self, topic, payloads, *, retain=False):
         """At QoS 1. What is not bytes goes as JSON, and a (topic, payload) pair to its own topic."""
@@ -177,7 +177,7 @@ class Site:
         found = {"supervisor": psutil.Process(self.agent.pid)}
         for child in found["supervisor"].children():
             with contextlib.suppress(psutil.Error):
-                if "offnominal_agent.live.child" in (words := child.cmdline()):
+                if "offnominal_agent.runtime.child" in (words := child.cmdline()):
                     found[words[-1]] = child
         return found
 

@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from offnominal_agent.errors import UserError
 from offnominal_detectors import registry
 from offnominal_detectors.contract import Detector, Scorer, State, silent
-from offnominal_detectors.panel import Panel
-from offnominal_training.calibrate import Budget, calibrate, needed
+from offnominal_detectors.ensemble import MaxEnsemble
+from offnominal_training.calibration.calibrate import Budget, calibrate, needed
 
 WEEKLY = Budget(1 / 604_800, 5 / 86_400, episodes=True)
 SHARES = Budget(0.01, 0.05, episodes=False)
@@ -64,7 +64,7 @@ def noise(rows, channels=1, seed=0):
 def test_a_one_percent_budget_flags_about_one_percent_of_later_normal_data(shape):
     rows = noise(9000, 4)
     found = run(shape(rows[:5000]), SHARES, RAPP)
-    scores = Panel(found.members).score(shape(rows[5000:]))
+    scores = MaxEnsemble(found.members).score(shape(rows[5000:]))
     assert 0.004 < (scores > found.limits.alarm).mean() < 0.02
     assert 0.04 < (scores > found.limits.review).mean() < 0.09
     assert found.suspect == []
@@ -120,7 +120,7 @@ def test_bad_stretches_are_named_and_do_not_dull_the_monitor():
     found = run(windows(spoiled), WEEKLY, RAPP)
     assert found.suspect == [(start - 31, start + 48) for start in (300, 1450, 2700)]
     assert found.limits.alarm < 1.5 * clean.limits.alarm
-    assert Panel(found.members).score(windows(rows[:200] + np.eye(4)[1] * 4)).min() > found.limits.alarm
+    assert MaxEnsemble(found.members).score(windows(rows[:200] + np.eye(4)[1] * 4)).min() > found.limits.alarm
 
 
 def test_a_broken_relation_within_each_channels_range_is_named_too():
@@ -152,7 +152,7 @@ def test_inputs_that_are_not_usable_are_never_read():
 def test_detectors_on_different_scales_share_the_budget():
     detectors = {"reading": {"at": 0}, "reading too": {"at": 1, "gain": 1000}}
     found = run(noise(5000, 2), SHARES, detectors)
-    panel = Panel(found.members)
+    panel = MaxEnsemble(found.members)
     assert (panel.score(np.array([[4.0, 0], [0, 4.0]])) > found.limits.alarm).all()
     assert 0.005 < (panel.score(noise(5000, 2, seed=1)) > found.limits.alarm).mean() < 0.02
 

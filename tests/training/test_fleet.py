@@ -16,7 +16,7 @@ from offnominal_agent.errors import UserError
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.packing import pack
 from offnominal_training.cli import main
-from offnominal_training.fleet import Failure, Job, run_each
+from offnominal_training.executor import Job, JobFailure, run_each
 from offnominal_training.progress import Bar
 from offnominal_training.retrain.runs import retrain_all
 from tests.support import plant
@@ -46,13 +46,13 @@ def outcomes(names, job=lambda name: partial(work, name), scheduler=None):
 
 
 def test_one_or_two_monitors_need_no_other_process():
-    assert outcomes(["refused", "a"]) == {"refused": Failure("no history"), "a": os.getpid()}
+    assert outcomes(["refused", "a"]) == {"refused": JobFailure("no history"), "a": os.getpid()}
 
 
 def test_a_process_that_dies_fails_only_its_own_monitor(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1})
     found = outcomes(["killed", "a", "refused", "b"])
-    assert isinstance(found["killed"], Failure) and found["refused"] == Failure("no history")
+    assert isinstance(found["killed"], JobFailure) and found["refused"] == JobFailure("no history")
     assert all(isinstance(found[name], int) and found[name] != os.getpid() for name in "ab")
 
 
@@ -112,7 +112,7 @@ def test_a_cluster_survives_a_killed_worker_and_gives_the_local_results(cluster,
         backtest = ["backtest", "pump", str(history), "-o", str(folder / "r.html"), "--json", *where]
         figures = msgspec.json.decode(CliRunner().invoke(main, backtest).stdout)
         bundles = Bundles(config.data_dir, "pump")
-        models = [pack(bundles.load(version).baselines) for version in bundles.versions()]
+        models = [pack(bundles.load(version).mode_models) for version in bundles.versions()]
         return models, gate.checks, [figures[key] for key in ("steps", "alarms", "unscored")]
 
     assert whole_loop(tmp_path / "there", address) == whole_loop(tmp_path / "here", None)

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from offnominal_agent.core.decide import Reason, Verdict
+from offnominal_agent.core.limits import Reason, Verdict
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.image_folders import ImageFolder
-from offnominal_training import album
-from offnominal_training.frames import fit_frames, score_frames
+from offnominal_agent.files.image_folders import ImageFolder
+from offnominal_training.kinds.frames import fit_frames, frame_dataset, score_frames
 from tests.support.cameras import camera, encoded, good, install, scene
 
 STAINED = scene(500, spot=(20, 30))
@@ -21,7 +20,7 @@ def test_faulty_and_repeated_frames_are_named_and_leave_the_model_as_it_was():
     cut = jpeg[: len(jpeg) * 6 // 10]
     faulty = [cut, cut + b"\xff\xd9", encoded(scene(98) // 6), encoded(scene(97) | 248), *good(1)]
     clean, model = fit_frames(camera(), good(30)), fit_frames(camera(), good(30) + faulty)
-    assert (model.report.steps, model.baselines[0].limits) == (30, clean.baselines[0].limits)
+    assert (model.report.steps, model.mode_models[0].limits) == (30, clean.mode_models[0].limits)
     assert {line for line in model.report.lines if line.startswith("Left out")} == {
         "Left out 2 as cut off or damaged: image 31, image 32.",
         "Left out 1 as dark: image 33.",
@@ -65,7 +64,7 @@ def test_a_stain_outside_the_roi_does_not_count():
 
 def test_video_has_wider_limits_than_parts():
     parts, video = (fit_frames(camera(feed=feed), good(60)) for feed in ("parts", "video"))
-    assert video.baselines[0].limits.review > parts.baselines[0].limits.alarm
+    assert video.mode_models[0].limits.review > parts.mode_models[0].limits.alarm
 
 
 def test_several_detectors_give_one_verdict_on_the_chosen_device():
@@ -73,12 +72,12 @@ def test_several_detectors_give_one_verdict_on_the_chosen_device():
         detector=("template", "geotrans"), device="cpu", options={"geotrans": {"size": 8, "steps": 10}}
     )
     model = fit_frames(both, good(30))
-    assert model.baselines[0].members[0].state.settings == {"device": "cpu"}
+    assert model.mode_models[0].members[0].state.settings == {"device": "cpu"}
     assert score_frames(both, model, [encoded(STAINED)]).verdicts.tolist() == [Verdict.ANOMALY]
 
 
 def test_a_long_history_is_thinned_evenly(monkeypatch):
-    monkeypatch.setattr(album, "MOST_BYTES", 40 * STAINED.nbytes)
+    monkeypatch.setattr(frame_dataset, "MOST_BYTES", 40 * STAINED.nbytes)
     model = fit_frames(camera(), good(120))
     assert model.report.steps == 30
     assert "Learned from one frame in 4, spread over all of them." in model.report.lines

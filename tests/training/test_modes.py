@@ -3,7 +3,7 @@ import pytest
 
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.errors import UserError
-from offnominal_training.fitting import learnable_modes
+from offnominal_training.kinds.sensors.fitting import learnable_modes
 
 MONITOR = Monitor(topic="t", detector="dshdd", kind="vectors", mode="recipe")
 

@@ -1,16 +1,16 @@
 import numpy as np
 
 from offnominal_agent.core.samples import ABSENT, Flag, Samples
-from offnominal_training import thinning
+from offnominal_training.data import subsample
 
 
 def test_a_long_history_is_thinned_evenly_and_keeps_a_rarely_sent_value(monkeypatch):
-    monkeypatch.setattr(thinning, "MOST_ROWS", 25_600)
+    monkeypatch.setattr(subsample, "MOST_ROWS", 25_600)
     values = np.column_stack([np.arange(500_000), np.full(500_000, ABSENT)])
     values[150, 1] = 7
     history = Samples.of(["often", "rare"], np.arange(500_000), values)
     notes = []
-    kept = thinning.thinned(history.batches(), notes)
+    kept = subsample.thinned(history.batches(), notes)
     assert "of 500,000 rows" in notes[0]
     assert 12_000 < len(kept) <= 26_000
     counts = np.histogram(kept.times, 10)[0]

@@ -5,22 +5,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from offnominal_agent.clock import now
 from offnominal_agent.config import Config, Monitor
-from offnominal_agent.core.camera.frame import Frame
+from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.model import Model
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import facts, frames
+from offnominal_agent.files.image_folders import ImageFolder
+from offnominal_agent.store import frames, training_records
 from offnominal_agent.store.bundles import Bundles
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.image_folders import ImageFolder
 from offnominal_detectors.contract import Progress, silent
-from offnominal_training import keepsakes, sources
-from offnominal_training.fitting import fit_model
-from offnominal_training.frames import fit_frames
-from offnominal_training.keepsakes import Reference
-from offnominal_training.selection import Selection
-from offnominal_training.thinning import thinned
+from offnominal_training.data import retained_data, sources
+from offnominal_training.data.retained_data import Reference
+from offnominal_training.data.subsample import thinned
+from offnominal_training.data.time_ranges import Selection
+from offnominal_training.kinds.frames import fit_frames
+from offnominal_training.kinds.sensors.fitting import fit_model
 
 MOST_FRAMES = 5000
 MOST_FRAME_BYTES = 2**29
@@ -41,7 +41,7 @@ class FirstFit:
 
     def install(self, bundles: Bundles, model: Model) -> Model:
         model = bundles.save(model)
-        keepsakes.save(bundles, self.reference)
+        retained_data.save(bundles, self.reference)
         bundles.activate(model.version)
         return model
 
@@ -52,7 +52,7 @@ def first_fit(
     """From the history that the config names, or else from what was recorded since the last repair."""
     monitor = config.monitor(name)
     if monitor.history is None:
-        repair = facts.read(database, name, facts.Declared)
+        repair = training_records.read(database, name, training_records.Declared)
         if repair and not selection.use:
             selection = selection.since(repair.since)
         if monitor.kind == "frames":
@@ -69,7 +69,7 @@ def first_fit(
 
 
 def of_samples(
-    monitor: Monitor, source: sources.Source, selection: Selection, progress: Progress
+    monitor: Monitor, source: sources.History, selection: Selection, progress: Progress
 ) -> FirstFit:
     notes = list(source.notes)
     samples = thinned(source.read(selection, progress), notes)

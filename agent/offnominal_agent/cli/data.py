@@ -21,8 +21,8 @@ from offnominal_agent.cli.shared import config_option, load
 @config_option
 def replay(monitor: str, path: Path, speed: float, config_path: Path) -> None:
     """Publish a history file or an image folder to a monitor's topic."""
-    from offnominal_agent.live.replay import publish_file
-    from offnominal_agent.live.status_socket import ask_all
+    from offnominal_agent.runtime.status_socket import ask_all
+    from offnominal_agent.sinks.mqtt.replay import publish_file
 
     config = load(config_path)
     count = publish_file(config, monitor, path, speed)
@@ -36,7 +36,7 @@ def replay(monitor: str, path: Path, speed: float, config_path: Path) -> None:
 @config_option
 def export(monitor: str, config_path: Path) -> None:
     """Print a monitor's recorded history as CSV."""
-    from offnominal_agent.store.export import write_history
+    from offnominal_agent.files.export import write_history
 
     write_history(load(config_path), monitor, sys.stdout.buffer)
 

@@ -77,7 +77,7 @@ def label(episode: int, label: Any, kind: str | None, note: str | None, config_p
 def shelve(monitor: str, duration: str, note: str, config_path: Path) -> None:
     """Hold back a monitor's alarms for a time such as 8h. 0 ends it."""
     from offnominal_agent.config import Duration
-    from offnominal_agent.store import shelves
+    from offnominal_agent.store import shelving
     from offnominal_agent.store.database import Database
 
     config = load(config_path)
@@ -87,7 +87,7 @@ def shelve(monitor: str, duration: str, note: str, config_path: Path) -> None:
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
     with Database(config.data_dir) as database:
-        shelves.shelve(database, monitor, span, user_name(), note)
+        shelving.shelve(database, monitor, span, user_name(), note)
     click.echo(f"{monitor} is shelved for {span}." if span else f"{monitor} is no longer shelved.")
 
 

@@ -14,9 +14,9 @@ from offnominal_agent.text import printable
 @click.option("--shard", metavar="I/N", default="0/1", help="Watch only share I of N of the monitors.")
 def run(config_path: Path, shard: str) -> None:
     """Run the agent until it is stopped."""
-    from offnominal_agent.live.daemon import serve
-    from offnominal_agent.live.logs import start_logging
-    from offnominal_agent.live.shard import Shard
+    from offnominal_agent.runtime.daemon import serve
+    from offnominal_agent.runtime.logs import start_logging
+    from offnominal_agent.runtime.shard import Shard
 
     start_logging()
     serve(lambda: load(config_path), shard=Shard.parse(shard))
@@ -27,7 +27,7 @@ def run(config_path: Path, shard: str) -> None:
 @json_option
 def check(config_path: Path, as_json: bool) -> None:
     """Check the config, and that each model loads and matches it."""
-    from offnominal_agent.live.checks import check_models, check_settings
+    from offnominal_agent.runtime.checks import check_models, check_settings
 
     config = load(config_path)
     check_settings(config)
@@ -48,7 +48,7 @@ def check(config_path: Path, as_json: bool) -> None:
 @json_option
 def status(config_path: Path, as_json: bool) -> None:
     """Show the state of each monitor."""
-    from offnominal_agent.live.status_socket import ask_all
+    from offnominal_agent.runtime.status_socket import ask_all
 
     config = load(config_path)
     agent = ask_all(config)

@@ -14,8 +14,8 @@ from offnominal_agent.text import printable
 if TYPE_CHECKING:
     from offnominal_agent.config import Broker
     from offnominal_agent.onboarding.draft import Draft, Setting
-    from offnominal_agent.onboarding.listening import Hearing
-    from offnominal_agent.onboarding.report import Report
+    from offnominal_agent.onboarding.listening import Capture
+    from offnominal_agent.onboarding.report import SniffReport
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _BROKER_KEYS = ("url", "username", "password_file", "ca_file")
@@ -70,10 +70,10 @@ def init(
     if file:
         drafts = [from_history.draft_for(file, name, topic, reading, config_path)]
     else:
-        hearing = _listen(
+        capture = _listen(
             draft.checked(broker, [], config_path).broker, topic or "#", seconds, given["timezone"]
         )
-        drafts = _from_broker(hearing, name, reading)
+        drafts = _from_broker(capture, name, reading)
     draft.write(broker, drafts, config_path, force=force)
     _print_drafts(drafts, config_path)
     _print_next_steps(drafts[0] if file else None, config_path)
@@ -101,7 +101,7 @@ def sniff(topic: str, seconds: float, config_path: Path, as_json: bool, **given:
     _print_report(heard)
 
 
-def _print_report(heard: "Report") -> None:
+def _print_report(heard: "SniffReport") -> None:
     rows: list[tuple[object, ...]] = []
     for each in heard.topics:
         skew = None if each.skew_seconds is None else f"{each.skew_seconds:+,.1f} s"
@@ -132,26 +132,26 @@ def _broker_settings(given: dict[str, Any], config_path: Path) -> list["Setting"
     ]
 
 
-def _listen(broker: "Broker", topic: str, seconds: float, timezone: str | None) -> "Hearing":
+def _listen(broker: "Broker", topic: str, seconds: float, timezone: str | None) -> "Capture":
     from offnominal_agent.onboarding.listening import listen
 
     click.echo(f"Listening to {printable(topic)} on {broker.url} for {seconds:g} s.", err=True)
-    hearing = listen(broker, topic, seconds, timezone or "UTC")
-    if not hearing.streams:
+    capture = listen(broker, topic, seconds, timezone or "UTC")
+    if not capture.streams:
         raise UserError(
-            f"nothing came on {printable(topic)} in {hearing.seconds:.3g} s. "
+            f"nothing came on {printable(topic)} in {capture.seconds:.3g} s. "
             "Listen longer with --seconds, and check the topic and that this user may read it."
         )
-    if hearing.passed_over:
-        click.echo(f"Passed over {hearing.passed_over:,} messages: too many. Try a narrower topic.", err=True)
-    return hearing
+    if capture.passed_over:
+        click.echo(f"Passed over {capture.passed_over:,} messages: too many. Try a narrower topic.", err=True)
+    return capture
 
 
-def _from_broker(hearing: "Hearing", name: str | None, reading: dict[str, Any]) -> list["Draft"]:
+def _from_broker(capture: "Capture", name: str | None, reading: dict[str, Any]) -> list["Draft"]:
     from offnominal_agent.onboarding.draft import Setting
     from offnominal_agent.onboarding.from_broker import monitors
 
-    drafts, left_out = monitors(hearing)
+    drafts, left_out = monitors(capture)
     _print_some([f"Left out {line}" for line in left_out])
     if not drafts:
         raise UserError("nothing that came held fresh readings. See why with: offnominal sniff TOPIC")

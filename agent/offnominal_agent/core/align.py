@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
+from offnominal_agent.core.dedup import MAX_CLOCK_JUMP
 from offnominal_agent.core.model import FOREVER, Layout
+from offnominal_agent.core.run_lengths import any_true, ffill_index, run_length
 from offnominal_agent.core.samples import ABSENT, MISSING, Flag, Times
-from offnominal_agent.core.sequence import LEAP
-from offnominal_agent.core.streaks import latest, some, streak
 from offnominal_detectors.contract import Array, Floats
 
 LATE_ROWS_TO_FOLLOW = 10
@@ -59,7 +59,7 @@ class Aligner(Struct):
         """`values` holds the layout's channels, then any context fields, which are held for ever."""
         if layout.rule == "rows":
             return self._each_row(layout, times, values, flags)
-        if len(times) and layout.rule == "series" and not self.on_grid and not some(flags):
+        if len(times) and layout.rule == "series" and not self.on_grid and not any_true(flags):
             gaps = times - np.concatenate([[self.clock], times[:-1]])
             if gaps.min() >= 0 and values.max() < ABSENT:
                 return self._complete_rows(times, values, gaps > layout.silence)
@@ -83,7 +83,9 @@ class Aligner(Struct):
         width = len(layout.channels)
         known = np.vstack([self.values, values])
         filled = np.where(known == ABSENT, MISSING, known)
-        filled[:, width:] = np.take_along_axis(known[:, width:], latest(known[:, width:] != ABSENT), axis=0)
+        filled[:, width:] = np.take_along_axis(
+            known[:, width:], ffill_index(known[:, width:] != ABSENT), axis=0
+        )
         self.values = filled[-1].copy()
         steps = (values[:, :width] != ABSENT).any(axis=1) & (
             flags & int(Flag.HISTORICAL | Flag.RETAINED) == 0
@@ -108,7 +110,7 @@ class Aligner(Struct):
         fresh = present & (times[:, None] >= stamps[:-1])
         late = present.any(axis=1) & ~fresh.any(axis=1)
         clock = np.maximum.accumulate(np.concatenate([[self.clock], np.where(late, _NEVER, times)]))
-        late_streak = streak(late | (times < clock[:-1] - LEAP), self.late_streak)
+        late_streak = run_length(late | (times < clock[:-1] - MAX_CLOCK_JUMP), self.late_streak)
         total = np.cumsum(np.vstack([self.late_values, present & ~fresh]), axis=0)
         at_last_fresh = np.maximum.accumulate(np.vstack([np.zeros_like(fresh[0]), fresh]) * total, axis=0)
         late_values = total - at_last_fresh
@@ -131,15 +133,15 @@ class Aligner(Struct):
         """In the arrays below, entry 0 is the state before this batch and entry i the state after row i."""
         width = len(layout.channels)
         clock = np.maximum.accumulate(np.concatenate([[self.clock], times]))
-        source = latest(np.vstack([np.ones_like(self.values, bool), fresh]))
+        source = ffill_index(np.vstack([np.ones_like(self.values, bool), fresh]))
         held = np.take_along_axis(np.vstack([self.values, values]), source, axis=0)
         seen = np.where(source == 0, self.seen, clock[source])
 
         reports = fresh[:, :width].any(axis=1) & (flags & int(Flag.RETAINED) == 0)
         complete = reports & fresh[:, :width].all(axis=1) & (layout.rule == "series")
-        last_report = latest(np.concatenate([[True], reports]))
+        last_report = ffill_index(np.concatenate([[True], reports]))
         on_grid = np.concatenate([[self.on_grid], ~complete])[last_report]
-        alive = np.concatenate([[self.alive], flags & int(Flag.ALIVE) != 0])[last_report]
+        alive = np.concatenate([[self.alive], flags & int(Flag.REPORT_BY_EXCEPTION) != 0])[last_report]
 
         due = np.diff(-(-clock // layout.period))
         outage = (np.diff(clock) > layout.silence) & ~alive[:-1]

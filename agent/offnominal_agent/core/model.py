@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from offnominal_agent.config import Duration, Monitor
-from offnominal_agent.core.camera.view import View
-from offnominal_agent.core.decide import Limits
+from offnominal_agent.core.camera_view import CameraView
+from offnominal_agent.core.limits import Limits
 from offnominal_agent.core.samples import SECOND
 from offnominal_detectors.contract import Array, Floats, Inputs
-from offnominal_detectors.panel import Member
+from offnominal_detectors.ensemble import Member
 
 FOREVER = 2**60
 """A span of microseconds that no stream reaches."""
@@ -76,7 +76,7 @@ class Relations(Struct, frozen=True):
         return np.maximum(standard * pull, 0), self.mean + expected * self.scale
 
 
-class Baseline(Struct, frozen=True, kw_only=True):
+class ModeModel(Struct, frozen=True, kw_only=True):
     """Normal, for one operating mode."""
 
     mode: float = 0.0
@@ -85,7 +85,7 @@ class Baseline(Struct, frozen=True, kw_only=True):
     relations: Relations | None = None
 
 
-class Report(Struct, frozen=True, kw_only=True):
+class FitReport(Struct, frozen=True, kw_only=True):
     """What a fit was made from, and what a person should know of it."""
 
     first: int
@@ -102,10 +102,10 @@ class Model(Struct, frozen=True, kw_only=True):
     inputs: Inputs
     window: int = 1
     layout: Layout
-    view: View | None = None
+    view: CameraView | None = None
     """For a camera, whose layout has no channels."""
-    baselines: list[Baseline]
-    report: Report
+    mode_models: list[ModeModel] = field(name="baselines")
+    report: FitReport
 
 
 def shaping_settings(monitor: Monitor) -> dict[str, Any]:

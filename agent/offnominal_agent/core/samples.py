@@ -35,7 +35,7 @@ class Flag(IntFlag):
     """The source gave no time, so `times` is the time of receipt, or the row number in a file."""
     TICK = 16
     """No sample: it marks that time has passed for channels that are sent on change."""
-    ALIVE = 32
+    REPORT_BY_EXCEPTION = 32
     """The protocol reports the source's death, so until then its silence means unchanged."""
 
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.decide import Codes, Limits, Reason
-from offnominal_agent.core.model import Baseline, Model, Relations
+from offnominal_agent.core.limits import Codes, Limits, Reason
+from offnominal_agent.core.model import Model, ModeModel, Relations
+from offnominal_agent.core.run_lengths import any_true, ffill_index
 from offnominal_agent.core.samples import Times
 from offnominal_agent.core.steps import Steps
-from offnominal_agent.core.streaks import latest, some
 from offnominal_detectors.contract import Array, Floats
-from offnominal_detectors.panel import Panel
+from offnominal_detectors.ensemble import MaxEnsemble
 
 
 @dataclass(frozen=True, slots=True)
-class Track:
+class ScoreBuffer:
     """Consecutive steps with their scores."""
 
     times: Times
@@ -25,16 +25,16 @@ class Track:
     verdicts: Codes
 
     @classmethod
-    def empty(cls, channels: int) -> "Track":
+    def empty(cls, channels: int) -> "ScoreBuffer":
         none = np.zeros(0)
         return cls(none.astype(np.int64), np.zeros((0, channels)), none, none, none.astype(np.uint8))
 
     def __len__(self) -> int:
         return len(self.times)
 
-    def followed_by(self, steps: Steps) -> "Track":
+    def followed_by(self, steps: Steps) -> "ScoreBuffer":
         """A longer track, whose new steps are not yet scored."""
-        return Track(
+        return ScoreBuffer(
             np.concatenate([self.times, steps.times]),
             np.concatenate([self.values, steps.values]),
             np.concatenate([self.modes, steps.modes]),
@@ -42,9 +42,9 @@ class Track:
             np.concatenate([self.verdicts, np.zeros(len(steps.times), np.uint8)]),
         )
 
-    def last(self, count: int) -> "Track":
+    def last(self, count: int) -> "ScoreBuffer":
         parts: tuple[Array, ...] = (self.times, self.values, self.modes, self.scores, self.verdicts)
-        return Track(*[part[-count:].copy() for part in parts])
+        return ScoreBuffer(*[part[-count:].copy() for part in parts])
 
 
 def windows(values: Floats, length: int) -> Floats:
@@ -62,92 +62,92 @@ def rounded(scores: Floats) -> Floats:
 
 @dataclass(frozen=True, slots=True)
 class _Mode:
-    panel: Panel
+    panel: MaxEnsemble
     limits: Limits
     relations: Relations
 
 
-class Judge:
+class LoadedModel:
     """A model's detectors, loaded and ready to score."""
 
     def __init__(self, monitor: Monitor, model: Model) -> None:
         self.model = model
-        self._modes = {baseline.mode: self._load(monitor, baseline) for baseline in model.baselines}
+        self._modes = {baseline.mode: self._load(monitor, baseline) for baseline in model.mode_models}
 
     @staticmethod
-    def _load(monitor: Monitor, baseline: Baseline) -> _Mode:
+    def _load(monitor: Monitor, baseline: ModeModel) -> _Mode:
         assert baseline.relations is not None
-        panel = Panel(baseline.members, monitor.device)
+        panel = MaxEnsemble(baseline.members, monitor.device)
         return _Mode(panel, baseline.limits.folded(monitor.reject), baseline.relations)
 
     def limits(self, mode: float) -> Limits | None:
         return self._modes[mode].limits if mode in self._modes else None
 
-    def reasons(self, track: Track, steps: Steps) -> Codes:
+    def reasons(self, buffer: ScoreBuffer, steps: Steps) -> Codes:
         """Why each of the steps, which end the track, cannot be scored."""
-        first, window = len(track) - len(steps.times), self.model.window
+        first, window = len(buffer) - len(steps.times), self.model.window
         reasons = steps.reasons.copy()
-        if len(self._modes) > 1 or some(steps.modes != self.model.baselines[0].mode):
+        if len(self._modes) > 1 or any_true(steps.modes != self.model.mode_models[0].mode):
             reasons[(reasons == 0) & ~np.isin(steps.modes, list(self._modes))] = Reason.UNKNOWN_MODE
         if first < window or steps.ages.min() < window:
-            ages = np.minimum(steps.ages, np.arange(first + 1, len(track) + 1))
+            ages = np.minimum(steps.ages, np.arange(first + 1, len(buffer) + 1))
             reasons[(reasons == 0) & (ages < window)] = Reason.WARMING_UP
-        dead = np.isnan(track.values)
-        if some(dead):
+        dead = np.isnan(buffer.values)
+        if any_true(dead):
             seen = np.cumsum(dead, axis=0)
             seen[window:] -= seen[:-window].copy()
             mostly_dead = 2 * (seen[first:] > 0).sum(axis=1) > dead.shape[1]
             reasons[(reasons == 0) & mostly_dead] = Reason.BAD_INPUT
         return reasons
 
-    def score(self, track: Track, at: Array) -> None:
+    def score(self, buffer: ScoreBuffer, at: Array) -> None:
         """Fills in the track's scores and verdicts at these steps."""
-        for mode, _, steps in self._by_mode(track, at):
-            scores = rounded(mode.panel.score(self._inputs(mode, track, steps)))
-            if some(np.isnan(scores)):
+        for mode, _, steps in self._by_mode(buffer, at):
+            scores = rounded(mode.panel.score(self._inputs(mode, buffer, steps)))
+            if any_true(np.isnan(scores)):
                 raise ValueError("it gave a score that is not a number")
-            track.scores[steps] = scores
-            track.verdicts[steps] = mode.limits.verdicts(scores)
+            buffer.scores[steps] = scores
+            buffer.verdicts[steps] = mode.limits.verdicts(scores)
 
-    def explain(self, track: Track, at: Array) -> tuple[Floats, Floats]:
+    def explain(self, buffer: ScoreBuffer, at: Array) -> tuple[Floats, Floats]:
         """Each channel's share of the blame, and its expected value: 0 and NaN at a step with no score."""
-        blame = np.zeros((len(at), track.values.shape[1]))
+        blame = np.zeros((len(at), buffer.values.shape[1]))
         expected = np.full_like(blame, np.nan)
-        scored = np.flatnonzero((track.verdicts[at] > 0) & (at >= self.model.window - 1))
-        for mode, chosen, steps in self._by_mode(track, at[scored]):
+        scored = np.flatnonzero((buffer.verdicts[at] > 0) & (at >= self.model.window - 1))
+        for mode, chosen, steps in self._by_mode(buffer, at[scored]):
             rows = scored[chosen]
-            told = mode.panel.explain(self._inputs(mode, track, steps))
+            told = mode.panel.explain(self._inputs(mode, buffer, steps))
             if told is None or told.expected is None:
-                blame[rows], expected[rows] = mode.relations.explain(track.values[steps])
+                blame[rows], expected[rows] = mode.relations.explain(buffer.values[steps])
             else:
                 expected[rows] = told.expected
             if told is not None:
                 blame[rows] = told.blame
         return blame / np.maximum(blame.sum(axis=1, keepdims=True), 1e-300), expected
 
-    def _by_mode(self, track: Track, at: Array) -> list[tuple[_Mode, Array, Array]]:
-        modes = track.modes[at]
+    def _by_mode(self, buffer: ScoreBuffer, at: Array) -> list[tuple[_Mode, Array, Array]]:
+        modes = buffer.modes[at]
         groups = ((mode, modes == code) for code, mode in self._modes.items())
-        return [(mode, chosen, at[chosen]) for mode, chosen in groups if some(chosen)]
+        return [(mode, chosen, at[chosen]) for mode, chosen in groups if any_true(chosen)]
 
-    def _inputs(self, mode: _Mode, track: Track, steps: Array) -> Floats:
+    def _inputs(self, mode: _Mode, buffer: ScoreBuffer, steps: Array) -> Floats:
         if self.model.inputs == "vectors":
-            return mode.relations.filled(track.values[steps])
-        every = windows(track.values, self.model.window)
+            return mode.relations.filled(buffer.values[steps])
+        every = windows(buffer.values, self.model.window)
         first, last = int(steps[0]) - self.model.window + 1, int(steps[-1]) - self.model.window + 1
         chosen = (
             every[first : last + 1] if last - first + 1 == len(steps) else every[steps - steps[0] + first]
         )
-        lost = np.isnan(track.values[first : steps[-1] + 1])
-        return _mended(chosen) if some(lost) and some(lost[:-1] & ~lost[1:]) else chosen
+        lost = np.isnan(buffer.values[first : steps[-1] + 1])
+        return _mended(chosen) if any_true(lost) and any_true(lost[:-1] & ~lost[1:]) else chosen
 
 
 def _mended(windows: Floats) -> Floats:
     """Bridges the dropouts of a channel that is back, so that one that flickers is still watched."""
     steps = windows.swapaxes(0, 1)
     known = ~np.isnan(steps)
-    before = latest(known)
-    after = len(steps) - 1 - latest(known[::-1])[::-1]
+    before = ffill_index(known)
+    after = len(steps) - 1 - ffill_index(known[::-1])[::-1]
     left, right = (np.take_along_axis(steps, side, axis=0) for side in (before, after))
     left = np.where(np.isnan(left), right, left)
     position = np.arange(len(steps))[:, None, None]

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.align import Aligned, Aligner
-from offnominal_agent.core.decide import Codes, Reason
-from offnominal_agent.core.instruments import Instruments
+from offnominal_agent.core.limits import Codes, Reason
 from offnominal_agent.core.model import FOREVER, Layout
 from offnominal_agent.core.readings import reading
+from offnominal_agent.core.run_lengths import any_true, ffill_index, run_length
 from offnominal_agent.core.samples import MISSING, SECOND, Samples, Times
-from offnominal_agent.core.streaks import latest, some, streak
-from offnominal_agent.core.waveform import SAMPLE_RATE
+from offnominal_agent.core.sensor_health import SensorHealth
+from offnominal_agent.kinds.waveform.features import SAMPLE_RATE
 from offnominal_detectors.contract import Array, Floats
 
 SETTLING_STEPS = 30
@@ -43,9 +43,9 @@ class Steps:
     late: int
 
 
-class StepMemory(Struct):
+class StepperState(Struct):
     aligner: Aligner
-    instruments: Instruments
+    instruments: SensorHealth
     totals: Array
     rates: Array
     totals_at: int = 0
@@ -55,7 +55,7 @@ class StepMemory(Struct):
 
 
 class Stepper:
-    def __init__(self, monitor: Monitor, layout: Layout, memory: StepMemory | None = None) -> None:
+    def __init__(self, monitor: Monitor, layout: Layout, memory: StepperState | None = None) -> None:
         self._monitor = monitor
         if monitor.hold:
             layout = replace(layout, hold=np.full(len(layout.channels), monitor.hold.micros))
@@ -67,9 +67,9 @@ class Stepper:
         self._ranges = np.array(
             [ranges.get(name.casefold(), (-np.inf, np.inf)) for name in layout.channels]
         ).T
-        self.memory = memory or StepMemory(
+        self.memory = memory or StepperState(
             Aligner.start(len(self._columns)),
-            Instruments.start(len(layout.channels)),
+            SensorHealth.start(len(layout.channels)),
             np.full(len(self._counters), MISSING),
             np.full(len(self._counters), MISSING),
         )
@@ -92,10 +92,10 @@ class Stepper:
         )
         usable = reasons == 0
         values, faults = memory.instruments.check(self._layout, values, out_of_range, usable)
-        if not some(reasons) and not some(aligned.restarts):
+        if not any_true(reasons) and not any_true(aligned.restarts):
             ages = np.arange(memory.age + 1, memory.age + 1 + len(values))
         else:
-            ages = np.minimum(streak(usable, memory.age), streak(~aligned.restarts, memory.age) + 1)
+            ages = np.minimum(run_length(usable, memory.age), run_length(~aligned.restarts, memory.age) + 1)
         memory.age = int(ages[-1])
         return Steps(aligned.times, values, modes, reasons, ages, faults, aligned.late)
 
@@ -116,10 +116,10 @@ class Stepper:
             unreadable |= np.abs(context[SAMPLE_RATE] / self._layout.sample_rate - 1) > 0.01
 
         known = np.concatenate([[MISSING if memory.mode is None else memory.mode], modes])
-        known = known[latest(~np.isnan(known))]
+        known = known[ffill_index(~np.isnan(known))]
         changed = (known[1:] != known[:-1]) & ~np.isnan(known[:-1])
         since = np.concatenate([[memory.disturbed_at], times])[
-            latest(np.concatenate([[True], off | changed]))
+            ffill_index(np.concatenate([[True], off | changed]))
         ]
         memory.mode, memory.disturbed_at = float(known[-1]), int(since[-1])
         elapsed = times - since[1:]

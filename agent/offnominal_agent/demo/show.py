@@ -9,18 +9,18 @@ from pathlib import Path
 import click
 from paho.mqtt.client import Client
 
+from offnominal_agent.clock import now
 from offnominal_agent.config import Config
 from offnominal_agent.config.load import load_config
 from offnominal_agent.core.samples import DAY, SECOND
 from offnominal_agent.demo.broker import embedded_broker
 from offnominal_agent.demo.plant import Plant
 from offnominal_agent.errors import UserError
-from offnominal_agent.live.daemon import serve
-from offnominal_agent.live.mqtt import visit
+from offnominal_agent.queries.status import AgentStatus
+from offnominal_agent.runtime.daemon import serve
+from offnominal_agent.sources.mqtt.client import connect
 from offnominal_agent.store import episodes
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.status import AgentStatus
 from offnominal_agent.trainer import train_command
 
 _HISTORY = {"pump": 6000, "bearing": 600, "camera": 240}
@@ -65,7 +65,7 @@ def show(seconds: float | None) -> None:
         if subprocess.run(train_command("fit", path)).returncode:
             raise UserError("the demo's models could not be fitted.")
         config = load_config(path)
-        with embedded_broker(port), visit(config.broker) as client, Database(config.data_dir) as database:
+        with embedded_broker(port), connect(config.broker) as client, Database(config.data_dir) as database:
             serve(lambda: config, _Stage(config, plant, client, database, seconds).turn)
 
 

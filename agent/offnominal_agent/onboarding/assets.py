@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.decode import Decoder
 from offnominal_agent.core.message import Message
+from offnominal_agent.formats.decoder import Decoder
 from offnominal_agent.onboarding.draft import SENSOR_DETECTOR
 from offnominal_agent.onboarding.stream import Stream
 

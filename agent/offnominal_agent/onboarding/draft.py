@@ -10,7 +10,7 @@ from pathlib import Path
 from offnominal_agent.config import Config
 from offnominal_agent.config.load import parse_config
 from offnominal_agent.errors import UserError
-from offnominal_agent.live.checks import check_settings
+from offnominal_agent.runtime.checks import check_settings
 from offnominal_agent.store.files import write_atomically
 
 Value = str | int | Sequence[str] | Sequence[float]

@@ -11,9 +11,15 @@ from msgspec.structs import replace
 
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.readings import marks_fault
+from offnominal_agent.core.run_lengths import ffill_index
 from offnominal_agent.core.samples import ABSENT, MISSING, Times
-from offnominal_agent.core.streaks import latest
 from offnominal_agent.errors import UserError
+from offnominal_agent.files.image_folders import ImageFolder
+from offnominal_agent.files.sample_files import BurstFile
+from offnominal_agent.files.tables import Table
+from offnominal_agent.files.tables.files import find_files
+from offnominal_agent.files.tables.formats import open_grids
+from offnominal_agent.files.tables.layout import ColumnRoles
 from offnominal_agent.onboarding import labelled, names, stops
 from offnominal_agent.onboarding.draft import (
     CAMERA_DETECTOR,
@@ -23,13 +29,7 @@ from offnominal_agent.onboarding.draft import (
     monitor_name,
     relative,
 )
-from offnominal_agent.onboarding.kinds import is_burst
-from offnominal_agent.store.image_folders import ImageFolder
-from offnominal_agent.store.sample_files import BurstFile
-from offnominal_agent.store.tables import Table
-from offnominal_agent.store.tables.files import find_files
-from offnominal_agent.store.tables.formats import open_grids
-from offnominal_agent.store.tables.layout import Layout
+from offnominal_agent.onboarding.probes import is_burst
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Floats
 
@@ -136,7 +136,7 @@ def _holds_bursts(path: Path) -> bool:
 def _text_columns(table: Table, monitor: Monitor) -> list[str]:
     """A table leaves out the columns that hold no numbers."""
     grids = [grid for grid in open_grids(table.files[0], []) if any(map(any, grid.head))]
-    layout = Layout(grids[0], monitor) if grids else None
+    layout = ColumnRoles(grids[0], monitor) if grids else None
     if layout is None or layout.tag is not None:
         return []
     return [layout.names[at] for at in layout.values if layout.names[at] not in table.channels]
@@ -176,7 +176,7 @@ def _thinned(table: Table, channels: tuple[str, ...]) -> tuple[Times, Floats]:
     last = np.full((1, len(channels)), MISSING)
     for chunk in table.chunks():
         values = np.concatenate([last, chunk.samples.columns(channels)])
-        values = np.take_along_axis(values, latest(values != ABSENT), axis=0)
+        values = np.take_along_axis(values, ffill_index(values != ABSENT), axis=0)
         rows = np.arange(-seen % stride, len(chunk.samples), stride)
         times.append(chunk.samples.times[rows])
         kept.append(values[1 + rows])

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from offnominal_agent.core.run_lengths import spans
 from offnominal_agent.core.samples import Times
-from offnominal_agent.core.streaks import spans
 from offnominal_agent.core.timestamps import iso
 from offnominal_detectors.contract import Array
 

@@ -9,16 +9,16 @@ from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage
 
+from offnominal_agent.clock import now
 from offnominal_agent.config import Broker, Monitor
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.topics import ASSET, SPARKPLUG
 from offnominal_agent.errors import UserError
-from offnominal_agent.live.mqtt import visit
-from offnominal_agent.live.routing import Router
+from offnominal_agent.files.tables.time_column import check_timezone
 from offnominal_agent.onboarding.draft import SENSOR_DETECTOR
 from offnominal_agent.onboarding.stream import Stream
-from offnominal_agent.store.clock import now
-from offnominal_agent.store.tables.clock import check_timezone
+from offnominal_agent.sources.mqtt.client import connect
+from offnominal_agent.sources.mqtt.routing import Router
 
 MAX_STREAMS = 10_000
 MAX_FIELDS = 100_000
@@ -31,7 +31,7 @@ _OVERHEAD_BYTES = 200
 _SPARKPLUG_DATA = ("NBIRTH", "NDATA", "DBIRTH", "DDATA")
 
 
-class Hearing:
+class Capture:
     def __init__(self, timezone: str = "UTC") -> None:
         self.streams: dict[str, Stream] = {}
         self.kept: dict[str, list[Message]] = defaultdict(list)
@@ -70,17 +70,17 @@ class Hearing:
                 kept.append(message)
 
 
-def listen(broker: Broker, topic: str, seconds: float, timezone: str = "UTC") -> Hearing:
+def listen(broker: Broker, topic: str, seconds: float, timezone: str = "UTC") -> Capture:
     """Publishes nothing. Ctrl-C ends it early, with what it has heard."""
     check_timezone(timezone)
     router = Router({"all": Monitor(topic=topic, detector=SENSOR_DETECTOR)}, broker.prefix)
     asked_for_own = topic.startswith(f"{broker.prefix}/")
-    hearing, inbox = Hearing(timezone), _Inbox()
+    capture, inbox = Capture(timezone), _Inbox()
 
     def read_inbox() -> None:
-        hearing.hear([each for each in inbox.take() if asked_for_own or router.monitors(each.topic)])
+        capture.hear([each for each in inbox.take() if asked_for_own or router.monitors(each.topic)])
 
-    with visit(broker) as client:
+    with connect(broker) as client:
         client.on_message = inbox.put
         _subscribe(client, router.subscriptions)
         started = time.monotonic()
@@ -88,10 +88,10 @@ def listen(broker: Broker, topic: str, seconds: float, timezone: str = "UTC") ->
             while (left := started + seconds - time.monotonic()) > 0:
                 time.sleep(min(left, 0.2))
                 read_inbox()
-        hearing.seconds = time.monotonic() - started
+        capture.seconds = time.monotonic() - started
     read_inbox()
-    hearing.passed_over += inbox.dropped
-    return hearing
+    capture.passed_over += inbox.dropped
+    return capture
 
 
 class _Inbox:

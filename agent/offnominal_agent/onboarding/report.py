@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from offnominal_agent.onboarding.listening import Hearing
+from offnominal_agent.onboarding.listening import Capture
 from offnominal_agent.onboarding.stream import Stream
 
 
@@ -26,15 +26,15 @@ class TopicReport(Struct):
     examples: dict[str, str]
 
 
-class Report(Struct):
+class SniffReport(Struct):
     seconds: float
     passed_over: int
     topics: list[TopicReport]
 
 
-def report(hearing: Hearing) -> Report:
-    topics = [_of_stream(stream, hearing.seconds) for _, stream in sorted(hearing.streams.items())]
-    return Report(round(hearing.seconds, 2), hearing.passed_over, topics)
+def report(capture: Capture) -> SniffReport:
+    topics = [_of_stream(stream, capture.seconds) for _, stream in sorted(capture.streams.items())]
+    return SniffReport(round(capture.seconds, 2), capture.passed_over, topics)
 
 
 def _of_stream(stream: Stream, seconds: float) -> TopicReport:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offnominal_agent.core.streaks import spans
+from offnominal_agent.core.run_lengths import spans
 from offnominal_agent.onboarding import names
 from offnominal_detectors.contract import Array, Floats
 

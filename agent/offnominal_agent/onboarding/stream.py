@@ -8,11 +8,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from offnominal_agent.config import Kind, Monitor
-from offnominal_agent.core.decode import Decoder
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples
+from offnominal_agent.formats.decoder import Decoder
 from offnominal_agent.onboarding.draft import SENSOR_DETECTOR
-from offnominal_agent.onboarding.kinds import is_burst, is_frame
+from offnominal_agent.onboarding.probes import is_burst, is_frame
 
 
 @dataclass(slots=True)

@@ -1,1 +1,1 @@
-"""What is kept on disk, and the history files that users bring."""
+"""What is kept on disk. All SQL is here."""

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
+from offnominal_agent.clock import now
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.files import replacing
 from offnominal_agent.store.salvage import SET_ASIDE
 from offnominal_agent.store.sqlite import SIDE_FILES

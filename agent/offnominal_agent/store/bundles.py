@@ -16,11 +16,11 @@ import msgspec
 import numpy as np
 import safetensors.numpy
 
+from offnominal_agent.clock import now
 from offnominal_agent.config import Monitor, configured_name
-from offnominal_agent.core.model import Model, Report, differences
+from offnominal_agent.core.model import FitReport, Model, differences
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.files import write_atomically
 from offnominal_detectors.contract import Array
 
@@ -37,7 +37,7 @@ class _Manifest(msgspec.Struct):
 class Described(msgspec.Struct):
     created: int
     settings: dict[str, Any]
-    report: Report
+    report: FitReport
 
 
 class _Words(msgspec.Struct):

@@ -5,10 +5,10 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from offnominal_agent.core.episode import Episode, Evidence
+from offnominal_agent.clock import now
+from offnominal_agent.core.episodes.episode import Episode, Evidence
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.store import labels
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.packing import pack, unpack
 
@@ -77,7 +77,7 @@ def save(database: Database, monitor: str, episode: Episode) -> tuple[Record | N
         "summary": episode.summary,
         "peak": episode.peak,
         "drivers": msgspec.json.encode(episode.drivers).decode(),
-        "look": _look(episode),
+        "look": _signature(episode),
     }
     query = "SELECT verdict, open, look, label FROM episodes WHERE id = ?"
     before = database.execute(query, episode.id).fetchone()
@@ -182,7 +182,7 @@ def _insert(database: Database, monitor: str, episode: Episode, changing: dict[s
     return added.lastrowid
 
 
-def _look(episode: Episode) -> str:
+def _signature(episode: Episode) -> str:
     """What look-alike episodes share: the channels that carry the blame, and the way each went."""
     if episode.kind != "machine" or not episode.drivers:
         return episode.summary

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from offnominal_agent.core.camera.frame import Frame
+from offnominal_agent.core.frame import Frame
 from offnominal_agent.store.database import Database
 
 _TRUSTED = """

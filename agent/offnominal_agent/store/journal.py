@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import msgpack
 
+from offnominal_agent.clock import now
 from offnominal_agent.core.message import Message
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.compression import PAYLOADS, compress, decompress
 from offnominal_agent.store.files import write_atomically
 from offnominal_agent.store.sqlite import SqliteFile

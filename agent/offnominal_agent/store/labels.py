@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from offnominal_agent.clock import now
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
 
 LABELS = ("normal", "fault", "sensor")

@@ -11,9 +11,9 @@ from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from offnominal_agent.clock import now
 from offnominal_agent.config.schema import Retention
 from offnominal_agent.store import trend
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.files import write_atomically
 
@@ -23,7 +23,7 @@ _CATCH_UP = 10
 _YEAR_2025 = 1_735_689_600_000_000
 
 
-class _Table(NamedTuple):
+class _Recordings(NamedTuple):
     name: str
     time: str
     span: str
@@ -31,8 +31,8 @@ class _Table(NamedTuple):
 
 
 # A chunk's own span is added at both ends, so that the steps that lead up to an episode stay with it.
-_HISTORY = _Table("history", "received", "2 * first - last, 2 * last - first", "sealed DESC, id")
-_FRAMES = _Table("frames", "time", "time, time", "id")
+_HISTORY = _Recordings("history", "received", "2 * first - last, 2 * last - first", "sealed DESC, id")
+_FRAMES = _Recordings("frames", "time", "time, time", "id")
 
 
 class _Recording(NamedTuple):
@@ -82,7 +82,7 @@ def _monitors(database: Database, table: str) -> Iterator[str]:
         yield monitor
 
 
-def _removable(database: Database, table: _Table, monitor: str) -> Generator[_Recording, None, None]:
+def _removable(database: Database, table: _Recordings, monitor: str) -> Generator[_Recording, None, None]:
     """Oldest first. Close it before writing: until then it holds a snapshot."""
     kept = "SELECT started, ended FROM episodes WHERE monitor = ? AND label IS NOT NULL ORDER BY started"
     labelled = database.execute(kept, monitor).fetchall()
@@ -97,14 +97,14 @@ def _removable(database: Database, table: _Table, monitor: str) -> Generator[_Re
                 yield _Recording(*recording)
 
 
-def _trim_before(database: Database, table: _Table, monitor: str, cutoff: int) -> Iterator[None]:
+def _trim_before(database: Database, table: _Recordings, monitor: str, cutoff: int) -> Iterator[None]:
     """What came after something young is young too, whatever a wrong clock wrote on it."""
     with closing(_removable(database, table, monitor)) as removable:
         old = list(takewhile(lambda each: each.time < cutoff, removable))
     yield from _remove(database, table, monitor, old)
 
 
-def _trim_to_budget(database: Database, table: _Table, budget: float) -> Iterator[None]:
+def _trim_to_budget(database: Database, table: _Recordings, budget: float) -> Iterator[None]:
     if database.bytes_used() <= budget:
         return
     sizes = {
@@ -130,7 +130,7 @@ def _fair_share(sizes: Sequence[int], budget: float) -> float:
     return float("inf")
 
 
-def _remove(database: Database, table: _Table, monitor: str, going: list[_Recording]) -> Iterator[None]:
+def _remove(database: Database, table: _Recordings, monitor: str, going: list[_Recording]) -> Iterator[None]:
     # A worker may have sealed a chunk since it was listed, and given its id to a newer one.
     same = f"id = ? AND {table.time} = ? AND length(body) = ? AND monitor = ?"
     going = going[::-1]

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
+from offnominal_agent.clock import now
 from offnominal_agent.core.timestamps import iso_seconds
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.compression import decompress
 from offnominal_agent.store.sqlite import SIDE_FILES, SqliteFile, in_turn, is_damage, turn_file
 

@@ -4,7 +4,7 @@ import shutil
 
 from offnominal_agent.config import Monitor
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import facts
+from offnominal_agent.store import training_records
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.labels import Conflict, audit
@@ -14,7 +14,11 @@ KEPT = 10
 
 def rollback_target(database: Database, bundles: Bundles) -> str | None:
     """The model that the current one replaced, or else the latest earlier one that was not refused."""
-    current, stored, gates = bundles.current() or "", bundles.versions(), facts.gates(database, bundles.name)
+    current, stored, gates = (
+        bundles.current() or "",
+        bundles.versions(),
+        training_records.gates(database, bundles.name),
+    )
     if current in gates and gates[current].against in stored:
         return gates[current].against
     earlier = [each for each in stored if each < current and (each not in gates or gates[each].passed)]
@@ -24,7 +28,7 @@ def rollback_target(database: Database, bundles: Bundles) -> str | None:
 def promote(
     database: Database, bundles: Bundles, monitor: Monitor, version: str, who: str, *, force: bool
 ) -> None:
-    gate = facts.gates(database, bundles.name).get(version)
+    gate = training_records.gates(database, bundles.name).get(version)
     if gate and not gate.passed and not force:
         way_out = 'To use it anyway, add --force, or "force": true in the API.'
         raise Conflict(f"{bundles.name}: the gate refused {version}. {gate.reason} {way_out}")
@@ -59,4 +63,4 @@ def prune(database: Database, bundles: Bundles) -> None:
                 # Without this file it is no version, however far the rest gets.
                 (bundles.folder / version / "model.json").unlink()
                 shutil.rmtree(bundles.folder / version)
-                facts.forget_gate(database, bundles.name, version)
+                training_records.forget_gate(database, bundles.name, version)

@@ -5,18 +5,19 @@ from typing import Annotated, Any, Literal
 import msgspec
 from starlette.responses import Response
 
+from offnominal_agent.clock import now
 from offnominal_agent.config import Duration
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import episodes, labels, shelves, trend, users, versions
+from offnominal_agent.queries import models, monitors
+from offnominal_agent.store import episodes, labels, review_queue, shelving, trend, users, versions
 from offnominal_agent.store.bundles import Bundles
-from offnominal_agent.store.clock import now
-from offnominal_agent.web import downloads, groups, models, monitors, training
+from offnominal_agent.web import downloads, training
+from offnominal_agent.web.context import Body, Id, Page, RequestContext, parse_time
 from offnominal_agent.web.figures import HOUR
 from offnominal_agent.web.pages import Hours
 from offnominal_agent.web.render import as_json
 from offnominal_agent.web.sessions import LIFETIME
-from offnominal_agent.web.visit import Body, Id, Page, Visit, parse_time
 
 Limit = Annotated[int, msgspec.Meta(ge=1, le=10_000)]
 _Span = Annotated[str, msgspec.Meta(max_length=40)] | float
@@ -35,7 +36,7 @@ class _Decision(Body, frozen=True, kw_only=True):
 
 class _GroupDecision(_Decision, frozen=True, kw_only=True):
     label: Literal["normal", "fault", "sensor"]
-    group: groups.Key
+    group: review_queue.Key
     seen: Id
 
 
@@ -53,7 +54,7 @@ class _Choice(Body, frozen=True, kw_only=True):
     force: bool = False
 
 
-class _Baseline(Body, frozen=True, kw_only=True):
+class _Declaration(Body, frozen=True, kw_only=True):
     since: str = ""
     length: _Span = "1d"
     note: labels.Note = ""
@@ -64,46 +65,48 @@ class _Credentials(Body, frozen=True, kw_only=True):
     password: Annotated[str, msgspec.Meta(max_length=users.LONGEST_PASSWORD)]
 
 
-def health(visit: Visit) -> Response:
-    problems = visit.status.problems()
-    detail = {"problems": problems} if visit.who else {}
+def health(context: RequestContext) -> Response:
+    problems = context.status.problems()
+    detail = {"problems": problems} if context.who else {}
     return as_json({"ok": not problems} | detail, 503 if problems else 200)
 
 
-def log_in(visit: Visit) -> Response:
-    given, request = visit.body(_Credentials), visit.request
+def log_in(context: RequestContext) -> Response:
+    given, request = context.body(_Credentials), context.request
     address = request.client.host if request.client else ""
-    key = visit.sessions.log_in(users.read(visit.config.data_dir), given.name, given.password, address)
+    key = context.sessions.log_in(users.read(context.config.data_dir), given.name, given.password, address)
     response = as_json({"name": given.name})
     # Behind a proxy that holds the certificate, only the browser's Origin shows that the page is on TLS.
-    secure = bool(visit.config.web.cert_file) or request.headers.get("origin", "").startswith("https:")
-    response.set_cookie(visit.cookie, key, LIFETIME, secure=secure, httponly=True, samesite="lax")
+    secure = bool(context.config.web.cert_file) or request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(context.cookie, key, LIFETIME, secure=secure, httponly=True, samesite="lax")
     return response
 
 
-def log_out(visit: Visit) -> Response:
-    visit.sessions.log_out(visit.request.cookies.get(visit.cookie, ""))
+def log_out(context: RequestContext) -> Response:
+    context.sessions.log_out(context.request.cookies.get(context.cookie, ""))
     response = as_json({})
-    response.delete_cookie(visit.cookie)
+    response.delete_cookie(context.cookie)
     return response
 
 
-def monitor_list(visit: Visit) -> Response:
-    return as_json(monitors.views(visit))
+def monitor_list(context: RequestContext) -> Response:
+    return as_json(monitors.views(context))
 
 
-def monitor_trend(visit: Visit) -> Response:
-    minutes = trend.read(visit.database, visit.monitor(), now() - visit.parameter("hours", Hours, 6) * HOUR)
+def monitor_trend(context: RequestContext) -> Response:
+    minutes = trend.read(
+        context.database, context.monitor(), now() - context.parameter("hours", Hours, 6) * HOUR
+    )
     return as_json([{"time": iso(time), "peak": peak, "mean": mean} for time, peak, mean in minutes])
 
 
-def episode_list(visit: Visit) -> Response:
-    limit = visit.parameter("limit", Limit, 1000)
-    return _paged(visit, episodes.search(visit.database, visit.wanted(), limit + 1), limit)
+def episode_list(context: RequestContext) -> Response:
+    limit = context.parameter("limit", Limit, 1000)
+    return _paged(context, episodes.search(context.database, context.wanted(), limit + 1), limit)
 
 
-def episode(visit: Visit) -> Response:
-    database, record = visit.database, visit.episode()
+def episode(context: RequestContext) -> Response:
+    database, record = context.database, context.episode()
     evidence = episodes.evidence(database, record["id"])
     steps = evidence and {
         "times": [iso(time) for time in evidence.times],
@@ -111,66 +114,75 @@ def episode(visit: Visit) -> Response:
         "actual": dict(zip(evidence.channels, evidence.actual.T.tolist(), strict=False)),
         "expected": dict(zip(evidence.channels, evidence.expected.T.tolist(), strict=False)),
     }
-    pictures, similar = episodes.picture_names(database, record["id"]), groups.precedents(database, record)
+    pictures, similar = (
+        episodes.picture_names(database, record["id"]),
+        review_queue.precedents(database, record),
+    )
     return as_json(record | {"evidence": steps, "pictures": pictures, "similar": similar})
 
 
-def label_episode(visit: Visit) -> Response:
-    given, number = visit.body(_Decision), visit.parameter("id", Id)
-    return as_json(labels.label_as_seen(visit.database, number, given.as_label, visit.who, given.seen))
+def label_episode(context: RequestContext) -> Response:
+    given, number = context.body(_Decision), context.parameter("id", Id)
+    return as_json(labels.label_as_seen(context.database, number, given.as_label, context.who, given.seen))
 
 
-def queue(visit: Visit) -> Response:
-    with visit.database.reading():
-        return as_json(groups.read(visit.database, visit.wanted(), visit.parameter("page", Page, 1)))
+def queue(context: RequestContext) -> Response:
+    with context.database.reading():
+        return as_json(
+            review_queue.read(context.database, context.wanted(), context.parameter("page", Page, 1))
+        )
 
 
-def label_group(visit: Visit) -> Response:
-    given = visit.body(_GroupDecision)
-    return as_json(groups.label(visit.database, given.group, given.seen, given.as_label, visit.who))
+def label_group(context: RequestContext) -> Response:
+    given = context.body(_GroupDecision)
+    return as_json(review_queue.label(context.database, given.group, given.seen, given.as_label, context.who))
 
 
-def undo(visit: Visit) -> Response:
-    return as_json(labels.undo(visit.database, visit.body(_Undo).revision, visit.who))
+def undo(context: RequestContext) -> Response:
+    return as_json(labels.undo(context.database, context.body(_Undo).revision, context.who))
 
 
-def shelve(visit: Visit) -> Response:
-    name, given = visit.monitor(), visit.body(_Shelving)
-    shelves.shelve(visit.database, name, _duration(given.duration), visit.who, given.note)
-    until = shelves.shelved(visit.database).get(name)
+def shelve(context: RequestContext) -> Response:
+    name, given = context.monitor(), context.body(_Shelving)
+    shelving.shelve(context.database, name, _duration(given.duration), context.who, given.note)
+    until = shelving.shelved(context.database).get(name)
     return as_json({"shelved_until": until and iso(until)})
 
 
-def audit(visit: Visit) -> Response:
-    limit = visit.parameter("limit", Limit, 1000)
-    chosen = (visit.parameter("monitor"), visit.parameter("episode", Id), visit.parameter("before_id", Id))
-    return _paged(visit, labels.trail(visit.database, limit + 1, *chosen), limit)
+def audit(context: RequestContext) -> Response:
+    limit = context.parameter("limit", Limit, 1000)
+    chosen = (
+        context.parameter("monitor"),
+        context.parameter("episode", Id),
+        context.parameter("before_id", Id),
+    )
+    return _paged(context, labels.trail(context.database, limit + 1, *chosen), limit)
 
 
-def model_versions(visit: Visit) -> Response:
-    return as_json(models.describe(visit, visit.monitor()))
+def model_versions(context: RequestContext) -> Response:
+    return as_json(models.describe(context, context.monitor()))
 
 
-def choose_model(visit: Visit) -> Response:
-    name, given = visit.monitor(), visit.body(_Choice)
-    bundles, monitor = Bundles(visit.config.data_dir, name), visit.config.monitor(name)
-    versions.promote(visit.database, bundles, monitor, given.version, visit.who, force=given.force)
+def choose_model(context: RequestContext) -> Response:
+    name, given = context.monitor(), context.body(_Choice)
+    bundles, monitor = Bundles(context.config.data_dir, name), context.config.monitor(name)
+    versions.promote(context.database, bundles, monitor, given.version, context.who, force=given.force)
     return as_json({"current": given.version})
 
 
-def retrain(visit: Visit) -> Response:
-    name = visit.monitor()
-    with visit.database.writing():
-        labels.audit(visit.database, visit.who, "retrain", name)
-        visit.retrains.start(visit.config, name)
+def retrain(context: RequestContext) -> Response:
+    name = context.monitor()
+    with context.database.writing():
+        labels.audit(context.database, context.who, "retrain", name)
+        context.retrains.start(context.config, name)
     return as_json({"retraining": True}, 202)
 
 
-def declare_baseline(visit: Visit) -> Response:
-    name, given = visit.monitor(), visit.body(_Baseline)
+def declare_baseline(context: RequestContext) -> Response:
+    name, given = context.monitor(), context.body(_Declaration)
     since = given.since and iso(parse_time(given.since))
     options = {"since": since, "for": str(float(_duration(given.length))), "note": given.note}
-    training.declare_baseline(visit.config, name, options, visit.who)
+    training.declare_baseline(context.config, name, options, context.who)
     return as_json({"declared": True})
 
 
@@ -184,11 +196,11 @@ def _duration(written: str | float) -> Duration:
     return duration
 
 
-def _paged(visit: Visit, found: list[dict[str, Any]], limit: int) -> Response:
+def _paged(context: RequestContext, found: list[dict[str, Any]], limit: int) -> Response:
     """`found` holds one more than the limit, if there are more."""
     response = as_json(found[:limit])
     if len(found) > limit:
-        following = visit.request.url.include_query_params(before_id=found[limit - 1]["id"])
+        following = context.request.url.include_query_params(before_id=found[limit - 1]["id"])
         response.headers["Link"] = f'<{following.path}?{following.query}>; rel="next"'
     return response
 

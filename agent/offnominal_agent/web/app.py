@@ -15,15 +15,15 @@ from starlette.routing import Route
 
 from offnominal_agent.config import Config
 from offnominal_agent.errors import UserError
+from offnominal_agent.queries.status import AgentStatus
 from offnominal_agent.store.labels import Conflict, Missing
-from offnominal_agent.store.status import AgentStatus
 from offnominal_agent.web import access, api, downloads, pages
+from offnominal_agent.web.context import RequestContext
 from offnominal_agent.web.render import as_json, as_page
 from offnominal_agent.web.sessions import Sessions
 from offnominal_agent.web.training import Retrains
-from offnominal_agent.web.visit import Visit
 
-Handler = Callable[[Visit], Response]
+Handler = Callable[[RequestContext], Response]
 LARGEST_BODY = 256 * 1024
 _HEADERS = {
     "Content-Security-Policy": (
@@ -57,8 +57,8 @@ def create_app(config: Callable[[], Config], status: Callable[[], AgentStatus]) 
 
     def endpoint(handler: Handler, public: bool) -> Callable[[Request], Awaitable[Response]]:
         def respond(request: Request, content: bytes) -> Response:
-            with closing(Visit(request, content, config(), status(), sessions, retrains)) as visit:
-                return _respond(visit, handler, public)
+            with closing(RequestContext(request, content, config(), status(), sessions, retrains)) as context:
+                return _respond(context, handler, public)
 
         async def answer(request: Request) -> Response:
             try:
@@ -71,7 +71,7 @@ def create_app(config: Callable[[], Config], status: Callable[[], AgentStatus]) 
         return answer
 
     async def unrouted(request: Request, error: Exception) -> Response:
-        def refuse(visit: Visit) -> Response:
+        def refuse(context: RequestContext) -> Response:
             raise error
 
         return await endpoint(refuse, public=False)(request)
@@ -97,33 +97,33 @@ async def _content(request: Request) -> bytes:
     return bytes(content)
 
 
-def _respond(visit: Visit, handler: Handler, public: bool) -> Response:
+def _respond(context: RequestContext, handler: Handler, public: bool) -> Response:
     try:
-        _guard(visit, public)
-        return handler(visit)
+        _guard(context, public)
+        return handler(context)
     except HTTPException as error:
-        response = _refusal(visit, error.status_code, error.detail)
+        response = _refusal(context, error.status_code, error.detail)
         response.headers.update(error.headers or {})
         return response
     except UserError as error:
-        return _refusal(visit, {Missing: 404, Conflict: 409}.get(type(error), 400), str(error))
+        return _refusal(context, {Missing: 404, Conflict: 409}.get(type(error), 400), str(error))
     except (sqlite3.DatabaseError, OSError) as error:
         what = "the database in the data folder" if isinstance(error, sqlite3.Error) else "a file"
         advice = "Free some space if the disk is full, or restore the data folder if it is damaged."
-        return _refusal(visit, 503, f"{what} cannot be used: {error}. {advice}")
+        return _refusal(context, 503, f"{what} cannot be used: {error}. {advice}")
 
 
-def _guard(visit: Visit, public: bool) -> None:
-    request = visit.request
-    access.refuse_foreign_host(visit.config.web, request.headers)
+def _guard(context: RequestContext, public: bool) -> None:
+    request = context.request
+    access.refuse_foreign_host(context.config.web, request.headers)
     if request.method not in ("GET", "HEAD"):
         access.refuse_cross_site(request.headers)
-    if len(visit.content) > LARGEST_BODY:
+    if len(context.content) > LARGEST_BODY:
         raise HTTPException(413, f"a request can hold at most {LARGEST_BODY // 1024} KiB")
     # If the file of users is damaged, nobody is known. The log-in page says why.
     with suppress(UserError):
-        visit.identify()
-    if not visit.who and not public:
+        context.identify()
+    if not context.who and not public:
         raise HTTPException(
             401,
             "log in, or send a token as `Authorization: Bearer TOKEN`. See: offnominal users --help",
@@ -131,11 +131,11 @@ def _guard(visit: Visit, public: bool) -> None:
         )
 
 
-def _refusal(visit: Visit, status: int, message: str) -> Response:
-    scope = visit.request.scope
+def _refusal(context: RequestContext, status: int, message: str) -> Response:
+    scope = context.request.scope
     if scope["path"].startswith(("/api/", "/healthz")):
         return as_json({"error": message}, status)
     if status == 401:
         wanted = b"?".join(filter(None, (scope["raw_path"], scope["query_string"])))
         return RedirectResponse(f"/login?{urlencode({'next': wanted})}", 303)
-    return as_page(visit, "error.html", status, message=message)
+    return as_page(context, "error.html", status, message=message)

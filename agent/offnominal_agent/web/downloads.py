@@ -12,7 +12,7 @@ from starlette.responses import FileResponse, Response, StreamingResponse
 from offnominal_agent.store import episodes, labels
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.spreadsheet import as_text
-from offnominal_agent.web.visit import Id, Visit
+from offnominal_agent.web.context import Id, RequestContext
 
 _BATCH = 1000
 _EPISODE_COLUMNS = (
@@ -27,41 +27,41 @@ _Read = Callable[[Database, int | None], list[dict[str, Any]]]
 """Gives the batch of rows whose ids are below one."""
 
 
-def episodes_csv(visit: Visit) -> Response:
-    wanted = visit.wanted()
+def episodes_csv(context: RequestContext) -> Response:
+    wanted = context.wanted()
 
     def read(database: Database, before_id: int | None) -> list[episodes.Record]:
         return episodes.search(database, msgspec.structs.replace(wanted, before_id=before_id), _BATCH)
 
-    return _csv(visit, "episodes.csv", _EPISODE_COLUMNS, read)
+    return _csv(context, "episodes.csv", _EPISODE_COLUMNS, read)
 
 
-def audit_csv(visit: Visit) -> Response:
-    monitor = visit.parameter("monitor")
+def audit_csv(context: RequestContext) -> Response:
+    monitor = context.parameter("monitor")
 
     def read(database: Database, before_id: int | None) -> list[dict[str, Any]]:
         return labels.trail(database, _BATCH, monitor, before_id=before_id)
 
-    return _csv(visit, "audit.csv", _AUDIT_COLUMNS, read)
+    return _csv(context, "audit.csv", _AUDIT_COLUMNS, read)
 
 
-def picture(visit: Visit) -> Response:
-    episode, name = visit.parameter("id", Id), visit.parameter("picture")
-    body = episodes.picture(visit.database, episode, name)
+def picture(context: RequestContext) -> Response:
+    episode, name = context.parameter("id", Id), context.parameter("picture")
+    body = episodes.picture(context.database, episode, name)
     if body is None:
         raise labels.Missing(f'episode {episode} has no picture "{name}"')
     # A camera chose these bytes, so they are never served as anything that a browser would run.
     return Response(body, media_type=_IMAGES.get(body[:2], "application/octet-stream"))
 
 
-def static(visit: Visit) -> Response:
-    name = visit.parameter("file")
+def static(context: RequestContext) -> Response:
+    name = context.parameter("file")
     if name not in _STATIC:
         raise labels.Missing("there is no such file")
     return FileResponse(Path(__file__).with_name("static") / name, media_type=_STATIC[name])
 
 
-def _csv(visit: Visit, name: str, columns: Sequence[str], read: _Read) -> Response:
+def _csv(context: RequestContext, name: str, columns: Sequence[str], read: _Read) -> Response:
     def chunks(batch: list[dict[str, Any]]) -> Iterator[str]:
         # The byte order mark tells Excel that this is UTF-8.
         yield "\ufeff" + ",".join(columns) + "\r\n"
@@ -69,11 +69,11 @@ def _csv(visit: Visit, name: str, columns: Sequence[str], read: _Read) -> Respon
             text = io.StringIO()
             csv.writer(text).writerows([_cell(row[column]) for column in columns] for row in batch)
             yield text.getvalue()
-            with Database(visit.config.data_dir) as database:
+            with Database(context.config.data_dir) as database:
                 batch = read(database, batch[-1]["id"])
 
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return StreamingResponse(chunks(read(visit.database, None)), headers=headers, media_type="text/csv")
+    return StreamingResponse(chunks(read(context.database, None)), headers=headers, media_type="text/csv")
 
 
 def _cell(value: object) -> object:

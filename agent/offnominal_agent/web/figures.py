@@ -5,14 +5,14 @@ import math
 import numpy as np
 from markupsafe import Markup
 
-from offnominal_agent.core.decide import Limits
-from offnominal_agent.core.episode import Evidence
+from offnominal_agent.clock import now
+from offnominal_agent.core.episodes.episode import Evidence
+from offnominal_agent.core.limits import Limits
+from offnominal_agent.queries.monitors import MonitorView
 from offnominal_agent.store import episodes, trend
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
-from offnominal_agent.web.monitors import View
+from offnominal_agent.web.context import parse_time
 from offnominal_agent.web.plots import AMBER, GREY, RED, Line, Span, limit_levels, sparkline, time_plot
-from offnominal_agent.web.visit import parse_time
 
 HOUR = 60 * trend.MINUTE
 _SIZE = (760, 150)
@@ -45,12 +45,12 @@ def episode_sparkline(database: Database, episode: int) -> Markup:
     return sparkline(evidence.channels[0], _readings(evidence, 0))
 
 
-def trend_plot(database: Database, monitor: View, hours: int) -> Markup:
+def trend_plot(database: Database, monitor: MonitorView, hours: int) -> Markup:
     line, levels = _peaks(database, monitor.name, hours), limit_levels(monitor.limits)
     return time_plot("Highest score", [line], levels=levels, size=(900, 200), zone=None)
 
 
-def trend_sparkline(database: Database, monitor: View) -> Markup:
+def trend_sparkline(database: Database, monitor: MonitorView) -> Markup:
     line = _peaks(database, monitor.name, hours=1)
     return sparkline("Highest score, last hour", [line], limit_levels(monitor.limits))
 

@@ -7,7 +7,7 @@ from datetime import UTC, tzinfo
 import numpy as np
 from markupsafe import Markup
 
-from offnominal_agent.core.decide import Limits
+from offnominal_agent.core.limits import Limits
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.timestamps import moment
 from offnominal_agent.web.axes import ValueAxis, time_ticks
@@ -48,7 +48,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class _Frame:
+class _Box:
     """The box that the data is drawn in."""
 
     left: float
@@ -118,13 +118,13 @@ def _frame(
     lines: Sequence[Line],
     levels: Sequence[Level],
     extent: tuple[int, int] | None,
-) -> _Frame:
+) -> _Box:
     ends = [int(line.times[end]) for line in lines if len(line.times) for end in (0, -1)]
     first, last = extent or (min(ends, default=0), max(ends, default=0))
     if last <= first:
         first, last = first - SECOND, first + SECOND
     values = np.concatenate([np.zeros(0), *(line.values for line in lines)])
-    return _Frame(*box, int(first), int(last), ValueAxis.over(values, [level.value for level in levels]))
+    return _Box(*box, int(first), int(last), ValueAxis.over(values, [level.value for level in levels]))
 
 
 def _svg(title: str, size: tuple[int, int], parts: Sequence[Markup]) -> Markup:
@@ -134,7 +134,7 @@ def _svg(title: str, size: tuple[int, int], parts: Sequence[Markup]) -> Markup:
     ).format(title, *size, Markup().join(parts))
 
 
-def _axes(frame: _Frame, zone: tzinfo | None) -> Iterator[Markup]:
+def _axes(frame: _Box, zone: tzinfo | None) -> Iterator[Markup]:
     rule = Markup('<path d="M{:.1f} {:.1f}{}{}" stroke="#8892a0" stroke-opacity=".25"/>')
     label = Markup('<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>')
     for value, text in frame.axis.ticks(max(int(frame.height) // 22, 3)):
@@ -151,7 +151,7 @@ def _axes(frame: _Frame, zone: tzinfo | None) -> Iterator[Markup]:
 
 
 def _heading(
-    frame: _Frame, title: str, lines: Sequence[Line], levels: Sequence[Level], zone: tzinfo | None
+    frame: _Box, title: str, lines: Sequence[Line], levels: Sequence[Level], zone: tzinfo | None
 ) -> Markup:
     keys = [(line.colour, "╍" if line.dashed else "━", line.label) for line in lines if line.label]
     keys += [(level.colour, "╍", level.label) for level in levels if level.label]
@@ -167,7 +167,7 @@ def _shortened(title: str) -> str:
     return title if len(title) <= 48 else f"…{title[-47:]}"
 
 
-def _shade(frame: _Frame, span: Span) -> Markup:
+def _shade(frame: _Box, span: Span) -> Markup:
     left, right = float(frame.x(span.start)), float(frame.x(span.end))
     return Markup(
         '<rect x="{:.1f}" y="{}" width="{:.1f}" height="{}" fill="{}" fill-opacity=".12">'
@@ -175,13 +175,13 @@ def _shade(frame: _Frame, span: Span) -> Markup:
     ).format(left, frame.top, max(right - left, 2), frame.height, span.colour, span.label)
 
 
-def _level(frame: _Frame, level: Level) -> Markup:
+def _level(frame: _Box, level: Level) -> Markup:
     return Markup('<path d="M{} {:.1f}h{}" stroke="{}" stroke-dasharray="5 4"/>').format(
         frame.left, float(frame.y(level.value)), frame.width, level.colour
     )
 
 
-def _trace(frame: _Frame, line: Line) -> Markup:
+def _trace(frame: _Box, line: Line) -> Markup:
     inside = (line.times >= frame.first) & (line.times <= frame.last)
     x, y = frame.x(line.times[inside]), frame.y(line.values[inside])
     if len(x) > 2 * frame.width:

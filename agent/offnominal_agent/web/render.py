@@ -10,7 +10,7 @@ import jinja2
 import msgspec
 from starlette.responses import HTMLResponse, Response
 
-from offnominal_agent.web.visit import LOCAL, Visit
+from offnominal_agent.web.context import LOCAL, RequestContext
 
 WORDS = {
     "anomaly": "Alarm",
@@ -30,18 +30,18 @@ def as_json(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, media_type="application/json")
 
 
-def as_page(visit: Visit, template: str, status: int = 200, **values: Any) -> Response:
-    query = dict(visit.request.query_params)
+def as_page(context: RequestContext, template: str, status: int = 200, **values: Any) -> Response:
+    query = dict(context.request.query_params)
 
     def link(path: str = "", **changes: object) -> str:
         """This page's query with some changes, for paging and filters."""
         return f"{path}?{urlencode({key: value for key, value in (query | changes).items() if value})}"
 
     shared = {
-        "who": visit.who,
-        "logged_in": visit.who not in ("", LOCAL),
-        "problems": visit.status.problems() if visit.who else [],
-        "configured": list(visit.config.monitors) if visit.who else [],
+        "who": context.who,
+        "logged_in": context.who not in ("", LOCAL),
+        "problems": context.status.problems() if context.who else [],
+        "configured": list(context.config.monitors) if context.who else [],
         "zone": time.strftime("%Z"),
         "query": query,
         "link": link,

@@ -17,14 +17,14 @@ _MOST_SESSIONS = 1000
 _NOBODY = User(salt=bytes(16), password=b"")
 
 
-class _Session(NamedTuple):
+class _Login(NamedTuple):
     name: str
     password: bytes
     """The hash at log-in, so that a new password ends the session."""
     began: float
 
 
-class _Failure(NamedTuple):
+class _FailedLogin(NamedTuple):
     at: float
     address: str
     name: str
@@ -33,8 +33,8 @@ class _Failure(NamedTuple):
 class Sessions:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._open: dict[str, _Session] = {}
-        self._failures: list[_Failure] = []
+        self._open: dict[str, _Login] = {}
+        self._failures: list[_FailedLogin] = []
         # One guess at a time: parallel ones cannot outrun the count, or multiply the hash's memory.
         self._turn = threading.Lock()
 
@@ -44,13 +44,13 @@ class Sessions:
             self._refuse_guessing(name, address)
             # An unknown name takes as long as a wrong password, and so gives nothing away.
             if not users.get(name, _NOBODY).has_password(password):
-                self._failures.append(_Failure(self._clock(), address, name))
+                self._failures.append(_FailedLogin(self._clock(), address, name))
                 raise HTTPException(401, "the name or the password is wrong")
             self._failures = [each for each in self._failures if (each.address, each.name) != (address, name)]
             if len(self._open) >= _MOST_SESSIONS:
                 del self._open[next(iter(self._open))]
             key = secrets.token_urlsafe(32)
-            self._open[key] = _Session(name, users[name].password, self._clock())
+            self._open[key] = _Login(name, users[name].password, self._clock())
             return key
 
     def log_out(self, key: str) -> None:

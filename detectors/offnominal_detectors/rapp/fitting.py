@@ -5,12 +5,12 @@ from threadpoolctl import threadpool_limits
 
 from offnominal_detectors.contract import Array, Floats, Progress, State
 from offnominal_detectors.rapp import scales
+from offnominal_detectors.rapp.features import ORDER, FeatureExtractor, as_windows, blocks
 from offnominal_detectors.rapp.network import pathway
 from offnominal_detectors.rapp.regression import RIDGE, residual_weights
 from offnominal_detectors.rapp.scorer import linear_evidence, standardise
 from offnominal_detectors.rapp.settings import Settings
 from offnominal_detectors.rapp.training import train
-from offnominal_detectors.rapp.views import ORDER, Views, as_windows, blocks
 
 MANY_CHANNELS = 100
 MOST_INPUTS = 50_000
@@ -38,14 +38,14 @@ def _fit(X: Array, settings: Settings, progress: Progress) -> State:
     if not np.abs(windows).max() < 1e100:
         raise ValueError("rapp fits only on finite values below 1e100. Leave out the rows that hold others")
 
-    arrays, figures, room = _fit_views(windows)
-    dynamic = len(figures) > 2
+    arrays, features, room = _fit_features(windows)
+    dynamic = len(features) > 2
     # Residuals are noise that no network can compress. In a blend, its part is the curves among the levels.
-    inputs = figures.reshape(-1, len(windows)) if dynamic and settings.scoring != "blend" else figures[0]
+    inputs = features.reshape(-1, len(windows)) if dynamic and settings.scoring != "blend" else features[0]
     # The network is shown each input over all the room that it has been given, or NAP would take that back.
     inputs = inputs + room.reshape(-1, 1)[: len(inputs)] * random.standard_normal(inputs.shape)
     weight = NETWORK_WEIGHT["windows" if dynamic else "vectors"]
-    tail = weight * np.quantile(linear_evidence(figures**2) ** 0.5, 0.99)
+    tail = weight * np.quantile(linear_evidence(features**2) ** 0.5, 0.99)
     arrays |= _fit_network(inputs, tail, settings, progress)
     progress(1.0)
     return State(
@@ -61,7 +61,7 @@ def _thinned(windows: Array, random: np.random.Generator) -> Array:
     return thinned
 
 
-def _fit_views(windows: Array) -> tuple[Arrays, Floats, Floats]:
+def _fit_features(windows: Array) -> tuple[Arrays, Floats, Floats]:
     """The views' arrays, the standardised figures, and each figure's room beyond what history showed."""
     count, steps, channels = windows.shape
     last = windows[:, -1].astype(float)
@@ -73,23 +73,23 @@ def _fit_views(windows: Array) -> tuple[Arrays, Floats, Floats]:
     if steps > ORDER:
         joint = residual_weights(recent.reshape(count, -1), channels)
 
-    views = Views(steps, centre, unit, relation, joint)
-    figures = np.concatenate([views.figures(block) for block in blocks(windows)], axis=2)
-    usual = figures.mean(axis=2, keepdims=True)
-    deviations = figures - usual
+    extractor = FeatureExtractor(steps, centre, unit, relation, joint)
+    features = np.concatenate([extractor.features(block) for block in blocks(windows)], axis=2)
+    usual = features.mean(axis=2, keepdims=True)
+    deviations = features - usual
 
-    each = len(views.spans)
+    each = len(extractor.spans)
     by_lag = joint.reshape(channels, ORDER + 1, channels)
-    room = np.tile(lacking + RIDGE, (views.rows, 1))
-    if views.dynamic:
+    room = np.tile(lacking + RIDGE, (extractor.rows, 1))
+    if extractor.dynamic:
         room[:-1] += _drift(deviations[:-1:each], by_lag.sum(axis=1))
     scale = np.sqrt(scales.spread(deviations, steps) ** 2 + room)
     # The least change that a sensor can show, in one reading, is never strange.
-    dilution = [*views.spans * 3, views.spans[-1] / 2][: views.rows]
+    dilution = [*extractor.spans * 3, extractor.spans[-1] / 2][: extractor.rows]
     scale = np.maximum(scale, scales.resolution(last) / unit / 3 / np.array(dilution)[:, None])
 
     gain = 1 / scale
-    weak = deviations[each].var(axis=1) > (WEAK_RELATION if views.dynamic else 0.99)
+    weak = deviations[each].var(axis=1) > (WEAK_RELATION if extractor.dynamic else 0.99)
     gain[each : 2 * each, weak] = 0
     # Where a channel is lost, the figures that lean on it are off by up to this many times three.
     extent = np.maximum(1, np.abs(recent[:, -1]).max(axis=0) / 3)
@@ -103,7 +103,7 @@ def _fit_views(windows: Array) -> tuple[Arrays, Floats, Floats]:
         "gain": gain[:, :, None],
         "reach": np.stack([np.abs(relation), np.abs(by_lag).sum(axis=1)]) * extent,
     }
-    return arrays, standardise(figures, usual, arrays["gain"]), np.sqrt(room) * gain
+    return arrays, standardise(features, usual, arrays["gain"]), np.sqrt(room) * gain
 
 
 def _drift(last_values: Floats, joint: Floats) -> Floats:

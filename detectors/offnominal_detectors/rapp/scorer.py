@@ -7,8 +7,8 @@ figure that is far out stand above hundreds that are merely noisy. It reads as a
 import numpy as np
 
 from offnominal_detectors.contract import Array, Explanation, Floats, Scorer, State
+from offnominal_detectors.rapp.features import FeatureExtractor, as_windows, blocks
 from offnominal_detectors.rapp.network import pathway
-from offnominal_detectors.rapp.views import Views, as_windows, blocks
 
 FARTHEST = 1e9
 """Readings are cut off this many standard deviations out, so that scores stay finite, in float32 too."""
@@ -16,15 +16,15 @@ DOUBLED_ROUGHNESS = 7.0
 """About how many of its standard deviations roughness rises when Gaussian noise doubles."""
 
 
-def standardise(figures: Floats, usual: Floats, gain: Floats) -> Floats:
+def standardise(features: Floats, usual: Floats, gain: Floats) -> Floats:
     """In place. Only a rise in roughness counts: a sensor that goes quiet is an instrument fault."""
-    figures -= usual
-    figures *= gain
-    if len(figures) > 2:
+    features -= usual
+    features *= gain
+    if len(features) > 2:
         # Noise changes by factors, so a rise is taken on a log scale.
-        rise = np.maximum(figures[-1], 0) / DOUBLED_ROUGHNESS
-        np.multiply(np.log1p(rise), DOUBLED_ROUGHNESS, out=figures[-1])
-    return figures
+        rise = np.maximum(features[-1], 0) / DOUBLED_ROUGHNESS
+        np.multiply(np.log1p(rise), DOUBLED_ROUGHNESS, out=features[-1])
+    return features
 
 
 def linear_evidence(squares: Floats) -> Floats:
@@ -40,7 +40,9 @@ class RappScorer(Scorer):
         self._range, self._reach = arrays["range"], arrays["reach"]
         self._offset, self._projection = arrays["offset"], arrays["projection"]
         self._shape = (settings["steps"], len(self._centre))
-        self._views = Views(settings["steps"], self._centre, self._unit, self._relation, arrays["joint"])
+        self._extractor = FeatureExtractor(
+            settings["steps"], self._centre, self._unit, self._relation, arrays["joint"]
+        )
         self._blended = settings["scoring"] == "blend"
         depth = settings["depth"]
         layers = [(arrays[f"weight{index}"], arrays[f"bias{index}"]) for index in range(2 * depth)]
@@ -62,34 +64,34 @@ class RappScorer(Scorer):
             raise ValueError(
                 f"rapp was fitted on (steps, channels) {self._shape}, and got {windows.shape[1:]}"
             )
-        return windows if self._views.dynamic else windows[:, -1:]
+        return windows if self._extractor.dynamic else windows[:, -1:]
 
     @np.errstate(over="ignore", invalid="ignore")
     def _score_block(self, windows: Array) -> Floats:
-        figures = self._figures(windows)
-        scores = self._total(figures, self._network(figures)[0])
+        features = self._features(windows)
+        scores = self._total(features, self._network(features)[0])
         # Dead sensors and absurd readings are rare and show in the result, so no pass looks for them.
         if not scores.max() < FARTHEST:
             odd = ~(scores < FARTHEST)
-            figures, network, _ = self._guarded(windows[odd])
-            scores[odd] = self._total(figures, network)
+            features, network, _ = self._guarded(windows[odd])
+            scores[odd] = self._total(features, network)
         return scores
 
-    def _figures(self, windows: Array) -> Floats:
-        return standardise(self._views.figures(windows), self._usual, self._gain)
+    def _features(self, windows: Array) -> Floats:
+        return standardise(self._extractor.features(windows), self._usual, self._gain)
 
-    def _network(self, figures: Floats) -> tuple[Floats, Floats]:
+    def _network(self, features: Floats) -> tuple[Floats, Floats]:
         """The network's scores, and its reconstruction errors."""
-        inputs = figures.reshape(-1, figures.shape[2])[: self._inputs]
+        inputs = features.reshape(-1, features.shape[2])[: self._inputs]
         differences = pathway(self._encoder, self._decoder, inputs)
         projected = self._projection @ (differences - self._offset)
         return np.einsum("ij,ij->j", projected, projected), differences[: len(inputs)]
 
-    def _total(self, figures: Floats, network: Floats) -> Floats:
+    def _total(self, features: Floats, network: Floats) -> Floats:
         if not self._blended:
             return network
-        figures *= figures
-        total: Floats = np.sqrt(linear_evidence(figures) + network * network)
+        features *= features
+        total: Floats = np.sqrt(linear_evidence(features) + network * network)
         return total
 
     def _guarded(self, windows: Array) -> tuple[Floats, Floats, Floats]:
@@ -97,14 +99,14 @@ class RappScorer(Scorer):
         dead: Array = np.asarray(np.isnan(windows).any(axis=1)).T
         farthest = FARTHEST * self._unit
         tame = np.where(dead.T[:, None], self._centre, windows)
-        figures = self._figures(tame.clip(self._centre - farthest, self._centre + farthest, out=tame))
+        features = self._features(tame.clip(self._centre - farthest, self._centre + farthest, out=tame))
         if dead.any():
-            figures *= self._kept(dead)
-        network, errors = self._network(figures)
+            features *= self._kept(dead)
+        network, errors = self._network(features)
         if self._blended:
             # Nothing bounds what a network makes of an input with a hole in it, so it sits these out.
             network[dead.any(axis=0)] = 0
-        return figures, network, errors
+        return features, network, errors
 
     def _kept(self, lost: Array) -> Floats:
         """How much of each figure can still be believed without the `lost` channels, (channels, windows)."""
@@ -113,9 +115,9 @@ class RappScorer(Scorer):
 
     def _doubt(self, lost: Array) -> Floats:
         """How far each figure may move when the `lost` channels are off by a standard deviation."""
-        each = len(self._views.spans)
+        each = len(self._extractor.spans)
         relation, joint = self._reach @ lost
-        doubt = np.zeros((self._views.rows, *lost.shape))
+        doubt = np.zeros((self._extractor.rows, *lost.shape))
         doubt[each : 2 * each] = relation
         doubt[2 * each :] = joint
         doubt *= self._gain
@@ -123,12 +125,12 @@ class RappScorer(Scorer):
 
     def _explain_block(self, windows: Array) -> Floats:
         """(2, windows, channels): the blame, and the expected values."""
-        figures, network, errors = self._guarded(windows)
+        features, network, errors = self._guarded(windows)
         channels = self._shape[1]
         alive = ~np.isnan(windows).any(axis=1).T
         by_channel = (errors**2).reshape(-1, channels, len(windows)).sum(axis=0) * alive
         shares = by_channel / np.maximum(by_channel.sum(axis=0), 1e-300)
-        evidence = np.square(figures**2) * self._blended
+        evidence = np.square(features**2) * self._blended
 
         # A fault shows in every figure that leans on its channel. The culprit is the channel whose loss would
         # take most evidence with it, and the others answer only for what would remain.
@@ -146,7 +148,7 @@ class RappScorer(Scorer):
 
         expected = self._from_others(levels[:, -1].T * alive, culprit)
         rebuilt = (
-            self._centre[:, None] + self._unit[:, None] * (figures[0] - errors[:channels]) / self._gain[0]
+            self._centre[:, None] + self._unit[:, None] * (features[0] - errors[:channels]) / self._gain[0]
         )
         expected = np.where(leads, rebuilt, expected)
         return np.stack([blame.T, expected.T.clip(*self._range)])

@@ -55,7 +55,13 @@ def test_a_value_held_too_long_is_missing():
 
 
 def test_a_living_source_holds_its_values_through_any_silence():
-    steps, _ = align([(10, 1, A, Flag.ALIVE), (10, A, 7, Flag.ALIVE), (1001, 2, A, Flag.ALIVE)])
+    steps, _ = align(
+        [
+            (10, 1, A, Flag.REPORT_BY_EXCEPTION),
+            (10, A, 7, Flag.REPORT_BY_EXCEPTION),
+            (1001, 2, A, Flag.REPORT_BY_EXCEPTION),
+        ]
+    )
     assert steps[-1] == [1000, 1, 7, 0]
 
 
@@ -89,7 +95,9 @@ def test_retained_and_historical_rows_make_no_step():
 
 
 values = st.sampled_from([1.0, 2.0, 3.0, A, M])
-flags = st.sampled_from([0] * 6 + [Flag.BREAK, Flag.TICK, Flag.RETAINED, Flag.HISTORICAL, Flag.ALIVE])
+flags = st.sampled_from(
+    [0] * 6 + [Flag.BREAK, Flag.TICK, Flag.RETAINED, Flag.HISTORICAL, Flag.REPORT_BY_EXCEPTION]
+)
 gaps = st.sampled_from([0, 3, 10, 10, 10, 25, -4, 150, -900])
 
 

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offnominal_agent.core.decode import batch
-from offnominal_agent.core.decode.documents import mapping
-from offnominal_agent.core.decode.runs import Runs
 from offnominal_agent.core.samples import MAX_CHANNELS
+from offnominal_agent.formats.common import batch
+from offnominal_agent.formats.common.shape_cache import ShapeCache
+from offnominal_agent.formats.json import mapping
 from tests.support.payloads import EPOCH, decode, decoder, message, outcome, readings
 
 GOOD = {"ts": EPOCH, "a": 1}
@@ -65,7 +65,7 @@ def test_the_result_does_not_depend_on_the_batches(monitor, regular, odd, random
         for at, each in enumerate(regular)
     ]
     singly, halved = decoder(**monitor), decoder(**monitor)
-    with mock.patch.object(Runs, "notice"):
+    with mock.patch.object(ShapeCache, "notice"):
         # It never learns a shape, so every message takes the general way.
         expected = outcome([singly.decode([each]) for each in sent])
     assert outcome([decoder(**monitor).decode(sent)]) == expected

@@ -8,9 +8,9 @@ from unittest import mock
 
 import pytest
 
-from offnominal_agent.core.decode import influx
-from offnominal_agent.core.decode.documents import mapping
-from offnominal_agent.core.decode.runs import Runs
+from offnominal_agent.formats.common.shape_cache import ShapeCache
+from offnominal_agent.formats.influx import lines
+from offnominal_agent.formats.json import mapping
 from tests.support.payloads import EPOCH, decoder, message, outcome
 
 
@@ -104,9 +104,9 @@ def spoiled(document, chance):
 @contextmanager
 def the_general_way():
     with (
-        mock.patch.object(Runs, "notice"),
+        mock.patch.object(ShapeCache, "notice"),
         mock.patch.object(mapping, "MANY", 10**6),
-        mock.patch.object(influx, "_uniform", return_value=None),
+        mock.patch.object(lines, "_uniform", return_value=None),
     ):
         yield
 

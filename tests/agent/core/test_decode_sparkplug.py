@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offnominal_agent.core.decode.sparkplug import messages as sparkplug
-from offnominal_agent.core.decode.sparkplug.schema import Payload
 from offnominal_agent.core.samples import SECOND, Flag
+from offnominal_agent.formats.sparkplug import messages as sparkplug
+from offnominal_agent.formats.sparkplug.schema import Payload
 from tests.support.payloads import RECEIVED, T, decode, decoder, flags, message, readings, rows
 
 PUMP = "spBv1.0/plant/+/gw1/pump3"
@@ -68,7 +68,7 @@ def test_an_independent_publishers_messages_are_read(death, time, flag):
         (T + SECOND, {"i8": -128, "i32": -7, "f": None}),
         (time, dict.fromkeys(born)),
     ]
-    assert flags(decoded) == [Flag.ALIVE, Flag.ALIVE, flag]
+    assert flags(decoded) == [Flag.REPORT_BY_EXCEPTION, Flag.REPORT_BY_EXCEPTION, flag]
     assert not decoded.refused
 
 
@@ -123,7 +123,7 @@ def test_a_historical_value_is_marked_and_keeps_its_time():
     old = {"alias": 0, "int_value": 99, "is_historical": True, "timestamp": T // 1000 - 5000}
     decoded = decode(birth("amps"), sent("DDATA", {"alias": 0, "int_value": 7}, old), topic=PUMP)
     assert rows(decoded)[1:] == [(T - 5 * SECOND, {"amps": 99}), (T, {"amps": 7})]
-    assert flags(decoded)[1:] == [Flag.ALIVE | Flag.HISTORICAL, Flag.ALIVE]
+    assert flags(decoded)[1:] == [Flag.REPORT_BY_EXCEPTION | Flag.HISTORICAL, Flag.REPORT_BY_EXCEPTION]
 
 
 KINDS = [(1, "int_value", 2**32 - 5), (INT16, "int_value", 2**16 - 5), (7, "int_value", 2**32 - 5)]
@@ -198,7 +198,11 @@ def test_a_device_monitor_leaves_out_the_nodes_own_metrics_and_commands():
 @pytest.mark.parametrize(("topic", "gap"), [("spBv1.0/plant/+/gw1/#", Flag.BREAK), (PUMP, 0)])
 def test_a_gap_in_seq_is_a_break_only_where_the_whole_node_is_heard(topic, gap):
     decoded = decode(birth("a", seq=255), data(seq=0), data(seq=2), topic=topic)
-    assert flags(decoded) == [Flag.ALIVE, Flag.ALIVE, Flag.ALIVE | gap]
+    assert flags(decoded) == [
+        Flag.REPORT_BY_EXCEPTION,
+        Flag.REPORT_BY_EXCEPTION,
+        Flag.REPORT_BY_EXCEPTION | gap,
+    ]
 
 
 def test_a_rebirth_is_asked_for_at_most_every_five_minutes():

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from offnominal_agent.config import Condition
-from offnominal_agent.core.decide import Reason, Verdict
-from offnominal_agent.core.pipeline import Memory, Pipeline
+from offnominal_agent.core.limits import Reason, Verdict
 from offnominal_agent.core.samples import ABSENT, SECOND, join, word_code
-from offnominal_agent.core.scoring import Judge
+from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.kinds.sensors.pipeline import PipelineState, SensorPipeline
 from offnominal_agent.store.packing import pack, unpack
 from offnominal_training import offline
-from offnominal_training.fitting import fit_model
+from offnominal_training.kinds.sensors.fitting import fit_model
 from tests.support.plant import CHANNELS, START, monitor, readings, samples
 
 
@@ -30,10 +30,10 @@ def told(episodes):
 
 def live(model, batches, *, restart=False):
     """Outcomes of the batches. With `restart`, each goes to a new pipeline made from the saved memory."""
-    judge, pipeline, outcomes = Judge(monitor(), model), Pipeline(monitor()), []
+    judge, pipeline, outcomes = LoadedModel(monitor(), model), SensorPipeline(monitor()), []
     for batch in batches:
         if restart:
-            pipeline = Pipeline(monitor(), unpack(pack(pipeline.memory), Memory))
+            pipeline = SensorPipeline(monitor(), unpack(pack(pipeline.memory), PipelineState))
         pipeline.use(judge)
         outcomes.append(pipeline.feed(batch))
     return outcomes

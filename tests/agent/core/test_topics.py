@@ -105,5 +105,5 @@ def test_a_channel_that_no_topic_can_carry_is_named(setting, channel):
     ("module", "heavy"), [("topics", ["numpy"]), ("decode", ["scipy", "google.protobuf"])]
 )
 def test_importing_stays_light(module, heavy):
-    code = f"import sys, offnominal_agent.core.{module}; assert not sys.modules.keys() & {heavy}"
+    code = f"import sys, offnominal_agent.{module}; assert not sys.modules.keys() & {heavy}"
     subprocess.run([sys.executable, "-c", code], check=True)

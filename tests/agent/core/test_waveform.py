@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from offnominal_agent.core.waveform import FEATURES, features
+from offnominal_agent.kinds.waveform.features import FEATURES, features
 from tests.support.payloads import EPOCH, T, decode, readings, rows
 
 

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from offnominal_agent.config import Broker, Config
-from offnominal_agent.live.link import Briefing
-from offnominal_agent.live.receiving.intake import Intake
+from offnominal_agent.runtime.intake import Intake
+from offnominal_agent.runtime.ipc import WorkerConfig
 from offnominal_agent.store import history
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
@@ -64,11 +64,11 @@ class LoneIntake:
         self.folder, self.status, self.seen = Path(folder), None, set()
         config = Config(broker=Broker(url=url, **broker), monitors={"all": plant.monitor(topic=topic)})
         self._link, theirs = Pipe()
-        self._bell = socket.socketpair()
-        self._bell[1].setblocking(False)
-        bells = {"sensors": self._bell[1].fileno()}
-        briefing = Briefing(part="intake", config=config, folder=self.folder, bells=bells)
-        self._thread = threading.Thread(target=Intake(briefing, theirs).run, daemon=True)
+        self._wakeup_fd = socket.socketpair()
+        self._wakeup_fd[1].setblocking(False)
+        wakeup_fds = {"sensors": self._wakeup_fd[1].fileno()}
+        worker_config = WorkerConfig(part="intake", config=config, folder=self.folder, wakeup_fds=wakeup_fds)
+        self._thread = threading.Thread(target=Intake(worker_config, theirs).run, daemon=True)
         self._thread.start()
 
     def __enter__(self):
@@ -77,11 +77,11 @@ class LoneIntake:
     def __exit__(self, *raised):
         self._link.close()
         self._thread.join(30)
-        for end in self._bell:
+        for end in self._wakeup_fd:
             end.close()
 
-    def tell(self, word):
-        self._link.send(word)
+    def tell(self, message):
+        self._link.send(message)
 
     def until(self, check):
         def holds():

@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from offnominal_agent.clock import now
 from offnominal_agent.config import Config
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.live.scoring import feed
-from offnominal_agent.live.scoring.backlog import Backlog
-from offnominal_agent.live.scoring.cameras import CameraFeed
-from offnominal_agent.live.scoring.guard import Guard
+from offnominal_agent.kinds import runner
+from offnominal_agent.kinds.frames.runner import CameraRunner
+from offnominal_agent.runtime.watchdog.guard import Guard
+from offnominal_agent.runtime.workers.cursor import JournalCursor
 from offnominal_agent.store import episodes, frames
 from offnominal_agent.store.bundles import Bundles
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal
-from offnominal_detectors.panel import Panel
-from offnominal_training.frames import fit_frames
+from offnominal_detectors.ensemble import MaxEnsemble
+from offnominal_training.kinds.frames import fit_frames
 from tests.support.cameras import camera, encoded, good, install, scene
 
 STAINED = [encoded(scene(seed, spot=(2, 54))) for seed in range(500, 510)]
@@ -38,7 +38,7 @@ class Station:
         self.restart()
 
     def restart(self):
-        self.feed = CameraFeed(feed.Station(self.config, self.database, self.guard), "cam")
+        self.feed = CameraRunner(runner.WorkerContext(self.config, self.database, self.guard), "cam")
         self.feed.refresh()
 
     def send(self, payloads, topic="line/camera", step=1000, **marks):
@@ -63,15 +63,15 @@ class Station:
 
 
 @pytest.fixture
-def station(tmp_path, monkeypatch):
+def camera_line(tmp_path, monkeypatch):
     install(tmp_path, monkeypatch)
     with Database(tmp_path) as database:
         yield lambda **settings: Station(tmp_path, database, **settings)
 
 
 @pytest.mark.parametrize("options", [{}, {"mute": True}])
-def test_each_defective_part_is_an_episode_that_shows_where(station, options):
-    line = station(options=options)
+def test_each_defective_part_is_an_episode_that_shows_where(camera_line, options):
+    line = camera_line(options=options)
     assert line.send([*good(2, 100), *STAINED[:2]]).state == "anomaly"
     assert line.send(good(1, 102)).state == "normal"
     assert [(each["verdict"], each["summary"], each["open"]) for each in line.episodes] == 2 * [
@@ -86,8 +86,8 @@ def test_each_defective_part_is_an_episode_that_shows_where(station, options):
     assert not heat[24:, :, 3].any()
 
 
-def test_a_run_of_video_frames_is_one_episode_across_a_restart(station):
-    line = station(feed="video")
+def test_a_run_of_video_frames_is_one_episode_across_a_restart(camera_line):
+    line = camera_line(feed="video")
     line.send([*STAINED[:3], *good(1, 100)])
     line.restart()
     line.send([*STAINED[3:], *good(3, 101)])
@@ -96,8 +96,8 @@ def test_a_run_of_video_frames_is_one_episode_across_a_restart(station):
     assert set(line.pictures(episode)) >= {"frame", "heat", "frame-2", "frame-3", "frame-4"}
 
 
-def test_video_skips_to_the_newest_frame_and_counts_the_rest(station):
-    line = station(feed="video")
+def test_video_skips_to_the_newest_frame_and_counts_the_rest(camera_line):
+    line = camera_line(feed="video")
     line.feed.take([Message("line/camera", body, now()) for body in [*good(5, 100), STAINED[0], b"hello"]])
     line.save()
     line.restart()
@@ -117,8 +117,8 @@ def test_video_skips_to_the_newest_frame_and_counts_the_rest(station):
     ],
     ids=["cut", "dark", "white", "oversized"],
 )
-def test_a_faulty_frame_is_an_instrument_episode_and_is_not_recorded(station, payloads, marks, words):
-    line = station()
+def test_a_faulty_frame_is_an_instrument_episode_and_is_not_recorded(camera_line, payloads, marks, words):
+    line = camera_line()
     status = line.send(payloads, **marks)
     assert (status.state, status.tally.verdicts["unknown"]) == ("bad_input", len(payloads))
     assert words in status.detail
@@ -130,8 +130,8 @@ def test_a_faulty_frame_is_an_instrument_episode_and_is_not_recorded(station, pa
     ]
 
 
-def test_a_frame_sent_twice_is_scored_and_one_that_keeps_coming_is_frozen(station):
-    line = station()
+def test_a_frame_sent_twice_is_scored_and_one_that_keeps_coming_is_frozen(camera_line):
+    line = camera_line()
     assert line.send([STAINED[0]] * 2).tally.verdicts["anomaly"] == 2
     assert len(line.episodes) == 1
     assert "frozen" in line.send(good(1, 100) * 8).detail
@@ -139,15 +139,15 @@ def test_a_frame_sent_twice_is_scored_and_one_that_keeps_coming_is_frozen(statio
     assert frames.count(line.database, "cam") == 2
 
 
-def test_a_retained_frame_is_no_alarm_and_no_sign_of_life(station):
-    line = station()
+def test_a_retained_frame_is_no_alarm_and_no_sign_of_life(camera_line):
+    line = camera_line()
     status = line.send([STAINED[0]] * 3, retained=True)
     assert (status.state, status.last_sample, status.tally.processed) == ("waiting", None, 0)
     assert not line.episodes
 
 
-def test_with_no_model_it_records_and_says_so(station):
-    line = station(fitted=False, feed="video")
+def test_with_no_model_it_records_and_says_so(camera_line):
+    line = camera_line(fitted=False, feed="video")
     status = line.send(good(20), step=SECOND // 4)
     assert (status.state, status.tally.verdicts["unknown"]) == ("no_model", 20)
     assert status.detail.startswith("recording")
@@ -155,31 +155,31 @@ def test_with_no_model_it_records_and_says_so(station):
     assert "dark, and such frames are not recorded" in line.send([encoded(scene(1) // 16)]).detail
 
 
-def test_a_flagged_frame_is_trusted_only_once_labelled_normal(station):
-    line = station()
+def test_a_flagged_frame_is_trusted_only_once_labelled_normal(camera_line):
+    line = camera_line()
     line.send([*STAINED[:3], *good(1, 100)])
     for episode, label in zip(line.episodes, ["normal", "fault"], strict=False):
         line.database.execute("UPDATE episodes SET label = ? WHERE id = ?", label, episode["id"])
     assert [frame.body for frame in frames.trusted(line.database, "cam")] == [STAINED[0], *good(1, 100)]
 
 
-def test_a_detector_that_fails_or_hung_gives_unknown(station, monkeypatch):
-    line = station()
+def test_a_detector_that_fails_or_hung_gives_unknown(camera_line, monkeypatch):
+    line = camera_line()
     line.guard.suspended = {"cam": 2 * now()}
     line.feed.refresh()
     assert "detector_timeout" in line.send(good(1, 100)).detail
     line.guard.suspended = {}
     line.feed.refresh()
-    monkeypatch.setattr(Panel, "score", lambda self, X: np.full(len(X), np.nan))
+    monkeypatch.setattr(MaxEnsemble, "score", lambda self, X: np.full(len(X), np.nan))
     status = line.send(good(1, 101))
     assert (status.state, status.tally.verdicts["unknown"]) == ("detector_failed", 2)
     assert "not a number" in status.problem
 
 
-def test_cameras_that_share_a_model_are_scored_in_one_batch(station, monkeypatch):
-    line = station(topic="line/+/camera", max_assets=3)
-    sizes, score = [], Panel.score
-    monkeypatch.setattr(Panel, "score", lambda self, X: sizes.append(len(X)) or score(self, X))
+def test_cameras_that_share_a_model_are_scored_in_one_batch(camera_line, monkeypatch):
+    line = camera_line(topic="line/+/camera", max_assets=3)
+    sizes, score = [], MaxEnsemble.score
+    monkeypatch.setattr(MaxEnsemble, "score", lambda self, X: sizes.append(len(X)) or score(self, X))
     bodies = [STAINED[0], *good(3, 100)]
     line.feed.take([Message(f"line/{at}/camera", body, now()) for at, body in enumerate(bodies)])
     assert line.save().tally.refused["too_many_assets"] == 1
@@ -193,11 +193,11 @@ def test_a_backlog_carries_on_from_the_middle_of_a_batch(tmp_path):
     messages = [Message("line/camera", b"", received) for received in range(1, 6)]
     with Database(tmp_path) as database, Journal(tmp_path) as journal:
         journal.append({"cameras": messages}, {})
-        backlog = Backlog(journal, database, "cameras", "key")
+        backlog = JournalCursor(journal, database, "cameras", "key")
         assert backlog.take(1000, lambda rest: 2) == messages[:2]
         backlog.save(database)
         backlog.take(1000, lambda rest: 1)
-        restarted = Backlog(journal, database, "cameras", "key")
+        restarted = JournalCursor(journal, database, "cameras", "key")
         assert restarted.take(2**20, len) == messages[2:]
         assert not restarted.waiting
         assert restarted.take(2**20, len) == []

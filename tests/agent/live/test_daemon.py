@@ -12,10 +12,10 @@ from offnominal_agent.config import Config, Duration
 from offnominal_agent.config.schema import Retention
 from offnominal_agent.core.message import Message
 from offnominal_agent.errors import UserError
-from offnominal_agent.live.shard import Shard
-from offnominal_agent.live.supervision import upkeep
-from offnominal_agent.live.supervision.notices import Notices
-from offnominal_agent.live.supervision.stores import refuse_to_strand
+from offnominal_agent.runtime.incidents import Incidents
+from offnominal_agent.runtime.shard import Shard
+from offnominal_agent.runtime.supervision import maintenance
+from offnominal_agent.runtime.supervision.stores import refuse_to_strand
 from offnominal_agent.store import checkpoints
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal
@@ -30,9 +30,9 @@ def test_systemd_hears_of_each_stage_and_a_bad_reload_keeps_the_old_config(site,
         site.env |= {"NOTIFY_SOCKET": f"@offnominal-test-{os.getpid()}", "WATCHDOG_USEC": "8000000"}
 
         def next_stage():
-            while (word := systemd.recv(256).decode()) == "WATCHDOG=1":
+            while (message := systemd.recv(256).decode()) == "WATCHDOG=1":
                 pass
-            return word
+            return message
 
         site.configure(table("pump")).start(wait=False)
         assert [systemd.recv(256) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
@@ -180,10 +180,10 @@ def test_the_drift_check_is_started_at_low_priority_once_its_time_has_come(tmp_p
     command.chmod(0o755)
     monkeypatch.setattr("sys.executable", str(command))
     config = Config(data_dir=tmp_path, path=tmp_path / "plant.toml", retention=Retention(age=Duration(1)))
-    chores = upkeep.Upkeep(lambda: config, Notices(), lambda: None)
+    chores = maintenance.Maintenance(lambda: config, Incidents(), lambda: None)
     eventually((tmp_path / "retention-time").exists)
     assert not (tmp_path / "called").exists()
-    monkeypatch.setattr(upkeep, "DRIFT_SECONDS", 1)
+    monkeypatch.setattr(maintenance, "DRIFT_SECONDS", 1)
     eventually((tmp_path / "called").exists)
     chores.close()
     assert (tmp_path / "called").read_text() == f"19 -P -m offnominal_training drift -c {config.path}\n"

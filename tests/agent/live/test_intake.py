@@ -9,9 +9,9 @@ import pytest
 
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
-from offnominal_agent.live.link import Scored
-from offnominal_agent.live.receiving import intake as intake_module
-from offnominal_agent.live.routing import Router
+from offnominal_agent.runtime import intake as intake_module
+from offnominal_agent.runtime.ipc import Saved
+from offnominal_agent.sources.mqtt.routing import Router
 from offnominal_agent.store.compression import decompress
 from offnominal_agent.store.journal import Journal
 from tests.agent.live.rig import Cable, LoneIntake
@@ -167,7 +167,7 @@ def test_a_long_backlog_is_left_with_the_broker_until_it_has_been_scored(tmp_pat
         flood(broker, [b"queued"])
         assert len(intake.messages()) == 1
         with Journal(tmp_path) as journal:
-            intake.tell(Scored("sensors", journal.newest()["sensors"]))
+            intake.tell(Saved("sensors", journal.newest()["sensors"]))
         assert intake.payloads_up_to(b"queued") == [b"queued"]
 
 

@@ -8,16 +8,16 @@ import yaml
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from offnominal_agent.core.decide import Limits
-from offnominal_agent.core.episode import Episode
+from offnominal_agent.clock import now
+from offnominal_agent.core.episodes.episode import Episode
+from offnominal_agent.core.limits import Limits
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.live.metrics import StatusCollector
-from offnominal_agent.store import episodes, facts
-from offnominal_agent.store.broker_status import BrokerStatus
-from offnominal_agent.store.clock import now
+from offnominal_agent.queries.broker_status import BrokerStatus
+from offnominal_agent.queries.status import STATES, AgentStatus, MonitorStatus, ProcessStatus
+from offnominal_agent.runtime.metrics import StatusCollector
+from offnominal_agent.store import episodes, training_records
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.episodes import WAITING
-from offnominal_agent.store.status import STATES, AgentStatus, MonitorStatus, PartStatus
 from tests.support.needs import program
 
 ROOT = Path(__file__).parents[3]
@@ -38,7 +38,7 @@ def watching(name):
 
 def scrape(data_dir, *names):
     monitors = [watching(name) for name in names or ("pump",)]
-    status = AgentStatus(broker=BrokerStatus(), parts={"intake": PartStatus()}, monitors=monitors)
+    status = AgentStatus(broker=BrokerStatus(), parts={"intake": ProcessStatus()}, monitors=monitors)
     return generate_latest(StatusCollector(lambda: status, data_dir)).decode()
 
 
@@ -70,9 +70,15 @@ def folder(tmp_path):
             episodes.save(database, monitor, episode)
             change = "UPDATE episodes SET recorded = ?, label = ? WHERE id = ?"
             database.execute(change, now() - age * SECOND, label, episode.id)
-        facts.write(database, "pump", facts.Retrain(at=5 * SECOND, outcome="kept", reason=""))
-        facts.write(database, "pump", facts.Drift(at=7 * SECOND, version="v2", due=True, reason=""))
-        facts.write(database, "fan", facts.Drift(at=7 * SECOND, version="v1", due=True, reason=""))
+        training_records.write(
+            database, "pump", training_records.Retrain(at=5 * SECOND, outcome="kept", reason="")
+        )
+        training_records.write(
+            database, "pump", training_records.Drift(at=7 * SECOND, version="v2", due=True, reason="")
+        )
+        training_records.write(
+            database, "fan", training_records.Drift(at=7 * SECOND, version="v1", due=True, reason="")
+        )
     return tmp_path
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from offnominal_agent.core.message import MAX_PAYLOAD_BYTES
-from offnominal_agent.live.receiving.packets import Splitter
+from offnominal_agent.sources.mqtt.packets import Splitter
 from tests.support.services import publish_packet
 
 PING_ANSWER = b"\xd0\0"

@@ -14,11 +14,11 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks import faults
-from offnominal_agent.live.scoring.guard import Guard
-from offnominal_agent.live.scoring.serving import Serving
+from offnominal_agent.runtime.watchdog.guard import Guard
+from offnominal_agent.runtime.workers.model_cache import ModelCache
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
-from offnominal_training.fitting import fit_model
+from offnominal_training.kinds.sensors.fitting import fit_model
 from tests.agent.live.rig import Cable, add_module, install, recorded_rows, send, table, wait_for_steps
 from tests.support import plant
 from tests.support.services import eventually
@@ -181,7 +181,7 @@ def test_a_damaged_bundle_stops_one_monitor_until_it_is_repaired_in_place(site, 
 
 def test_a_bundle_damaged_while_in_use_is_reported_and_still_scores(tmp_path, pump_model):
     install(tmp_path, pump_model, "pump")
-    serving = Serving(tmp_path, plant.monitor(), lambda monitor, model: model.version, Guard())
+    serving = ModelCache(tmp_path, plant.monitor(), lambda monitor, model: model.version, Guard())
     version = Bundles(tmp_path, "pump").current()
     assert serving.current("pump") == (version, None)
     next(tmp_path.glob("models/pump/*/model.json")).write_text("{")
@@ -231,12 +231,12 @@ def vice(site, data_dir, pump_model):
     (plugin / "unruly-1.dist-info/entry_points.txt").write_text(
         "[offnominal.detectors]\nunruly = unruly:DETECTOR"
     )
-    [baseline] = pump_model.baselines
+    [baseline] = pump_model.mode_models
     members = [dataclasses.replace(member, detector="unruly") for member in baseline.members]
     settings = pump_model.settings | {"detector": ["unruly"]}
     install(
         data_dir,
-        replace(pump_model, settings=settings, baselines=[replace(baseline, members=members)]),
+        replace(pump_model, settings=settings, mode_models=[replace(baseline, members=members)]),
         "fan",
     )
     site.configure(table("fan", "unruly", 'detector_timeout = "2s"') + table("pump"))

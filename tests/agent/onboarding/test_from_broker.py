@@ -72,9 +72,9 @@ def offnominal(*arguments):
 
 
 def heard(*pairs, retained=()):
-    hearing = listening.Hearing()
-    hearing.hear([message(payload, topic, retained=topic in retained) for topic, payload in pairs])
-    return hearing
+    capture = listening.Capture()
+    capture.hear([message(payload, topic, retained=topic in retained) for topic, payload in pairs])
+    return capture
 
 
 @pytest.fixture
@@ -208,5 +208,5 @@ def test_a_stored_tag_counts_and_a_stored_record_does_not(drafted):
 @pytest.mark.parametrize(("limit", "streams"), [("MAX_STREAMS", 20), ("MAX_FIELDS", 10)])
 def test_what_is_past_a_limit_is_counted_and_not_kept(monkeypatch, limit, streams):
     monkeypatch.setattr(listening, limit, 20)
-    hearing = heard(*((f"parts/{n}", {"a": 1, "b": 2}) for n in range(100)))
-    assert (len(hearing.streams), hearing.passed_over) == (streams, 100 - streams)
+    capture = heard(*((f"parts/{n}", {"a": 1, "b": 2}) for n in range(100)))
+    assert (len(capture.streams), capture.passed_over) == (streams, 100 - streams)

@@ -10,9 +10,9 @@ from PIL import Image
 
 from offnominal_agent.cli import main
 from offnominal_agent.config.load import load_config
+from offnominal_agent.files.tables import Table
 from offnominal_agent.onboarding import draft
-from offnominal_agent.store.tables import Table
-from offnominal_training.selection import Selection
+from offnominal_training.data.time_ranges import Selection
 from tests.support import plant
 from tests.support.services import eventually
 

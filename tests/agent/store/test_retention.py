@@ -5,7 +5,7 @@ import pytest
 
 from offnominal_agent.config import Duration
 from offnominal_agent.config.schema import Retention
-from offnominal_agent.core.episode import Episode
+from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.store import episodes, labels, retention, trend
 from offnominal_agent.store.database import Database

@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from offnominal_agent.core.episode import Episode
+from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.message import Message
 from offnominal_agent.store import checkpoints, episodes, labels, salvage
 from offnominal_agent.store.database import Database

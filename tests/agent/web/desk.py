@@ -8,14 +8,14 @@ from playwright.sync_api import expect, sync_playwright
 
 from offnominal_agent.config import Address, Config
 from offnominal_agent.config.schema import Web
-from offnominal_agent.core.decide import Limits
-from offnominal_agent.core.episode import Driver, Episode, Evidence
+from offnominal_agent.core.episodes.episode import Driver, Episode, Evidence
+from offnominal_agent.core.limits import Limits
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.live.servers import Servers
+from offnominal_agent.queries.broker_status import BrokerStatus
+from offnominal_agent.queries.status import AgentStatus, MonitorStatus
+from offnominal_agent.runtime.servers import Servers
 from offnominal_agent.store import episodes
-from offnominal_agent.store.broker_status import BrokerStatus
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.status import AgentStatus, MonitorStatus
 from tests.support import plant
 from tests.support.needs import program
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from offnominal_agent.store import facts, labels, trend
+from offnominal_agent.clock import now
+from offnominal_agent.store import labels, training_records, trend
 from offnominal_agent.store.bundles import Bundles
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
 from offnominal_agent.web import downloads
 from offnominal_agent.web.app import LARGEST_BODY
@@ -97,8 +97,10 @@ def test_rollback_is_audited_and_a_refused_model_needs_force(desk, client, pump_
     bundles = Bundles(desk.config.data_dir, "pump")
     old, current, refused = sorted(bundles.save(pump_model).version for _ in range(3))
     bundles.activate(current)
-    gate = facts.Gate(at=now(), version=refused, against=current, passed=False, reason="It misses a fault.")
-    facts.write(desk.database, "pump", gate)
+    gate = training_records.GateResult(
+        at=now(), version=refused, against=current, passed=False, reason="It misses a fault."
+    )
+    training_records.write(desk.database, "pump", gate)
     assert "It misses a fault." in client.get("/models/pump").text
     assert client.post("/api/models/pump", json={"version": refused}).status_code == 409
     client.post("/api/models/pump", json={"version": old})

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from offnominal_agent.store import episodes, facts, labels, trend
-from offnominal_agent.store.clock import now
-from offnominal_agent.store.status import STATES, WATCHING
+from offnominal_agent.clock import now
+from offnominal_agent.queries.status import STATES, WATCHING
+from offnominal_agent.store import episodes, labels, training_records, trend
 from offnominal_agent.web.pages import ROWS
 from tests.agent.web.desk import chromium, episode, tab
 
@@ -63,7 +63,11 @@ def test_minutes_with_no_scores_are_a_gap_in_the_trend(desk, client):
 
 
 def test_retraining_is_shown_as_due_only_for_the_model_that_drifted(desk, client):
-    facts.write(desk.database, "pump", facts.Drift(at=now(), version="1", due=True, reason="flow has moved"))
+    training_records.write(
+        desk.database,
+        "pump",
+        training_records.Drift(at=now(), version="1", due=True, reason="flow has moved"),
+    )
     desk.watch("pump", model="1")
     assert "flow has moved" in client.get("/").text
     desk.watch("pump", model="2")

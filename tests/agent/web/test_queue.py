@@ -1,9 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from offnominal_agent.core.episode import Driver
-from offnominal_agent.store import episodes, labels
+from offnominal_agent.core.episodes.episode import Driver
+from offnominal_agent.store import episodes, labels, review_queue
 from offnominal_agent.store.database import Database
-from offnominal_agent.web import groups
 from tests.agent.web.desk import episode
 
 
@@ -31,7 +30,7 @@ def test_alarms_come_first_and_look_alikes_are_one_group(desk, client):
 
 
 def test_every_waiting_episode_is_on_some_page_and_each_page_says_how_many_follow(desk, client):
-    count = groups.PAGE + 3
+    count = review_queue.PAGE + 3
     for number in range(count):
         desk.save(episode(channel=f"channel {number}"))
     first, second = (client.get("/api/queue", params={"page": page}).json() for page in (1, 2))

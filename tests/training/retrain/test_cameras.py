@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from offnominal_agent.core.camera.frame import Frame
-from offnominal_agent.core.camera.judge import FrameJudge
-from offnominal_agent.core.camera.pipeline import CameraPipeline, judge_frames
-from offnominal_agent.core.decide import VERDICT_NAMES
+from offnominal_agent.core.frame import Frame
+from offnominal_agent.core.limits import VERDICT_NAMES
+from offnominal_agent.kinds.frames.inspection import FrameJudge
+from offnominal_agent.kinds.frames.pipeline import CameraPipeline, score_inspections
 from offnominal_agent.store import episodes, frames
-from offnominal_training.frames import score_frames
+from offnominal_training.kinds.frames import score_frames
 from tests.support import cameras
 from tests.support.recording import Recording
 
@@ -21,7 +21,7 @@ def record(line, shown):
     pipeline.judge = FrameJudge(line.monitor, line.model) if line.bundles.current() else None
     with line.database.writing():
         for frame in shown:
-            judge_frames([(pipeline, seen := pipeline.inspect(frame))])
+            score_inspections([(pipeline, seen := pipeline.inspect(frame))])
             frames.append(line.database, line.name, frame, VERDICT_NAMES[seen.verdict])
             for episode in pipeline.conclude(seen):
                 episodes.save(line.database, line.name, episode)

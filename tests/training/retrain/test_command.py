@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from offnominal_agent.store import facts
+from offnominal_agent.store import training_records
 from offnominal_training.retrain import job
 from tests.support.recording import alarms, running
 from tests.support.services import BIN, Site, eventually
@@ -25,27 +25,27 @@ options.steps = 30
 
 
 @pytest.fixture
-def taught(pump, tmp_path):
+def new_normal_ids(pump, tmp_path):
     pump.label(alarms(pump.record(running(600, 0, (200, 400, "temperature", 5)))), "normal")
     with Site(tmp_path) as site:
         yield site.configure(MONITORS)
 
 
-def test_one_monitors_failure_does_not_stop_the_next_and_rollback_undoes_a_promotion(pump, taught):
+def test_one_monitors_failure_does_not_stop_the_next_and_rollback_undoes_a_promotion(pump, new_normal_ids):
     first = pump.model.version
-    done = taught.run("offnominal-train", "retrain", "--json", check=False)
+    done = new_normal_ids.run("offnominal-train", "retrain", "--json", check=False)
     assert done.returncode == 1 and "gone.csv" in done.stderr
     assert [each["outcome"] for each in json.loads(done.stdout)] == ["failed", "promoted"]
-    assert facts.read(pump.database, "lost", facts.Retrain).outcome == "failed"
+    assert training_records.read(pump.database, "lost", training_records.Retrain).outcome == "failed"
     assert pump.model.version != first
 
-    taught.run("offnominal-train", "rollback", "pump")
+    new_normal_ids.run("offnominal-train", "rollback", "pump")
     assert pump.model.version == first
     assert pump.retrain()[0].outcome == "kept"
 
 
-def test_a_second_retrain_waits_at_low_priority_and_then_finds_nothing_new(pump, taught):
-    command = [BIN / "offnominal-train", "retrain", "pump", "-c", taught.config]
+def test_a_second_retrain_waits_at_low_priority_and_then_finds_nothing_new(pump, new_normal_ids):
+    command = [BIN / "offnominal-train", "retrain", "pump", "-c", new_normal_ids.config]
     with job.alone(pump.config.data_dir, pytest.fail):
         second = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         assert "Waiting" in second.stderr.readline()
@@ -56,7 +56,7 @@ def test_a_second_retrain_waits_at_low_priority_and_then_finds_nothing_new(pump,
     assert (second.returncode, len(pump.bundles.versions())) == (0, 2)
 
 
-def test_a_retrain_that_dies_as_it_promotes_changes_nothing(pump, taught, monkeypatch):
+def test_a_retrain_that_dies_as_it_promotes_changes_nothing(pump, new_normal_ids, monkeypatch):
     def die(*_):
         raise SystemExit
 
@@ -64,11 +64,11 @@ def test_a_retrain_that_dies_as_it_promotes_changes_nothing(pump, taught, monkey
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(type(pump.bundles), "activate", die)
         pump.retrain()
-    assert (pump.model.version, facts.gates(pump.database, "pump")) == (first, {})
+    assert (pump.model.version, training_records.gates(pump.database, "pump")) == (first, {})
     assert pump.retrain()[0].outcome == "promoted"
 
 
-def test_a_model_chosen_meanwhile_is_not_replaced(pump, taught):
+def test_a_model_chosen_meanwhile_is_not_replaced(pump, new_normal_ids):
     work = job.prepare(pump.config, pump.database, "pump", lambda share: None)
     chosen = pump.bundles.save(pump.model).version
     pump.bundles.activate(chosen)

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from offnominal_agent.store import facts, history, trend
+from offnominal_agent.store import history, training_records, trend
 from offnominal_training.retrain import drift
 from tests.support import plant
 from tests.support.recording import alarms, running
@@ -12,7 +12,7 @@ from tests.support.recording import alarms, running
 
 def checked(pump):
     fact = drift.refresh(pump.config, pump.database, "pump")
-    assert facts.read_all(pump.database, facts.Drift) == {"pump": fact}
+    assert training_records.read_all(pump.database, training_records.Drift) == {"pump": fact}
     assert fact.due == bool(fact.on)
     return fact.on
 
@@ -27,12 +27,12 @@ def test_a_lasting_change_is_due_until_it_has_been_learned(pump):
     assert checked(pump) == ["temperature"]
     pump.label(found, "normal")
     pump.retrain()
-    assert not facts.read(pump.database, "pump", facts.Drift).due
+    assert not training_records.read(pump.database, "pump", training_records.Drift).due
 
 
 @pytest.mark.parametrize(("rise", "moved"), [(0, []), (0.6, ["score"])])
 def test_scores_that_creep_towards_the_limit_are_due(pump, rise, moved):
-    start, limit = pump.model.created + 2 * trend.MINUTE, pump.model.baselines[0].limits.review
+    start, limit = pump.model.created + 2 * trend.MINUTE, pump.model.mode_models[0].limits.review
     scores = limit * (0.2 + rise * np.linspace(0, 1, 600) + np.random.default_rng(0).normal(0, 0.03, 600))
     with pump.database.writing():
         for minute, score in enumerate(scores.tolist()):

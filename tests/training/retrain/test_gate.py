@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from offnominal_agent.core.decide import Limits
+from offnominal_agent.core.limits import Limits
 from offnominal_detectors.contract import silent
-from offnominal_training import keepsakes
-from offnominal_training.retrain.gate import Examiner
-from offnominal_training.retrain.gather import gather
+from offnominal_training.data import retained_data
+from offnominal_training.retrain.build_dataset import build_dataset
+from offnominal_training.retrain.gate import Gate
 from tests.support.recording import running
 
 
@@ -16,20 +16,20 @@ from tests.support.recording import running
 def failures(pump):
     """The checks failed by the model with its limits scaled, where the current one's are scaled too."""
     pump.record(running(1500, 0, (300, 500, "temperature", 2.4)))
-    model, fixed = pump.model, keepsakes.load(pump.bundles, keepsakes.Reference)
-    material, _ = gather(pump.database, "pump", pump.monitor, model, fixed, None, silent)
-    trials = material.subject.trials(material.history, model)
-    wear = material.subject.wear(material.reference, material.history, model)
+    model, fixed = pump.model, retained_data.load(pump.bundles, retained_data.Reference)
+    data, _ = build_dataset(pump.database, "pump", pump.monitor, model, fixed, None, silent)
+    trials = data.trainer.trials(data.history, model)
+    wear = data.trainer.wear(data.reference, data.history, model)
     assert not np.array_equal(trials.clean.values, trials.faulty.values)
 
     def scaled(factor):
-        [baseline] = model.baselines
+        [baseline] = model.mode_models
         limits = Limits(factor * baseline.limits.review, factor * baseline.limits.alarm)
-        return material.subject.judging(replace(model, baselines=[replace(baseline, limits=limits)]))
+        return data.trainer.predictor(replace(model, mode_models=[replace(baseline, limits=limits)]))
 
     def examined(candidate, current=1):
-        examiner = Examiner(material, scaled(current), scaled(1), material.history, trials, wear, [], False)
-        return {check.name for check in examiner.examine(scaled(candidate)) if not check.passed}
+        gate = Gate(data, scaled(current), scaled(1), data.history, trials, wear, [], False)
+        return {check.name for check in gate.examine(scaled(candidate)) if not check.passed}
 
     return examined
 

@@ -7,8 +7,8 @@ import pytest
 from msgspec import structs
 
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.store import facts
-from offnominal_training import keepsakes
+from offnominal_agent.store import training_records
+from offnominal_training.data import retained_data
 from offnominal_training.retrain import baseline
 from tests.support import plant
 from tests.support.recording import Recording, alarms, running
@@ -35,7 +35,7 @@ def test_only_the_episode_labelled_normal_is_learned_and_the_fault_is_still_caug
     again = alarms(pump.episodes_in(running(2400, 5000, WARM, LEAK, DIP)))
     assert [episode.drivers[0].channel for episode in again] == ["flow", "pressure"]
     assert "not fitted on" in next(check.detail for check in gate.checks if check.name == "false alarms")
-    assert facts.read(pump.database, "pump", facts.Retrain) == fact
+    assert training_records.read(pump.database, "pump", training_records.Retrain) == fact
 
     repeat, no_gate = pump.retrain()
     assert (repeat.outcome, no_gate, pump.model.version) == ("kept", None, fact.version)
@@ -131,7 +131,7 @@ def test_a_declared_baseline_replaces_the_reference_period(pump):
     assert pump.retrain()[0].outcome == "promoted"
     assert not alarms(pump.episodes_in(running(500, 9000, repaired)))
     assert alarms(pump.episodes_in(running(500, 9000)))
-    assert repair.since < keepsakes.load(pump.bundles, keepsakes.Reference).last <= repair.until
+    assert repair.since < retained_data.load(pump.bundles, retained_data.Reference).last <= repair.until
     assert pump.retrain()[1] is None
     assert pump.database.execute("SELECT who FROM audit WHERE action = 'baseline'").fetchone()[0] == "test"
 
@@ -149,7 +149,7 @@ def test_an_unseen_mode_gains_a_baseline_only_once_it_is_labelled_normal(tmp_pat
         pump.record(recipe(3, 1000))
         pump.label([second], "normal")
         assert pump.retrain()[0].outcome == "promoted"
-        assert [baseline.mode for baseline in pump.model.baselines] == [1, 2]
+        assert [baseline.mode for baseline in pump.model.mode_models] == [1, 2]
 
 
 def test_parts_labelled_normal_are_learned_and_the_limits_do_not_creep_down(tmp_path):
@@ -176,7 +176,7 @@ def test_an_asset_leaves_its_monitors_shared_model_and_can_go_back(pump):
         asset.label(alarms(asset.record(running(700, 0, WARM))), "normal")
         fact, gate = asset.retrain()
         assert (asset.model.version, pump.model.version) == (fact.version, shared.version)
-        assert asset.bundles.load(gate.against).baselines[0].limits == shared.baselines[0].limits
+        assert asset.bundles.load(gate.against).mode_models[0].limits == shared.mode_models[0].limits
 
 
 @pytest.mark.parametrize(

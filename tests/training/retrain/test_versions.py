@@ -1,15 +1,17 @@
 import pytest
 
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import facts, versions
-from offnominal_training.report import stored_models
+from offnominal_agent.store import training_records, versions
+from offnominal_training.cli.reports import stored_models
 
 
 def candidate(pump, *, passed):
     version = pump.bundles.save(pump.model).version
-    gate = facts.Gate(at=0, version=version, against=pump.model.version, passed=passed, reason="Why.")
+    gate = training_records.GateResult(
+        at=0, version=version, against=pump.model.version, passed=passed, reason="Why."
+    )
     with pump.database.writing():
-        facts.write(pump.database, "pump", gate)
+        training_records.write(pump.database, "pump", gate)
     if passed:
         pump.bundles.activate(version)
     return version
@@ -47,4 +49,4 @@ def test_pruning_spares_the_current_model_and_the_one_before_it(pump):
     refused = [candidate(pump, passed=False) for _ in range(versions.KEPT + 3)]
     versions.prune(pump.database, pump.bundles)
     assert pump.bundles.versions() == spared + sorted(refused)[-versions.KEPT :]
-    assert list(facts.gates(pump.database, "pump")) == pump.bundles.versions()[1:]
+    assert list(training_records.gates(pump.database, "pump")) == pump.bundles.versions()[1:]

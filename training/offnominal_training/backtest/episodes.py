@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.decide import Codes, Verdict
-from offnominal_agent.core.streaks import streak
+from offnominal_agent.core.limits import Codes, Verdict
+from offnominal_agent.core.run_lengths import run_length
 from offnominal_detectors.contract import Array
 
 
@@ -23,7 +23,9 @@ class EpisodeSpans:
     def of(cls, monitor: Monitor, verdicts: Codes) -> "EpisodeSpans":
         delay = monitor.steps_to_open
         each_alone = monitor.kind == "frames" and monitor.feed == "parts"
-        group = np.cumsum(streak(verdicts == Verdict.NORMAL) >= (0 if each_alone else monitor.steps_to_close))
+        group = np.cumsum(
+            run_length(verdicts == Verdict.NORMAL) >= (0 if each_alone else monitor.steps_to_close)
+        )
         opening = np.flatnonzero(sustained(monitor, verdicts, Verdict.REVIEW))
         groups, firsts = np.unique(group[opening], return_index=True)
         flagged = np.flatnonzero(verdicts >= Verdict.REVIEW)
@@ -44,5 +46,5 @@ class EpisodeSpans:
 
 def sustained(monitor: Monitor, verdicts: Codes, level: Verdict) -> Array:
     """The steps at which the verdict has been this bad for long enough to count."""
-    lasted: Array = streak(verdicts >= level) >= monitor.steps_to_open
+    lasted: Array = run_length(verdicts >= level) >= monitor.steps_to_open
     return lasted

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from offnominal_agent.core.camera.frame import FaultyFrame
-from offnominal_agent.core.camera.pictures import as_jpeg
-from offnominal_agent.core.camera.pixels import decode
-from offnominal_agent.core.camera.view import conformed
-from offnominal_agent.core.decide import VERDICT_NAMES, Verdict
-from offnominal_agent.store.image_folders import ImageFolder
+from offnominal_agent.core.camera_view import conformed
+from offnominal_agent.core.frame import FaultyFrame
+from offnominal_agent.core.limits import VERDICT_NAMES, Verdict
+from offnominal_agent.files.image_folders import ImageFolder
+from offnominal_agent.formats.image.pixels import decode
+from offnominal_agent.kinds.frames.pictures import as_jpeg
 from offnominal_agent.text import printable
 from offnominal_training.backtest.job import Backtest
 

@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.decide import REASON_NAMES
+from offnominal_agent.core.limits import REASON_NAMES
 from offnominal_agent.core.model import Model, missing_channels
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.image_folders import ImageFolder
-from offnominal_agent.store.sample_files import open_samples
+from offnominal_agent.files.image_folders import ImageFolder
+from offnominal_agent.files.sample_files import open_samples
 from offnominal_detectors.contract import Array
-from offnominal_training.backtest import truth
 from offnominal_training.backtest.episodes import EpisodeSpans
-from offnominal_training.backtest.figures import Fault, Figures, faults_in, figures_for
+from offnominal_training.backtest.metrics import DetectionMetrics, KnownFault, faults_in, metrics_for
 from offnominal_training.backtest.replay import Replay, replay_frames, replay_samples
-from offnominal_training.fleet import Job
-from offnominal_training.selection import parse_span, within
+from offnominal_training.data import ground_truth
+from offnominal_training.data.time_ranges import parse_span, within
+from offnominal_training.executor import Job
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,8 +41,8 @@ class Backtest:
     images: list[Path]
     truth: Array | None = None
     truth_from: str | None = None
-    faults: Sequence[Fault] = ()
-    figures: Figures | None = None
+    faults: Sequence[KnownFault] = ()
+    figures: DetectionMetrics | None = None
 
     @property
     def unscored(self) -> dict[str, int]:
@@ -69,12 +69,12 @@ def prepare(request: Request, *, travels: bool) -> Job[Backtest]:
         work = partial(replay_frames, monitor, model, list(folder) if travels else folder, len(folder))
         return Job(work, partial(_conclude, request, spans, folder.notes, folder.paths, None, False))
 
-    table = open_samples(request.path, truth.Labelled.of(monitor, request.column))
+    table = open_samples(request.path, ground_truth.Labelled.of(monitor, request.column))
     if problem := missing_channels(request.name, model, table.columns, request.path):
         raise UserError(problem)
     taken = {name.casefold() for name in (*model.layout.channels, *monitor.context)}
     spare = {name.casefold(): name for name in table.channels if name.casefold() not in taken and not spans}
-    column = request.column or next((spare[name] for name in truth.OBVIOUS if name in spare), None)
+    column = request.column or next((spare[name] for name in ground_truth.OBVIOUS if name in spare), None)
     notes = list(table.notes)
     if column and column.casefold() in taken:
         notes.append(f'The model watches the label column "{column}". List it under `ignore`, and fit again.')
@@ -101,7 +101,7 @@ def _conclude(
     known: dict[str, Array] = {}
     if replay.labels is not None:
         known[f'column "{column}"'] = replay.labels
-    if images and (by_folder := truth.faulty_images(images)) is not None:
+    if images and (by_folder := ground_truth.faulty_images(images)) is not None:
         known["folder names"] = by_folder
     for text, span in zip(request.faults, spans, strict=True):
         if not within(steps.times, [span]).any():
@@ -114,5 +114,5 @@ def _conclude(
         return result
     faulty = np.logical_or.reduce(list(known.values()))
     faults = faults_in(monitor, steps, faulty)
-    figures = figures_for(model, steps, result.episodes, faulty, faults, timed=timed or bool(monitor.period))
+    figures = metrics_for(model, steps, result.episodes, faulty, faults, timed=timed or bool(monitor.period))
     return replace(result, truth=faulty, truth_from=" and ".join(known), faults=faults, figures=figures)

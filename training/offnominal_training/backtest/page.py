@@ -10,15 +10,15 @@ import numpy as np
 from markupsafe import Markup
 
 from offnominal_agent.config import Duration
-from offnominal_agent.core.decide import Limits
+from offnominal_agent.core.limits import Limits
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.timestamps import moment
 from offnominal_agent.text import printable
 from offnominal_agent.web.plots import AMBER, GREY, RED, Line, Span, limit_levels, time_plot
 from offnominal_detectors.contract import Array
 from offnominal_training.backtest import gallery
-from offnominal_training.backtest.figures import false_episodes
 from offnominal_training.backtest.job import Backtest
+from offnominal_training.backtest.metrics import false_episodes
 from offnominal_training.backtest.summary import headlines
 
 MOST_ROWS = 100
@@ -31,7 +31,7 @@ _TEMPLATES = jinja2.Environment(
 
 
 @dataclass(frozen=True, slots=True)
-class _Table:
+class _Listing:
     title: str
     header: Sequence[str]
     rows: list[Sequence[str]]
@@ -52,7 +52,7 @@ def render(result: Backtest) -> str:
 
 def _limits(result: Backtest) -> Limits | None:
     """Each mode has its own, so none are drawn where there are several."""
-    first, *others = result.request.model.baselines
+    first, *others = result.request.model.mode_models
     return None if others else first.limits.folded(result.request.monitor.reject)
 
 
@@ -97,7 +97,7 @@ def _shading(times: Array, firsts: Array, lasts: Array, colour: str, label: str)
     return [Span(int(start), int(end), colour, label) for start, end in pairs]
 
 
-def _tables(result: Backtest) -> list[_Table]:
+def _tables(result: Backtest) -> list[_Listing]:
     steps, episodes, zone = result.replay.steps, result.episodes, ZoneInfo(result.request.monitor.timezone)
 
     def when(start: int, end: int) -> tuple[str, str]:
@@ -110,7 +110,7 @@ def _tables(result: Backtest) -> list[_Table]:
             for each in sorted(result.faults, key=lambda fault: fault.outcome == "alarm")[:MOST_ROWS]
         ]
         tables.append(
-            _Table(
+            _Listing(
                 "Known faults, missed first", ("Start", "Length", "Result", "Delay"), rows, len(result.faults)
             )
         )
@@ -127,12 +127,12 @@ def _tables(result: Backtest) -> list[_Table]:
             (*when(steps.times[first], steps.times[last]), verdict, f"{peaks[at]:.4g}", result.why(at))
         )
     tables.append(
-        _Table("Episodes", ("Start", "Length", "Verdict", "Peak score", "At the peak"), rows, len(episodes))
+        _Listing("Episodes", ("Start", "Length", "Verdict", "Peak score", "At the peak"), rows, len(episodes))
     )
 
     if conditions := result.replay.conditions:
         rows = [(*when(each.started, each.ended), each.summary) for each in conditions[:MOST_ROWS]]
-        tables.append(_Table("Instruments and modes", ("Start", "Length", "What"), rows, len(conditions)))
+        tables.append(_Listing("Instruments and modes", ("Start", "Length", "What"), rows, len(conditions)))
     return tables
 
 

@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.camera.frame import Frame
-from offnominal_agent.core.decide import Verdict
-from offnominal_agent.core.episode import Driver, Episode
+from offnominal_agent.core.episodes.episode import Driver, Episode
+from offnominal_agent.core.frame import Frame
+from offnominal_agent.core.limits import Verdict
 from offnominal_agent.core.model import Model
-from offnominal_agent.core.pipeline import Pipeline
 from offnominal_agent.core.samples import ABSENT, Samples, Times
-from offnominal_agent.core.scoring import Judge, Track
+from offnominal_agent.core.scoring import LoadedModel, ScoreBuffer
 from offnominal_agent.errors import UserError, as_user_error
+from offnominal_agent.kinds.sensors.pipeline import SensorPipeline
 from offnominal_detectors.contract import Array, Progress
 from offnominal_training import offline
-from offnominal_training.backtest import truth
-from offnominal_training.frames import score_frames
-from offnominal_training.offline import Scored
+from offnominal_training.data import ground_truth
+from offnominal_training.kinds.frames import score_frames
+from offnominal_training.offline import Scores
 
 OUTLINE_POINTS = 1500
 EXPLAINED_IN_A_BATCH = 64
@@ -26,7 +26,7 @@ EXPLAINED_IN_A_BATCH = 64
 
 @dataclass(frozen=True, slots=True)
 class Replay:
-    steps: Scored
+    steps: Scores
     labels: Array | None = None
     """For each step, whether the label column calls it faulty."""
     conditions: list[Episode] = field(default_factory=list)
@@ -37,14 +37,14 @@ class Replay:
     """The lowest and highest reading of each channel, in each short stretch."""
 
 
-class _PeakJudge(Judge):
+class _PeakJudge(LoadedModel):
     """Explains only the peaks of the worst excursions. Every flagged step would take far longer."""
 
     def __init__(self, monitor: Monitor, model: Model) -> None:
         super().__init__(monitor, model)
         self.drivers: dict[int, Driver] = {}
 
-    def score(self, track: Track, at: Array) -> None:
+    def score(self, track: ScoreBuffer, at: Array) -> None:
         super().score(track, at)
         flagged = at[track.verdicts[at] >= Verdict.REVIEW]
         worst_first = np.argsort(-track.scores[flagged], kind="stable")
@@ -75,24 +75,24 @@ def replay_samples(
         for chunk in chunks:
             outline.append(_outline(chunk, model.layout.channels, rows // OUTLINE_POINTS + 1))
             if column:
-                labels.append(truth.readings(chunk, column))
+                labels.append(ground_truth.readings(chunk, column))
                 row_times.append(chunk.times)
             yield chunk
             done += len(chunk)
             progress(min(done / rows, 1))
 
-    pipeline = Pipeline(monitor, episodes=False)
+    pipeline = SensorPipeline(monitor, episodes=False)
     pipeline.use(judge)
     parts = []
     conditions: dict[int, Episode] = {}
     for _, outcome in offline.outcomes(pipeline, noted()):
         parts.append((outcome.times, outcome.scores, outcome.verdicts, outcome.reasons))
         conditions |= {id(episode): episode for episode in outcome.episodes}
-    steps = Scored(*map(np.concatenate, zip(*parts, strict=True)))
+    steps = Scores(*map(np.concatenate, zip(*parts, strict=True)))
     if not len(steps.times):
         raise UserError("there are no rows to score.")
     faulty = (
-        _for_steps(truth.faulty_rows(np.concatenate(labels)), np.concatenate(row_times), steps)
+        _for_steps(ground_truth.faulty_rows(np.concatenate(labels)), np.concatenate(row_times), steps)
         if column
         else None
     )
@@ -119,7 +119,7 @@ def _outline(chunk: Samples, channels: tuple[str, ...], stride: int) -> tuple[Ti
     return np.repeat(chunk.times[starts], 2), extremes.reshape(-1, len(channels))
 
 
-def _for_steps(faulty: Array, row_times: Times, steps: Scored) -> Array:
+def _for_steps(faulty: Array, row_times: Times, steps: Scores) -> Array:
     """Rows that share a time keep their own labels, where each row is a step."""
     if np.array_equal(row_times, steps.times):
         return faulty

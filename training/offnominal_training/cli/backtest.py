@@ -40,7 +40,7 @@ def backtest(
 
     from offnominal_agent.store.bundles import Bundles
     from offnominal_training.backtest import job, page, summary
-    from offnominal_training.fleet import Failure, run_each
+    from offnominal_training.executor import JobFailure, run_each
     from offnominal_training.progress import Bar
 
     config = load(config_path)
@@ -53,7 +53,7 @@ def backtest(
     [(_, result)] = run_each(
         [monitor], lambda *_: job.prepare(request, travels=bool(scheduler)), scheduler, Bar()
     )
-    if isinstance(result, Failure):
+    if isinstance(result, JobFailure):
         raise UserError(f"{monitor}: {result.reason}")
     output.write_text(page.render(result), encoding="utf-8")
     if as_json:

@@ -27,13 +27,13 @@ def fit(
     as_json: bool,
 ) -> None:
     """Fit, calibrate and activate a model from normal history. All monitors by default."""
-    from offnominal_training.fit_job import fit_all
-    from offnominal_training.fleet import Failure
-    from offnominal_training.report import describe, summary
+    from offnominal_training.cli.reports import describe, summary
+    from offnominal_training.executor import JobFailure
+    from offnominal_training.fit import fit_all
 
     failures, summaries = [], []
     for name, model in fit_all(load(config_path), monitors, use, skip, scheduler):
-        if isinstance(model, Failure):
+        if isinstance(model, JobFailure):
             failures.append(f"{name}: {model.reason}")
             continue
         summaries.append(summary(name, model))

@@ -23,7 +23,7 @@ def retrain(monitors: tuple[str, ...], scheduler: str | None, config_path: Path,
     """
     # Before any thread starts, since a thread keeps the priority that it began with.
     os.nice(10)
-    from offnominal_training.report import describe_retrain, retrain_summary
+    from offnominal_training.cli.reports import describe_retrain, retrain_summary
     from offnominal_training.retrain.runs import retrain_all
 
     def on_wait() -> None:
@@ -48,8 +48,8 @@ def retrain(monitors: tuple[str, ...], scheduler: str | None, config_path: Path,
 @json_option
 def drift(monitors: tuple[str, ...], config_path: Path, as_json: bool) -> None:
     """Check whether scores or channels have moved so that retraining is due."""
-    from offnominal_agent.store.facts import Drift
-    from offnominal_training.fleet import Failure
+    from offnominal_agent.store.training_records import Drift
+    from offnominal_training.executor import JobFailure
     from offnominal_training.retrain.drift import refresh_all
 
     failures = []
@@ -57,7 +57,7 @@ def drift(monitors: tuple[str, ...], config_path: Path, as_json: bool) -> None:
     for name, fact in refresh_all(load(config_path), monitors):
         if isinstance(fact, Drift):
             rows.append({"monitor": name, "due": fact.due, "on": fact.on, "reason": fact.reason})
-        elif isinstance(fact, Failure):
+        elif isinstance(fact, JobFailure):
             failures.append(f"{name}: {fact.reason}")
         else:
             rows.append({"monitor": name, "due": None, "on": [], "reason": "It has no usable model."})

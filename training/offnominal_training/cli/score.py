@@ -16,7 +16,7 @@ from offnominal_agent.cli.shared import config_option, load
 def score(monitor: str, path: Path, version: str | None, config_path: Path) -> None:
     """Print time, score, verdict and reason for each row or image, as CSV."""
     from offnominal_agent.store.bundles import Bundles
-    from offnominal_training.score_job import write_scores
+    from offnominal_training.score import write_scores
 
     config = load(config_path)
     settings = config.monitor(monitor)

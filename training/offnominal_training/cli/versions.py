@@ -15,7 +15,7 @@ from offnominal_training.cli.options import monitors_argument, print_lines
 def models(monitors: tuple[str, ...], config_path: Path, as_json: bool) -> None:
     """List the stored models, oldest first, and what the gate said of each."""
     from offnominal_agent.store.database import Database
-    from offnominal_training.report import stored_models
+    from offnominal_training.cli.reports import stored_models
 
     config = load(config_path)
     with Database(config.data_dir) as database:

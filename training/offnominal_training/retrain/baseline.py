@@ -2,22 +2,22 @@
 
 from msgspec import structs
 
+from offnominal_agent.clock import now
 from offnominal_agent.config import Config, Duration
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import facts, frames, history
-from offnominal_agent.store.clock import now
+from offnominal_agent.files.tables import parse_time
+from offnominal_agent.store import frames, history, training_records
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.tables import parse_time
 from offnominal_detectors.contract import silent
-from offnominal_training import sources
-from offnominal_training.keepsakes import Reference
+from offnominal_training.data import sources
+from offnominal_training.data.retained_data import Reference
+from offnominal_training.data.time_ranges import Selection
 from offnominal_training.reference import of_frames, of_samples
-from offnominal_training.selection import Selection
 
 
 def declare(
     config: Config, monitor: str, since: str | None, length: str, who: str, note: str
-) -> dict[str, facts.Declared]:
+) -> dict[str, training_records.Declared]:
     """By asset. Without `since`, a period begins with the next sample, whatever the source's clock says."""
     try:
         span = Duration.parse(length).micros
@@ -31,12 +31,16 @@ def declare(
             if latest is None:
                 raise UserError(f"{name} has recorded nothing. Fit it instead: offnominal-train fit {name}")
             first = latest + 1 if start is None else start
-            repairs[name] = facts.Declared(at=now(), since=first, until=first + span, who=who, note=note)
-            facts.write(database, name, repairs[name])
+            repairs[name] = training_records.Declared(
+                at=now(), since=first, until=first + span, who=who, note=note
+            )
+            training_records.write(database, name, repairs[name])
     return repairs
 
 
-def declared(config: Config, database: Database, name: str, repair: facts.Declared) -> Reference | None:
+def declared(
+    config: Config, database: Database, name: str, repair: training_records.Declared
+) -> Reference | None:
     """What has been recorded of a declared period. The old model's alarms say nothing about it."""
     monitor, latest = config.monitor(name), sources.last_recorded(database, name)
     if latest is None or latest < repair.since:
@@ -47,6 +51,6 @@ def declared(config: Config, database: Database, name: str, repair: facts.Declar
     if monitor.kind == "frames":
         taken = of_frames(monitor, frames.recorded(database, name), selection, [])
     else:
-        source = sources.Source(1, history.read(database, name, selection.use))
+        source = sources.History(1, history.read(database, name, selection.use))
         taken = of_samples(monitor, source, selection, silent)
     return structs.replace(taken.reference, created=repair.at, declared=True, growing=latest < repair.until)

@@ -9,19 +9,19 @@ from functools import partial
 import numpy as np
 from river.drift import ADWIN
 
+from offnominal_agent.clock import now
 from offnominal_agent.config import Config, Monitor
 from offnominal_agent.core.model import FOREVER, Model
 from offnominal_agent.core.samples import DAY
 from offnominal_agent.core.steps import Stepper
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import facts, history, trend
+from offnominal_agent.store import history, training_records, trend
 from offnominal_agent.store.bundles import Bundles
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Floats
-from offnominal_training.fleet import Failure, guarded
-from offnominal_training.sources import last_recorded, targets
+from offnominal_training.data.sources import last_recorded, targets
+from offnominal_training.executor import JobFailure, guarded
 
 SCORES_OVER = 7 * DAY
 LATEST_STEPS = 20_000
@@ -34,13 +34,13 @@ SHARE_OUTSIDE = 0.25
 
 def refresh_all(
     config: Config, monitors: tuple[str, ...]
-) -> Iterator[tuple[str, facts.Drift | Failure | None]]:
+) -> Iterator[tuple[str, training_records.Drift | JobFailure | None]]:
     with Database(config.data_dir) as database:
         for name in targets(config, database, monitors, every_asset=True):
             yield name, guarded(partial(refresh, config, database, name))
 
 
-def refresh(config: Config, database: Database, name: str) -> facts.Drift | None:
+def refresh(config: Config, database: Database, name: str) -> training_records.Drift | None:
     """None for a monitor with no usable model, which says so for itself."""
     monitor = config.monitor(name)
     try:
@@ -54,9 +54,9 @@ def refresh(config: Config, database: Database, name: str) -> facts.Drift | None
         moved = _moved_channels(database, name, monitor, model, latest)
         moved += ["score"] if _score_has_risen(database, name, model, latest) else []
         reason = _reason(moved)
-    fact = facts.Drift(at=now(), version=model.version, due=bool(moved), reason=reason, on=moved)
+    fact = training_records.Drift(at=now(), version=model.version, due=bool(moved), reason=reason, on=moved)
     with database.writing():
-        facts.write(database, name, fact)
+        training_records.write(database, name, fact)
     return fact
 
 
@@ -94,7 +94,7 @@ def _moved_channels(database: Database, name: str, monitor: Monitor, model: Mode
 def _score_has_risen(database: Database, name: str, model: Model, latest: int) -> bool:
     """Only this model's own scores count, since each model has its own scale."""
     minutes = trend.read(database, name, max(latest - SCORES_OVER, model.created + trend.MINUTE))
-    limit = max(baseline.limits.review for baseline in model.baselines)
+    limit = max(baseline.limits.review for baseline in model.mode_models)
     means = np.array([mean for _, _, mean in minutes])
     if len(means) < 30 or (began := np.median(means[: len(means) // 4])) >= limit:
         return False

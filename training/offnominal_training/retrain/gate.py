@@ -8,16 +8,16 @@ from msgspec.structs import replace
 from scipy.stats import poisson
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.decide import Codes, Verdict
-from offnominal_agent.core.streaks import streak
-from offnominal_agent.store.facts import Check
+from offnominal_agent.core.limits import Codes, Verdict
+from offnominal_agent.core.run_lengths import run_length
+from offnominal_agent.store.training_records import Check
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array
 from offnominal_training.backtest.episodes import EpisodeSpans
-from offnominal_training.fitting import budget_for
-from offnominal_training.retrain.clips import Clip, joined
-from offnominal_training.retrain.material import Judging, Material, Trials, Wear
-from offnominal_training.suspects import MOST_SHARE
+from offnominal_training.calibration.contamination import MOST_SHARE
+from offnominal_training.data.segments import Segment, joined
+from offnominal_training.kinds.sensors.fitting import budget_for
+from offnominal_training.retrain.dataset import Predictor, RetrainData, Trials, Wear
 
 SENSITIVITY = 0.9
 """The share of another model's catches, of injected faults, that a candidate must match."""
@@ -30,25 +30,25 @@ STILL_FLAGGED = 0.25
 
 
 @dataclass(frozen=True)
-class Examiner:
-    material: Material
-    current: Judging
-    anchor: Judging
+class Gate:
+    data: RetrainData
+    current: Predictor
+    reference_model: Predictor
     """A model of the reference period and the labels alone. No passing of time moves it."""
-    unseen: Clip
+    unseen: Segment
     """Normal running that no candidate is fitted on."""
     trials: Trials | None
     wear: Wear | None
-    taught: list[int]
+    new_normal_ids: list[int]
     """Episodes labelled normal that the current model has not learned."""
     widened: bool
 
-    def examine(self, candidate: Judging) -> list[Check]:
+    def examine(self, candidate: Predictor) -> list[Check]:
         checks = [self._faults(candidate), self._unlabelled(candidate), *self._wear(candidate)]
         checks += self._sensitivity(candidate) + self._false_alarms(candidate)
-        return checks + ([self._lessons(candidate)] if self.taught else [])
+        return checks + ([self._labels_learned(candidate)] if self.new_normal_ids else [])
 
-    def _faults(self, candidate: Judging) -> Check:
+    def _faults(self, candidate: Predictor) -> Check:
         caught = {episode: grade for episode, grade in self._current_grades.items() if grade}
         grades = self._grades(candidate)
         lost = [episode for episode in caught if grades[episode] < caught[episode]]
@@ -59,12 +59,12 @@ class Examiner:
         detail = f"It catches the {len(caught)} that the current model does, of {len(grades)} labelled."
         return Check("labelled faults", True, detail)
 
-    def _wear(self, candidate: Judging) -> list[Check]:
+    def _wear(self, candidate: Predictor) -> list[Check]:
         if (wear := self.wear) is None:
             return []
         ours, theirs = (
             self._caught(model(wear.worn).reshape(-1, wear.length)).reshape(len(wear.ways), -1).sum(axis=1)
-            for model in (candidate, self.anchor)
+            for model in (candidate, self.reference_model)
         )
         worst = int((theirs - ours).argmax())
         further = wear.growth ** int(theirs[worst] - ours[worst])
@@ -74,17 +74,17 @@ class Examiner:
         )
         return [Check("wear", further <= WEAR_UNSEEN, detail)]
 
-    def _unlabelled(self, candidate: Judging) -> Check:
+    def _unlabelled(self, candidate: Predictor) -> Check:
         alarming = self._departures
         if not alarming.any():
             return Check(
                 "unlabelled alarms", True, "No episode without a label departs from the reference period."
             )
-        kept = (candidate(self.material.flagged)[alarming] >= Verdict.REVIEW).mean()
+        kept = (candidate(self.data.flagged)[alarming] >= Verdict.REVIEW).mean()
         detail = f"It flags {kept:.0%} of the unlabelled alarms that depart from the reference period."
         return Check("unlabelled alarms", bool(kept >= SENSITIVITY), detail)
 
-    def _sensitivity(self, candidate: Judging) -> list[Check]:
+    def _sensitivity(self, candidate: Predictor) -> list[Check]:
         if self.trials is None:
             return [Check("injected faults", False, "No normal stretch is long enough to test it on.")]
         quiet, caught = self.outcomes(candidate)
@@ -99,13 +99,13 @@ class Examiner:
                 checks.append(Check(f"injected faults, {name} model", ours >= least * theirs, detail))
         return checks or [Check("injected faults", False, "It flags the normal data that they go into.")]
 
-    def _false_alarms(self, candidate: Judging) -> list[Check]:
-        monitor, clip = self.material.monitor, self.unseen
-        if not (clip.ages >= self.material.current.window).any():
+    def _false_alarms(self, candidate: Predictor) -> list[Check]:
+        monitor, segment = self.data.monitor, self.unseen
+        if not (segment.ages >= self.data.current.window).any():
             return [self._reference(candidate)]
         in_time = replace(monitor, kind="series") if monitor.feed == "video" else monitor
-        budget = budget_for(in_time, self.material.current.layout.period)
-        ours, theirs = candidate(clip), self.current(clip)
+        budget = budget_for(in_time, self.data.current.layout.period)
+        ours, theirs = candidate(segment), self.current(segment)
         scored = int((ours > 0).sum())
         checks = []
         for name, level, rate in (
@@ -123,9 +123,9 @@ class Examiner:
             checks.append(Check(name, raised <= allowed, detail))
         return checks
 
-    def _reference(self, candidate: Judging) -> Check:
+    def _reference(self, candidate: Predictor) -> Check:
         """Calibration may set aside a glitch in the reference period, and the candidate then flags it."""
-        verdicts = candidate(self.material.reference)
+        verdicts = candidate(self.data.reference)
         flagged = (verdicts >= Verdict.REVIEW).sum() / max((verdicts > 0).sum(), 1)
         detail = (
             "No normal history is left to test it on, so only its calibration holds it to the budget."
@@ -133,48 +133,52 @@ class Examiner:
         )
         return Check("false alarms", bool(flagged <= MOST_SHARE), detail)
 
-    def _lessons(self, candidate: Judging) -> Check:
-        clip = joined([self.material.normal[episode] for episode in self.taught])
-        judged = (clip.ages >= self.material.current.window) & (clip.reasons == 0)
-        flagged = (candidate(clip)[judged] != Verdict.NORMAL).mean()
-        detail = f"It passes {1 - flagged:.0%} of {episodes_named(self.taught)}, labelled normal."
+    def _labels_learned(self, candidate: Predictor) -> Check:
+        segment = joined([self.data.normal[episode] for episode in self.new_normal_ids])
+        judged = (segment.ages >= self.data.current.window) & (segment.reasons == 0)
+        flagged = (candidate(segment)[judged] != Verdict.NORMAL).mean()
+        detail = f"It passes {1 - flagged:.0%} of {episodes_named(self.new_normal_ids)}, labelled normal."
         return Check("labels learned", bool(flagged <= STILL_FLAGGED), detail)
 
     @cached_property
     def _current_grades(self) -> dict[int, int]:
         return self._grades(self.current)
 
-    def _grades(self, model: Judging) -> dict[int, int]:
-        faults = self.material.faults
+    def _grades(self, model: Predictor) -> dict[int, int]:
+        faults = self.data.faults
         if not faults:
             return {}
-        clips = list(faults.values())
-        each = np.split(model(joined(clips)), np.cumsum([len(clip) for clip in clips[:-1]], dtype=int))
-        return {
-            episode: _grade(self.material.monitor, part) for episode, part in zip(faults, each, strict=True)
-        }
+        segments = list(faults.values())
+        each = np.split(
+            model(joined(segments)), np.cumsum([len(segment) for segment in segments[:-1]], dtype=int)
+        )
+        return {episode: _grade(self.data.monitor, part) for episode, part in zip(faults, each, strict=True)}
 
     @cached_property
     def _departures(self) -> Array:
-        flagged = self.material.flagged
-        both: Array = (self.anchor(flagged) == Verdict.ANOMALY) & (self.current(flagged) >= Verdict.REVIEW)
+        flagged = self.data.flagged
+        both: Array = (self.reference_model(flagged) == Verdict.ANOMALY) & (
+            self.current(flagged) >= Verdict.REVIEW
+        )
         return both
 
     @cached_property
     def _rival_outcomes(self) -> dict[str, tuple[Array, Array]]:
-        return {"current": self.outcomes(self.current), "reference": self.outcomes(self.anchor)}
+        return {"current": self.outcomes(self.current), "reference": self.outcomes(self.reference_model)}
 
-    def outcomes(self, model: Judging) -> tuple[Array, Array]:
+    def outcomes(self, model: Predictor) -> tuple[Array, Array]:
         """For each trial, whether the model passes it as recorded, and whether it catches its fault."""
         assert self.trials is not None
         count = len(self.trials.marked)
-        clean, faulty = (model(clip).reshape(count, -1) for clip in (self.trials.clean, self.trials.faulty))
+        clean, faulty = (
+            model(segment).reshape(count, -1) for segment in (self.trials.clean, self.trials.faulty)
+        )
         return clean.max(axis=1) == Verdict.NORMAL, self._caught(faulty)
 
     def _caught(self, verdicts: Codes) -> Array:
         """For each row, whether it would open an episode."""
-        delay = min(self.material.monitor.steps_to_open, verdicts.shape[1])
-        caught: Array = streak(verdicts.T >= Verdict.REVIEW).max(axis=0) >= delay
+        delay = min(self.data.monitor.steps_to_open, verdicts.shape[1])
+        caught: Array = run_length(verdicts.T >= Verdict.REVIEW).max(axis=0) >= delay
         return caught
 
 
@@ -194,5 +198,5 @@ def _grade(monitor: Monitor, verdicts: Codes) -> int:
     """0 for a miss, 1 for a review and 2 for an alarm."""
     delay = min(monitor.steps_to_open, max(int((verdicts > 0).sum()), 1))
     return sum(
-        bool((streak(verdicts >= level) >= delay).any()) for level in (Verdict.REVIEW, Verdict.ANOMALY)
+        bool((run_length(verdicts >= level) >= delay).any()) for level in (Verdict.REVIEW, Verdict.ANOMALY)
     )

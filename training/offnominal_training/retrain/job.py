@@ -7,25 +7,26 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from offnominal_agent.clock import now
 from offnominal_agent.config import Config
 from offnominal_agent.core.model import FOREVER, Model
-from offnominal_agent.store import facts, versions
+from offnominal_agent.store import training_records, versions
 from offnominal_agent.store.bundles import Bundles
-from offnominal_agent.store.clock import now
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.facts import Gate, Retrain
+from offnominal_agent.store.training_records import GateResult, Retrain
 from offnominal_detectors.contract import Progress
-from offnominal_training import keepsakes, reference
-from offnominal_training.calibrate import needed
-from offnominal_training.fleet import Job
-from offnominal_training.keepsakes import Reference
+from offnominal_training import reference
+from offnominal_training.calibration.calibrate import needed
+from offnominal_training.data import retained_data
+from offnominal_training.data.labelled_episodes import LabelledEpisodes
+from offnominal_training.data.retained_data import Reference
+from offnominal_training.data.time_ranges import Selection
+from offnominal_training.executor import Job
 from offnominal_training.retrain import baseline
-from offnominal_training.retrain.contest import Entry, News, contest, is_due, split
+from offnominal_training.retrain.build_dataset import build_dataset
+from offnominal_training.retrain.candidates import Candidate, LabelChanges, best_candidate, is_due, split
+from offnominal_training.retrain.dataset import RetrainData
 from offnominal_training.retrain.gate import episodes_named
-from offnominal_training.retrain.gather import gather
-from offnominal_training.retrain.lessons import Lessons
-from offnominal_training.retrain.material import Material
-from offnominal_training.selection import Selection
 
 _TOO_SOON = "Too little has been recorded in the period that was declared as the new baseline."
 _NOTHING_NEW = (
@@ -57,32 +58,32 @@ def prepare(config: Config, database: Database, name: str, progress: Progress) -
     fixed, stored = _reference(config, database, name, serving, current)
     if fixed is None:
         return Job.done(record(database, name, "kept", _TOO_SOON))
-    material, lessons = gather(
-        database, name, monitor, current, fixed, keepsakes.load(own, Lessons), progress
+    data, labelled_episodes = build_dataset(
+        database, name, monitor, current, fixed, retained_data.load(own, LabelledEpisodes), progress
     )
-    if lessons.lessons or own.folder.exists():
-        keepsakes.save(own, lessons)
-    if fixed.declared and len(material.reference) < 2 * needed(current.inputs, current.window):
+    if labelled_episodes.episodes or own.folder.exists():
+        retained_data.save(own, labelled_episodes)
+    if fixed.declared and len(data.reference) < 2 * needed(current.inputs, current.window):
         return Job.done(record(database, name, "kept", _TOO_SOON))
     if not stored:
-        keepsakes.save(own if fixed.declared else serving, fixed)
+        retained_data.save(own if fixed.declared else serving, fixed)
 
-    gates = facts.gates(database, name)
+    gates = training_records.gates(database, name)
     last = max(
         (gate for gate in gates.values() if gate.at > fixed.created), key=lambda gate: gate.at, default=None
     )
-    news = _news(material, fixed, gates.get(current.version), last)
-    if not is_due(news, split(material)[0], current):
+    changes = _label_changes(data, fixed, gates.get(current.version), last)
+    if not is_due(changes, split(data)[0], current):
         refusal = f" The last candidate was refused. {last.reason}" if last and not last.passed else ""
         return Job.done(record(database, name, "kept", _NOTHING_NEW + refusal))
-    verdict = _Verdict(database, own, serving, material, fixed, news)
-    return Job(partial(contest, material, news), verdict.store)
+    verdict = _Storer(database, own, serving, data, fixed, changes)
+    return Job(partial(best_candidate, data, changes), verdict.store)
 
 
-def record(database: Database, name: str, outcome: facts.Outcome, reason: str) -> Retrain:
+def record(database: Database, name: str, outcome: training_records.Outcome, reason: str) -> Retrain:
     fact = Retrain(at=now(), outcome=outcome, reason=reason)
     with database.writing():
-        facts.write(database, name, fact)
+        training_records.write(database, name, fact)
     return fact
 
 
@@ -93,7 +94,7 @@ def _install_first(database: Database, bundles: Bundles, first: reference.FirstF
         else:
             version = first.install(bundles, model).version
             fact = Retrain(at=now(), outcome="promoted", reason="It had no model.", version=version)
-        facts.write(database, bundles.name, fact)
+        training_records.write(database, bundles.name, fact)
     return fact
 
 
@@ -102,8 +103,8 @@ def _reference(
 ) -> tuple[Reference | None, bool]:
     """Also whether it is the stored one. None while a declared period has no history."""
     own = Bundles(config.data_dir, name)
-    stored = keepsakes.load(own, Reference) or keepsakes.load(serving, Reference)
-    repair = facts.read(database, name, facts.Declared)
+    stored = retained_data.load(own, Reference) or retained_data.load(serving, Reference)
+    repair = training_records.read(database, name, training_records.Declared)
     if repair and (stored is None or stored.growing or stored.created < repair.at):
         return baseline.declared(config, database, name, repair), False
     if stored:
@@ -112,16 +113,18 @@ def _reference(
     return reference.first_fit(config, database, name, as_fitted).reference, False
 
 
-def _news(material: Material, fixed: Reference, of_current: Gate | None, last: Gate | None) -> News:
-    normal, faults = list(material.normal), list(material.faults)
+def _label_changes(
+    data: RetrainData, fixed: Reference, of_current: GateResult | None, last: GateResult | None
+) -> LabelChanges:
+    normal, faults = list(data.normal), list(data.faults)
     learned = set(of_current.normal if of_current else [])
     tried = (
         last
         and (last.normal, last.reference) == (normal, fixed.last)
         and (last.passed or last.faults == faults)
     )
-    return News(
-        taught=[episode for episode in normal if episode not in learned],
+    return LabelChanges(
+        new_normal_ids=[episode for episode in normal if episode not in learned],
         withdrawn=bool(learned - set(normal)),
         baseline=fixed.declared and (of_current is None or of_current.reference != fixed.last),
         untried=not tried,
@@ -130,36 +133,36 @@ def _news(material: Material, fixed: Reference, of_current: Gate | None, last: G
 
 
 @dataclass(frozen=True)
-class _Verdict:
+class _Storer:
     database: Database
     own: Bundles
     serving: Bundles
-    material: Material
+    data: RetrainData
     fixed: Reference
-    news: News
+    changes: LabelChanges
 
-    def store(self, entry: Entry | None) -> Retrain:
-        database, own, material = self.database, self.own, self.material
+    def store(self, entry: Candidate | None) -> Retrain:
+        database, own, data = self.database, self.own, self.data
         if entry is None:
             reason = "The new history departs from the reference period, and no label vouches for it."
             return record(database, own.name, "kept", reason)
-        if self.serving.current() != material.current.version:
+        if self.serving.current() != data.current.version:
             return record(database, own.name, "kept", "The model was changed while this retrain ran.")
-        against = material.current.version
+        against = data.current.version
         if entry.passed and own.name != self.serving.name:
             # An asset leaves its monitor's shared model here, and needs its own reference and a way back.
-            against = own.save(material.current).version
-            keepsakes.save(own, self.fixed)
+            against = own.save(data.current).version
+            retained_data.save(own, self.fixed)
         version = own.save(entry.model).version
-        gate = Gate(
+        gate = GateResult(
             at=now(),
             version=version,
             against=against,
             passed=entry.passed,
             reason=self._reason(entry),
             checks=entry.checks,
-            normal=list(material.normal),
-            faults=list(material.faults),
+            normal=list(data.normal),
+            faults=list(data.faults),
             reference=self.fixed.last,
             through=entry.through,
         )
@@ -167,18 +170,20 @@ class _Verdict:
             at=gate.at, outcome="promoted" if gate.passed else "kept", reason=gate.reason, version=version
         )
         with database.writing():
-            facts.write(database, own.name, gate)
-            facts.write(database, own.name, fact)
+            training_records.write(database, own.name, gate)
+            training_records.write(database, own.name, fact)
             if gate.passed:
                 versions.switch(database, own, version, "offnominal", "promote")
         versions.prune(database, own)
         return fact
 
-    def _reason(self, entry: Entry) -> str:
+    def _reason(self, entry: Candidate) -> str:
         if not entry.passed:
             return " ".join(check.detail for check in entry.checks if not check.passed)
-        news = self.news
-        learned = [f"{episodes_named(news.taught)}, labelled normal"] if news.taught else []
-        learned += ["the new baseline"] if news.baseline else []
-        learned += ["the labels as they now stand"] if news.withdrawn and not learned else []
+        changes = self.changes
+        learned = (
+            [f"{episodes_named(changes.new_normal_ids)}, labelled normal"] if changes.new_normal_ids else []
+        )
+        learned += ["the new baseline"] if changes.baseline else []
+        learned += ["the labels as they now stand"] if changes.withdrawn and not learned else []
         return f"It learned from {' and '.join(learned) or 'new normal history'}, and passed every check."

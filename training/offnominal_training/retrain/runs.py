@@ -5,12 +5,12 @@ from functools import partial
 
 from offnominal_agent.config import Config
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import facts
+from offnominal_agent.store import training_records
 from offnominal_agent.store.database import Database
-from offnominal_training.fleet import Failure, guarded, run_each
+from offnominal_training.data.sources import targets
+from offnominal_training.executor import JobFailure, guarded, run_each
 from offnominal_training.progress import Bar
 from offnominal_training.retrain import drift, job
-from offnominal_training.sources import targets
 
 
 def retrain_all(
@@ -18,7 +18,7 @@ def retrain_all(
     monitors: tuple[str, ...] = (),
     scheduler: str | None = None,
     on_wait: Callable[[], None] = lambda: None,
-) -> Iterator[tuple[str, facts.Retrain, facts.Gate | None]]:
+) -> Iterator[tuple[str, training_records.Retrain, training_records.GateResult | None]]:
     with job.alone(config.data_dir, on_wait), Database(config.data_dir) as database:
         waiting = targets(config, database, monitors, every_asset=True)
         try:
@@ -26,11 +26,11 @@ def retrain_all(
                 waiting.copy(), partial(job.prepare, config, database), scheduler, Bar()
             ):
                 waiting.remove(name)
-                if isinstance(outcome, Failure):
+                if isinstance(outcome, JobFailure):
                     yield name, job.record(database, name, "failed", outcome.reason), None
                     continue
                 guarded(partial(drift.refresh, config, database, name))
-                yield name, outcome, facts.gates(database, name).get(outcome.version or "")
+                yield name, outcome, training_records.gates(database, name).get(outcome.version or "")
         except UserError as error:
             for name in waiting:
                 job.record(database, name, "failed", str(error))

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from offnominal_agent.core.camera.payload import FrameReader
-from offnominal_agent.core.decode.refusal import Refusal
 from offnominal_agent.core.message import Message
+from offnominal_agent.formats.common.errors import Refusal
+from offnominal_agent.formats.image.payload import FrameReader
 from tests.support.cameras import camera, encoded, scene
 
 RECEIVED = 1_800_000_000_000_000

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageFile
 
-from offnominal_agent.core.camera.frame import Fault, FaultyFrame, Frame
-from offnominal_agent.core.camera.pixels import decode
+from offnominal_agent.core.frame import CameraFault, FaultyFrame, Frame
+from offnominal_agent.formats.image.pixels import decode
 from tests.support.cameras import encoded, scene
 
 COLOUR = np.dstack([scene(seed, size=(120, 160)) for seed in range(3)])
@@ -33,7 +33,7 @@ def fault_of(body, roi=None):
 def test_a_cut_off_jpeg_is_a_fault_with_or_without_an_end_marker(style, ending):
     body = encoded(COLOUR, "JPEG", **STYLES[style])
     cuts = [len(body) * percent // 100 for percent in range(1, 99)]
-    assert {fault_of(body[:cut] + ending) for cut in cuts} == {Fault.CUT_OFF}
+    assert {fault_of(body[:cut] + ending) for cut in cuts} == {CameraFault.CUT_OFF}
 
 
 @pytest.mark.parametrize("style", STYLES)
@@ -54,12 +54,16 @@ def test_no_whole_jpeg_is_taken_for_a_cut_one(height, width, quality, progressiv
 @given(st.sampled_from(["JPEG", "PNG"]), st.integers(4, 600), st.binary(min_size=1, max_size=8))
 def test_damage_gives_pixels_or_a_fault(form, at, damage):
     body = encoded(scene(0), form)
-    assert fault_of(body[:at] + damage + body[at + len(damage) :]) in (None, Fault.CUT_OFF, Fault.OVERSIZED)
+    assert fault_of(body[:at] + damage + body[at + len(damage) :]) in (
+        None,
+        CameraFault.CUT_OFF,
+        CameraFault.OVERSIZED,
+    )
 
 
 def test_a_cut_off_png_is_a_fault():
     body = encoded(COLOUR)
-    assert fault_of(body[: len(body) * 6 // 10]) == Fault.CUT_OFF
+    assert fault_of(body[: len(body) * 6 // 10]) == CameraFault.CUT_OFF
 
 
 def test_an_oversized_frame_is_refused_before_decoding(monkeypatch):
@@ -67,8 +71,8 @@ def test_an_oversized_frame_is_refused_before_decoding(monkeypatch):
     header = b"IHDR" + (30_000).to_bytes(4) * 2 + png[24:29]
     size_at = jpeg.index(b"\xff\xc0") + 5
     monkeypatch.setattr(ImageFile.ImageFile, "load_prepare", lambda self: pytest.fail("it was decoded"))
-    assert fault_of(png[:12] + header + zlib.crc32(header).to_bytes(4) + png[33:]) == Fault.OVERSIZED
-    assert fault_of(jpeg[:size_at] + (30_000).to_bytes(2) * 2 + jpeg[size_at + 4 :]) == Fault.OVERSIZED
+    assert fault_of(png[:12] + header + zlib.crc32(header).to_bytes(4) + png[33:]) == CameraFault.OVERSIZED
+    assert fault_of(jpeg[:size_at] + (30_000).to_bytes(2) * 2 + jpeg[size_at + 4 :]) == CameraFault.OVERSIZED
 
 
 @pytest.mark.parametrize("form", ["JPEG", "PNG"])
@@ -82,7 +86,7 @@ def test_the_roi_is_in_the_pixels_of_the_upright_frame(form):
     region = decode(Frame(body), (1000, 400, 1600, 800))
     assert region.shape == (160, 320)
     assert region.min() > 190
-    assert fault_of(body, (1000, 400, 2001, 800)) == Fault.OUTSIDE_ROI
+    assert fault_of(body, (1000, 400, 2001, 800)) == CameraFault.OUTSIDE_ROI
 
 
 def test_sixteen_bits_are_kept_and_alpha_is_dropped():

@@ -6,7 +6,7 @@ import numpy as np
 
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.samples import SECOND, join
-from offnominal_agent.store.tables import Table, delimited, formats, json_lines, merge, survey
+from offnominal_agent.files.tables import Table, delimited, formats, json_lines, merge, survey
 
 T0, T1, T2 = (f"2025-03-14 10:00:0{second}" for second in range(3))
 START = int(datetime(2025, 3, 14, 10, tzinfo=UTC).timestamp())

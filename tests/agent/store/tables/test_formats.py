@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from offnominal_agent.core.samples import ABSENT, MISSING, word_code
-from offnominal_agent.store.tables import json_lines
+from offnominal_agent.files.tables import json_lines
 from tests.agent.store.tables.reading import START, T0, T1, T2, Read, small_blocks
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.samples import ABSENT
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.tables import Table
+from offnominal_agent.files.tables import Table
 from tests.agent.store.tables.reading import PLAIN, START, T0, T1, T2, Read, small_blocks
 
 

@@ -1,0 +1,82 @@
+"""What a model knows of its camera: the form of its frames, and how they are usually lit."""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from offnominal_agent.core.frame import CameraFault
+from offnominal_detectors.contract import Array
+
+BLACK, WHITE = 20, 245
+DEEPEST = 2**16 - 1
+
+
+class Light(NamedTuple):
+    """How a frame is lit. The levels leave out a thousandth of the pixels, such as hot or dead ones."""
+
+    shadows: float
+    highlights: float
+    white_share: float
+
+    @classmethod
+    def of(cls, pixels: Array) -> "Light":
+        # By its brightest colour, so that a scene under red or blue light is not taken for dark.
+        levels = pixels if pixels.ndim == 2 else np.maximum.reduce(list(np.moveaxis(pixels, 2, 0)))
+        shares = np.cumsum(np.bincount(levels.ravel(), minlength=256)) / levels.size
+        shadows, highlights = np.searchsorted(shares, [0.001, 0.999]).tolist()
+        return cls(shadows, highlights, float(1 - shares[WHITE - 1]))
+
+
+class Exposure(Struct, frozen=True):
+    """The bounds of usable lighting. The defaults hold for any scene, and a fit narrows them."""
+
+    least_highlights: float = BLACK
+    most_shadows: float = WHITE
+    most_white: float = 0.5
+
+    @classmethod
+    def fit(cls, lights: list[Light]) -> "Exposure":
+        shadows, highlights, _ = np.median(lights, axis=0).tolist()
+        white = float(np.quantile([light.white_share for light in lights], 0.9))
+        return cls(max(highlights / 4, BLACK), min(2 * shadows, WHITE), (1 + white) / 2)
+
+    def fault(self, light: Light) -> CameraFault | None:
+        if light.highlights < self.least_highlights:
+            return CameraFault.DARK
+        # A backlit part with a piece missing also shows more white, but its shadows stay as they were.
+        if light.white_share >= self.most_white and light.shadows >= self.most_shadows:
+            return CameraFault.BLOWN_OUT
+        return None
+
+
+class CameraView(Struct, frozen=True, kw_only=True):
+    shape: tuple[int, ...]
+    """(h, w) or (h, w, 3)."""
+    levels: tuple[int, int] = (0, DEEPEST)
+    """The 16-bit values that are shown as black and as white."""
+    exposure: Exposure = Exposure()
+    normal: Array
+    """A typical frame, as the bytes of a JPEG."""
+
+
+def conformed(pixels: Array, shape: tuple[int, ...], levels: tuple[int, int]) -> Array:
+    """A decoded frame as a model's detectors take it."""
+    # Every monitor's model imports this module, and only cameras need Pillow.
+    from PIL import Image
+
+    picture = Image.fromarray(eight_bit(pixels, levels)).convert("L" if len(shape) == 2 else "RGB")
+    return np.asarray(picture.resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+
+
+def eight_bit(pixels: Array, levels: tuple[int, int] | None = None) -> Array:
+    """Without `levels`, a 16-bit frame is shown by the depth that its own values suggest."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    black, white = levels or (0, full_scale(int(pixels.max())))
+    return np.rint(np.interp(pixels, (black, white), (0, 255))).astype(np.uint8)
+
+
+def full_scale(brightest: int) -> int:
+    """Sensors of 10, 12 and 14 bits are saved in 16-bit files, often with no scaling."""
+    return next(top for top in (2**10 - 1, 2**12 - 1, 2**14 - 1, DEEPEST) if brightest <= top)

@@ -1,0 +1,56 @@
+"""What people see: a run of steps that needs their attention, with its evidence."""
+
+import math
+from typing import Literal
+
+from msgspec import Struct
+
+from offnominal_agent.core.limits import Limits
+from offnominal_detectors.contract import Array
+
+
+class Driver(Struct, frozen=True):
+    """A channel behind an episode, with its values at the episode's peak."""
+
+    channel: str
+    share: float
+    actual: float | None = None
+    expected: float | None = None
+
+    @property
+    def summary(self) -> str:
+        if self.actual is None or self.expected is None or not math.isfinite(self.actual + self.expected):
+            return f"{self.channel} stands out"
+        return f"{self.channel} read {self.actual:.5g}, expected {self.expected:.5g}"
+
+
+class Evidence(Struct):
+    """Steps from before an episode to after it, evenly thinned where it is long."""
+
+    channels: tuple[str, ...]
+    times: Array
+    scores: Array
+    actual: Array
+    expected: Array
+
+
+class Episode(Struct, kw_only=True):
+    id: int = 0
+    """Given by the store when it first saves the episode."""
+    kind: Literal["machine", "instrument", "mode"] = "machine"
+    verdict: str
+    """The worst so far: "review" or "anomaly" for the machine, and "unknown" for the other kinds."""
+    started: int
+    ended: int
+    """The last flagged step so far."""
+    open: bool = True
+    steps: int = 0
+    summary: str = ""
+    peak: float | None = None
+    limits: Limits | None = None
+    model: str = ""
+    drivers: list[Driver] = []
+    evidence: Evidence | None = None
+    part: str | None = None
+    pictures: dict[str, bytes] = {}
+    """Encoded images by name, for cameras."""

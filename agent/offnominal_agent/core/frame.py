@@ -1,0 +1,35 @@
+"""A frame as it came, and what can be wrong with one."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+JPEG = b"\xff\xd8\xff"
+PNG = b"\x89PNG"
+
+
+class Frame(Struct, frozen=True):
+    body: bytes
+    """A JPEG or a PNG."""
+    time: int = 0
+    part: str | None = None
+    name: str = ""
+    """Its path, if it is a file."""
+    oversized: bool = False
+    """It was too large to read, and `body` is empty."""
+
+
+class CameraFault(StrEnum):
+    """A fault of the camera, in the words that follow "the frame is"."""
+
+    CUT_OFF = "cut off or damaged"
+    OVERSIZED = "oversized"
+    OUTSIDE_ROI = "too small for the roi"
+    DARK = "dark"
+    BLOWN_OUT = "blown out"
+    FROZEN = "frozen"
+
+
+class FaultyFrame(Exception):
+    def __init__(self, fault: CameraFault) -> None:
+        self.fault = fault

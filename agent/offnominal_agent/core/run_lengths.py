@@ -1,0 +1,31 @@
+"""Counting along a stream that arrives in batches."""
+
+import numpy as np
+
+from offnominal_detectors.contract import Array
+
+
+def any_true(values: Array) -> bool:
+    """`values.any()`, in a quarter of the time on a small batch."""
+    return bool(np.count_nonzero(values))
+
+
+def run_length(mask: Array, before: Array | int = 0) -> Array:
+    """How many rows in a row have been true, down each column. `before` carries on from the last batch."""
+    position = np.arange(1, len(mask) + 1).reshape(-1, *[1] * (mask.ndim - 1))
+    last_false = np.maximum.accumulate(np.where(mask, -np.asarray(before), position), axis=0)
+    counts: Array = position - last_false
+    return counts
+
+
+def ffill_index(mask: Array) -> Array:
+    """For each row, the last row so far that was true, down each column. Row 0 counts as true."""
+    position = np.arange(len(mask)).reshape(-1, *[1] * (mask.ndim - 1))
+    rows: Array = np.maximum.accumulate(position * mask, axis=0)
+    return rows
+
+
+def spans(mask: Array) -> list[tuple[int, int]]:
+    """The start and stop of each run of true."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))

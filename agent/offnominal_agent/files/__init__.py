@@ -1,0 +1,1 @@
+"""The history files that users bring, and the ones that they export."""

@@ -1,0 +1,53 @@
+"""A folder of images as a camera's frames."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from offnominal_agent.core.frame import Frame
+from offnominal_agent.core.message import MAX_PAYLOAD_BYTES
+from offnominal_agent.errors import UserError
+from offnominal_agent.files.paths import by_number, matching
+from offnominal_agent.text import listed, printable
+
+_SUFFIXES = (".jpg", ".jpeg", ".png")
+
+
+class ImageFolder:
+    """A folder with all below it, a pattern, or one file. In order of name, with 2.jpg before 10.jpg."""
+
+    def __init__(self, path: Path) -> None:
+        path = path.expanduser()
+        is_hidden = dict(_files(matching(path)))
+        self.paths: list[Path] = []
+        strays = []
+        for file in sorted(is_hidden, key=by_number):
+            if file.suffix.lower() in _SUFFIXES and not is_hidden[file]:
+                self.paths.append(file)
+            else:
+                strays.append(printable(file))
+        self.notes = [f"Skipped what is not a JPEG or PNG image: {listed(strays)}."] if strays else []
+        if not self.paths:
+            problem = f"{path} holds no {', '.join(_SUFFIXES)} file. Give a folder of images, or a pattern."
+            raise UserError(" ".join([problem, *self.notes]))
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __iter__(self) -> Iterator[Frame]:
+        """Each frame has the time at which its file was last changed."""
+        for path in self.paths:
+            try:
+                facts = path.stat()
+                oversized = facts.st_size > MAX_PAYLOAD_BYTES
+                body = b"" if oversized else path.read_bytes()
+            except OSError as error:
+                raise UserError(f"cannot read {path}: {error.strerror}") from None
+            yield Frame(body, facts.st_mtime_ns // 1000, name=printable(path), oversized=oversized)
+
+
+def _files(matches: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether it is hidden, as thumbnails and macOS's "._" copies are."""
+    for match in matches:
+        for file in match.rglob("*") if match.is_dir() else [match]:
+            if file.is_file():
+                yield file, any(part.startswith(".") for part in file.relative_to(match).parts)

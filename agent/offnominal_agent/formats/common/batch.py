@@ -1,0 +1,182 @@
+"""Admits the readings of a batch of messages, within the limits on assets, channels and memory."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from offnominal_agent.core.message import Message
+from offnominal_agent.core.samples import ABSENT, MAX_CHANNELS, Flag, Samples, Times
+from offnominal_agent.formats.common.content import Block, Row, check_cells
+from offnominal_agent.formats.common.errors import MAX_BATCH_CELLS, Refusal
+from offnominal_agent.formats.common.fields import ChannelMap, Fields
+from offnominal_agent.formats.common.row_buffer import RowBuffer
+from offnominal_detectors.contract import Floats
+
+Known = dict[str, set[str]]
+"""The channels that each asset has had so far."""
+_RETAINED = int(Flag.RETAINED)
+
+
+@dataclass(slots=True)
+class Decoded:
+    samples: dict[str, Samples] = field(default_factory=dict)
+    """By asset, which is "" unless the monitor fans out."""
+    refused: Counter[str] = field(default_factory=Counter)
+    """Messages, by one of REASONS."""
+    examples: dict[str, str] = field(default_factory=dict)
+    """For each reason, a printable sentence about the first message refused for it."""
+    publish: list[tuple[str, bytes]] = field(default_factory=list)
+    """Topics and payloads to send: requests for a Sparkplug rebirth."""
+
+
+class _Size(NamedTuple):
+    rows: int
+    channels: Collection[str]
+
+
+class Batch:
+    """Each `add` method takes all that it is given, or raises a Refusal and takes nothing."""
+
+    def __init__(self, fields: Fields, known: Known) -> None:
+        self.decoded = Decoded()
+        self._fields = fields
+        self._known = known
+        self._tables: dict[str, RowBuffer] = {}
+        self._cells = 0
+        fields.words = {}
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._tables
+
+    def refuse(self, message: Message, refusal: Refusal, count: int = 1) -> None:
+        self.decoded.refused[refusal.reason] += count
+        if refusal.reason not in self.decoded.examples:
+            self.decoded.examples[refusal.reason] = refusal.example(message)
+
+    def add(self, message: Message, contents: Mapping[str, list[Row] | Block]) -> None:
+        """One message. If only some of its assets are past `max_assets`, it is counted and the rest kept."""
+        if not any(contents.values()):
+            raise Refusal("no_channels", "it holds no readings")
+        layouts = {asset: self._layouts(content) for asset, content in contents.items()}
+        sizes = {asset: _size(contents[asset], layouts[asset]) for asset in contents}
+        sizes = {asset: size for asset, size in sizes.items() if size.channels}
+        if not sizes:
+            raise _ignored()
+        if message.retained and sum(rows * len(channels) for rows, channels in sizes.values()) > 1:
+            raise Refusal("retained", "it is the broker's stored copy of an old message")
+        room = self._fields.monitor.max_assets - len(self._known)
+        surplus = [asset for asset in sizes if asset not in self._known][max(room, 0) :]
+        for asset in surplus:
+            del sizes[asset]
+        self._admit(sizes)
+        flag = _RETAINED if message.retained else 0
+        for asset in sizes:
+            _append(self._tables[asset], contents[asset], layouts[asset], message.received, flag)
+        if surplus:
+            self.refuse(message, self._too_many_assets(surplus[0]))
+
+    def add_row(
+        self,
+        asset: str,
+        layout: ChannelMap,
+        time: int,
+        message: Message,
+        values: Collection[float],
+        flag: int = 0,
+    ) -> None:
+        """A message of one row, which is a single value if it was retained."""
+        flag |= _RETAINED if message.retained else 0
+        self._table(asset, 1, layout).add_row(layout, time, message.received, flag, values)
+
+    def add_run(self, asset: str, layout: ChannelMap, times: Times, received: Times, values: Floats) -> None:
+        """One row from each of several messages."""
+        self._table(asset, len(times), layout).add_rows(layout, times, received, 0, values)
+
+    def finish(self) -> Decoded:
+        self.decoded.samples = {asset: table.samples(self._fields) for asset, table in self._tables.items()}
+        return self.decoded
+
+    def _layouts(self, content: list[Row] | Block) -> list[ChannelMap]:
+        if isinstance(content, Block):
+            return [self._fields.layout(content.names)]
+        return [self._fields.layout(tuple(row.values)) for row in content]
+
+    def _table(self, asset: str, rows: int, layout: ChannelMap) -> RowBuffer:
+        """The asset's table, with room for the rows."""
+        if not layout.channels:
+            raise _ignored()
+        table = self._tables.get(asset)
+        if table is not None and all(map(table.channels.__contains__, layout.channels)):
+            self._reserve(rows * len(table.channels))
+            return table
+        if asset not in self._known and len(self._known) >= self._fields.monitor.max_assets:
+            raise self._too_many_assets(asset)
+        self._admit({asset: _Size(rows, layout.channels)})
+        return self._tables[asset]
+
+    def _admit(self, sizes: dict[str, _Size]) -> None:
+        self._reserve(sum([self._growth(asset, size) for asset, size in sizes.items()]))
+        for asset, size in sizes.items():
+            if asset not in self._tables:
+                self._tables[asset] = RowBuffer()
+            self._known.setdefault(asset, set()).update(size.channels)
+            self._tables[asset].channels.update(dict.fromkeys(size.channels))
+
+    def _growth(self, asset: str, size: _Size) -> int:
+        """How many cells the asset's table would gain."""
+        channels = set(size.channels)
+        known = self._known.get(asset, ())
+        if len(known) + len(channels.difference(known)) > MAX_CHANNELS:
+            cause = f"it would make over {MAX_CHANNELS:,} channels; name those wanted in `channels`"
+            raise Refusal("too_many_channels", cause)
+        table = self._tables.get(asset)
+        if table is None:
+            return size.rows * len(channels)
+        gained = len(channels.difference(table.channels))
+        return size.rows * (len(table.channels) + gained) + table.length * gained
+
+    def _reserve(self, cells: int) -> None:
+        if self._cells + cells > MAX_BATCH_CELLS:
+            cause = f"with the messages around it, it makes a table of over {MAX_BATCH_CELLS:,} values"
+            raise Refusal("too_large", cause)
+        self._cells += cells
+
+    def _too_many_assets(self, asset: str) -> Refusal:
+        limit = self._fields.monitor.max_assets
+        return Refusal(
+            "too_many_assets", f'"{asset[:80]}" is past the first {limit} assets; raise max_assets'
+        )
+
+
+def _ignored() -> Refusal:
+    return Refusal("ignored", "the monitor's `channels` and `ignore` leave out all of its fields")
+
+
+def _size(content: list[Row] | Block, layouts: list[ChannelMap]) -> _Size:
+    rows = len(content.times) if isinstance(content, Block) else len(content)
+    if len(layouts) == 1:
+        size = _Size(rows, layouts[0].channels)
+    else:
+        size = _Size(rows, dict.fromkeys(chain.from_iterable(layout.channels for layout in layouts)))
+    check_cells(rows, len(size.channels))
+    return size
+
+
+def _append(
+    table: RowBuffer, content: list[Row] | Block, layouts: list[ChannelMap], received: int, flag: int
+) -> None:
+    if isinstance(content, Block):
+        layout, times, values = layouts[0], content.times, content.values
+        if layout.kept is not None:
+            spoken = (layout.select(values) != ABSENT).any(axis=1)
+            times, values = times[spoken], values[spoken]
+        table.add_rows(layout, times, np.full(len(times), received), content.flag | flag, values)
+        return
+    for layout, row in zip(layouts, content, strict=True):
+        if layout.channels:
+            table.add_row(layout, row.time, received, row.flag | flag, row.values.values())

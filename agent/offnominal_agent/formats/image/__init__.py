@@ -1,0 +1,1 @@
+"""A camera's frame: finding it in a message, and decoding it."""

@@ -1,0 +1,108 @@
+"""Finds the frame in a message: a JPEG or a PNG, raw or as base64, alone or in JSON."""
+
+import base64
+import re
+from codecs import BOM_UTF8
+from contextlib import suppress
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from offnominal_agent.config import Monitor
+from offnominal_agent.core.frame import JPEG, PNG, Frame
+from offnominal_agent.core.message import Message
+from offnominal_agent.core.topics import Topics
+from offnominal_agent.formats.common.errors import MAX_DEPTH, MAX_NAME, Refusal, check_name, check_width
+from offnominal_agent.formats.common.json_parse import Node, dotted, parse
+from offnominal_agent.formats.common.timestamps import stamp
+from offnominal_agent.formats.json.keys import keys_of
+
+REASONS = (
+    "empty",
+    "bad_json",
+    "no_asset",
+    "retained",
+    "too_large",
+    "too_deep",
+    "too_many_assets",
+    "unreadable",
+)
+_BASE64_IMAGE = re.compile(r"(?:data:[^,]{0,100},)?(?=/9j/|_9j_|iVBORw)")
+"""Up to where the base64 of a JPEG or a PNG starts."""
+_PART_KEYS = ("partid", "serial", "serialnumber", "serialno", "barcode", "part")
+
+
+class FrameReader:
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor, self._topics, self._zone = monitor, Topics(monitor), ZoneInfo(monitor.timezone)
+        self.per_asset = self._topics.per_asset
+
+    def read(self, message: Message) -> tuple[str, Frame]:
+        """The asset, or "" where there is one camera, and its frame. Raises Refusal."""
+        if message.retained:
+            raise Refusal("retained", "it is a retained frame, which may be of any age")
+        fields: Node = {}
+        body = message.payload
+        if not (message.oversized or body.startswith((JPEG, PNG))):
+            text = body.removeprefix(BOM_UTF8).strip()
+            if not text:
+                raise Refusal("empty", "it is empty")
+            if text.startswith(b"{"):
+                fields = _flattened(parse(text))
+            body = _unpacked(self._image(fields) if fields else text.decode("ascii", "replace"))
+        time = self._time(fields, message.received)
+        return self._asset(message, fields), Frame(
+            body, time, self._part(fields), oversized=message.oversized
+        )
+
+    def _image(self, fields: Node) -> Any:
+        if named := self._monitor.image_field:
+            if named not in fields:
+                raise Refusal("unreadable", f'it has no field "{named}"; check image_field')
+            return fields[named]
+        found = [key for key, value in fields.items() if type(value) is str and _BASE64_IMAGE.match(value)]
+        if len(found) > 1:
+            raise Refusal("unreadable", f"it holds several images ({', '.join(found)}); set image_field")
+        return fields[found[0]] if found else None
+
+    def _part(self, fields: Node) -> str | None:
+        spelled = {re.sub(r"[\W_]", "", key.lower()): key for key in fields}
+        obvious = next((spelled[key] for key in _PART_KEYS if key in spelled), "")
+        part = fields.get(self._monitor.part_field or obvious)
+        return str(part)[:MAX_NAME] if type(part) in (str, int) else None
+
+    def _time(self, fields: Node, received: int) -> int:
+        """A part needs its verdict more than its time, so one that cannot be read is the time of arrival."""
+        if key := keys_of(fields, self._monitor.time_field).time_key(fields):
+            with suppress(Refusal):
+                return stamp(fields[key], self._zone, received) or received
+        return received
+
+    def _asset(self, message: Message, fields: Node) -> str:
+        asset, key = self._topics.asset(message.topic), self._monitor.asset_field
+        if key and not message.oversized:
+            if type(fields.get(key)) not in (str, int) or fields[key] == "":
+                raise Refusal("no_asset", f'no field "{key}" names the asset; check asset_field')
+            asset = f"{asset}/{fields[key]}" if asset else str(fields[key])
+        check_name(asset)
+        return asset
+
+
+def _flattened(node: Node, prefix: str = "", depth: int = 0) -> Node:
+    """With dotted names for nested fields."""
+    check_name(prefix)
+    fields: Node = {}
+    for key, value in node.items():
+        if type(value) is dict and depth < MAX_DEPTH:
+            fields |= _flattened(value, dotted(prefix, key), depth + 1)
+        else:
+            fields[dotted(prefix, key)] = value
+        check_width(len(fields))
+    return fields
+
+
+def _unpacked(text: Any) -> bytes:
+    if type(text) is str and (start := _BASE64_IMAGE.match(text)):
+        with suppress(ValueError):
+            # Some senders leave the padding off, and too much of it does no harm.
+            return base64.urlsafe_b64decode(text[start.end() :] + "==")
+    raise Refusal("unreadable", "it holds no JPEG or PNG, raw or as base64")

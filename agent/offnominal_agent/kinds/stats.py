@@ -1,0 +1,186 @@
+"""The book-keeping that all kinds of monitor share: counts, the latest verdict, and unsaved episodes."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from msgspec import Struct, field
+
+from offnominal_agent.clock import now
+from offnominal_agent.config import Config
+from offnominal_agent.core.episodes.episode import Episode
+from offnominal_agent.core.limits import REASON_NAMES, VERDICT_NAMES, Codes, Limits, Reason
+from offnominal_agent.core.model import Model
+from offnominal_agent.core.samples import SECOND, Times
+from offnominal_agent.core.timestamps import iso, iso_seconds
+from offnominal_agent.queries.status import WATCHING, MonitorStatus, Tally
+from offnominal_agent.runtime.ipc import Publication
+from offnominal_agent.store import episodes, trend
+from offnominal_agent.store.database import Database
+from offnominal_detectors.contract import Floats
+
+_DETAILS = {
+    "warming_up": "filling its window, after a start or a gap in the data",
+    "machine_off": "the run condition does not hold",
+    "settling": "the machine has just started, or changed its mode",
+    "unknown_mode": "the model has no baseline for this mode",
+    "bad_input": "too few channels have a usable value",
+}
+log = logging.getLogger(__name__)
+
+
+class SavedStats(Struct, kw_only=True):
+    """The part of a ledger that is saved."""
+
+    tally: Tally = field(default_factory=Tally)
+    last_sample: int | None = None
+    """When something new last came, by this box's clock."""
+    skew: int | None = None
+    """How far the source's clock was then ahead."""
+    last_step: int | None = None
+    score: float | None = None
+    reason: int = Reason.WARMING_UP
+    assets: list[str] = []
+
+
+class Outbox(Struct):
+    """What the ledgers of one worker have to tell it."""
+
+    outbox: list[Publication] = []
+    urgent: bool = False
+    """An episode has opened or got worse, so a save should not wait."""
+
+
+class MonitorStats:
+    def __init__(self, config: Config, news: Outbox, name: str, books: SavedStats) -> None:
+        self.name, self.books, self._outbox = name, books, news
+        self.unsaved = False
+        self.model_problem: str | None = None
+        self.failure: str | None = None
+        self._config, self._monitor = config, config.monitor(name)
+        self._episodes: dict[int, Episode] = {}
+        self._alarmed: set[int] = set()
+        self._scores: list[Floats] = []
+        self._peaks: dict[int, float] = {}
+
+    def refuse(self, counts: Mapping[str, int], examples: Mapping[str, str]) -> None:
+        tally = self.books.tally
+        for reason, count in counts.items():
+            tally.refused[reason] = tally.refused.get(reason, 0) + count
+        for reason, example in examples.items():
+            tally.examples[reason] = example
+            log.warning("%s: refused a message (%s): %s", self.name, reason, example)
+        self.unsaved = True
+
+    def count(self, scores: Floats, verdicts: Codes, reasons: Codes, received: int) -> None:
+        """Takes at least one step."""
+        books = self.books
+        for verdict, count in zip(VERDICT_NAMES, np.bincount(verdicts).tolist(), strict=False):
+            books.tally.verdicts[verdict] += count
+        books.last_step, books.reason = received, int(reasons[-1])
+        books.score = None if books.reason else float(scores[-1])
+        self._scores.append(scores)
+        self.unsaved = True
+
+    def publish_verdicts(
+        self, times: Times, scores: Floats, verdicts: Codes, reasons: Codes, parts: Sequence[str | None] = ()
+    ) -> None:
+        if not self._monitor.publishes_verdicts:
+            return
+        steps = zip(times.tolist(), scores.tolist(), verdicts.tolist(), reasons.tolist(), strict=True)
+        for index, (time, score, verdict, reason) in enumerate(steps):
+            body = {"time": iso(time), "score": score, "verdict": VERDICT_NAMES[verdict]}
+            body |= {"reason": REASON_NAMES[reason] or None} | ({"part": parts[index]} if parts else {})
+            self._publish("verdict", body, qos=int(self._monitor.kind != "series"))
+
+    def note(self, changed: Iterable[Episode]) -> None:
+        for episode in changed:
+            self._episodes[id(episode)] = episode
+            has_worsened = episode.verdict == "anomaly" and episode.id not in self._alarmed
+            self._outbox.urgent |= not episode.id or has_worsened
+            self.unsaved = True
+
+    def save(self, database: Database, shelved: bool) -> None:
+        """Call it inside a transaction, before saving any state that holds an open episode."""
+        for episode in self._episodes.values():
+            record, new_verdict = episodes.save(database, self.name, episode)
+            self.books.tally.episodes[episode.verdict] += new_verdict
+            if record:
+                self._publish("episode", record | {"shelved": shelved})
+        self._alarmed = {
+            each.id for each in self._episodes.values() if each.verdict == "anomaly"
+        } or self._alarmed
+        self._save_trend(database)
+        self._episodes, self._scores = {}, []
+        self.unsaved = False
+
+    def status(
+        self, model: Model | None, limits: Limits | None, open_episodes: Sequence[Episode], stale_after: int
+    ) -> MonitorStatus:
+        faults = [episode for episode in open_episodes if episode.kind == "instrument"]
+        state, detail = self._unknown_because(model, stale_after) or _state_of(open_episodes)
+        if state == "bad_input" and faults:
+            detail = "; ".join(episode.summary for episode in faults[:5])
+        minute = now() // trend.MINUTE
+        recent = [peak for when, peak in self._peaks.items() if when >= minute - 1]
+        watching = state in WATCHING
+        return MonitorStatus(
+            name=self.name,
+            state=state,
+            detail=detail,
+            problem=self.model_problem
+            or (self.failure and f"{self.name}: the detector failed: {self.failure}"),
+            tally=self.books.tally,
+            score=self.books.score if watching else None,
+            peak=max(recent, default=self.books.score) if watching else None,
+            limits=limits,
+            last_sample=self.books.last_sample,
+            skew=None if self.books.skew is None else round(self.books.skew / SECOND, 1),
+            model=model.version if model else None,
+            model_created=model.created if model else None,
+            open=dict(Counter(episode.verdict for episode in open_episodes)) if open_episodes else {},
+            faulty_channels=[driver.channel for episode in faults for driver in episode.drivers],
+        )
+
+    def _publish(self, leaf: str, body: object, qos: int = 1) -> None:
+        self._outbox.outbox.append(Publication.about(self._config, self.name, leaf, body, qos=qos))
+
+    def _unknown_because(self, model: Model | None, stale_after: int) -> tuple[str, str] | None:
+        books, time = self.books, now()
+        example = next(reversed(books.tally.examples.values()), None)
+        refusal = f". Last refused: {example}" if example else ""
+        if model is None and self.model_problem:
+            return "model_refused", self.model_problem
+        if model is None:
+            doing = "recording" if books.last_sample else "nothing has arrived to record"
+            return "no_model", f"{doing}. Fit a model with: offnominal-train fit {self.name}{refusal}"
+        if books.last_sample is None:
+            return "waiting", f"nothing usable has come on {', '.join(self._monitor.topics)}{refusal}"
+        # A time that lies ahead shows that this box's clock was set back, and proves nothing recent.
+        if abs(time - books.last_sample) > stale_after:
+            return "stale", f"nothing new since {iso_seconds(books.last_sample)}{refusal}"
+        if books.last_step is not None and abs(time - books.last_step) > 2 * stale_after + SECOND:
+            return "bad_input", "samples arrive, but are late or lack the model's channels"
+        if books.reason == Reason.DETECTOR_FAILED:
+            return "detector_failed", self.failure or ""
+        reason = "warming_up" if books.reason == Reason.NO_MODEL else REASON_NAMES[books.reason]
+        return (reason, _DETAILS[reason]) if reason else None
+
+    def _save_trend(self, database: Database) -> None:
+        scores = np.concatenate([np.zeros(0), *self._scores])
+        scores = scores[~np.isnan(scores)]
+        if not len(scores) or self.books.last_step is None:
+            return
+        peak, minute = float(scores.max()), now() // trend.MINUTE
+        trend.add(database, self.name, self.books.last_step, peak, float(scores.sum()), len(scores))
+        self._peaks = {when: value for when, value in self._peaks.items() if when >= minute - 1}
+        self._peaks[minute] = max(self._peaks.get(minute, peak), peak)
+
+
+def _state_of(open_episodes: Sequence[Episode]) -> tuple[str, str]:
+    """The state follows episodes, not single steps, so that it has their delay and hysteresis."""
+    for verdict, state in (("anomaly", "anomaly"), ("review", "review"), ("unknown", "degraded")):
+        if summaries := [episode.summary for episode in open_episodes if episode.verdict == verdict]:
+            return state, "; ".join(summaries[:5])
+    return "normal", ""

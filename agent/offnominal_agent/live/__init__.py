@@ -1,1 +1,0 @@
-"""The running agent: MQTT intake, scoring workers, metrics and their supervisor."""

@@ -1,1 +1,0 @@
-"""The intake process: from the broker to the journal."""

@@ -1,0 +1,1 @@
+"""What the pages, the API, the commands and the metrics show, worked out once."""

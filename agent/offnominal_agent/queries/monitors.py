@@ -1,0 +1,74 @@
+"""Each monitor as people see it: what the agent says of it, and what the database holds."""
+
+from collections import Counter
+from typing import Literal
+
+from msgspec import Struct
+
+from offnominal_agent.config import configured_name
+from offnominal_agent.core.limits import Limits
+from offnominal_agent.core.timestamps import iso
+from offnominal_agent.queries.status import WATCHING, MonitorStatus
+from offnominal_agent.store import episodes, shelving, training_records
+from offnominal_agent.web.context import RequestContext
+
+Standing = Literal["anomaly", "unknown", "review", "degraded", "normal"]
+STANDINGS: tuple[Standing, ...] = ("anomaly", "unknown", "review", "degraded", "normal")
+"""Most urgent first. Every state in which a monitor gives no verdicts is "unknown"."""
+
+
+class MonitorView(Struct, frozen=True, kw_only=True):
+    name: str
+    state: str
+    standing: str
+    detail: str
+    problem: str | None
+    score: float | None
+    limits: Limits | None
+    last_sample: str | None
+    model: str | None
+    model_created: str | None
+    open: dict[str, int]
+    waiting: dict[str, int]
+    shelved_until: str | None
+    retrain_due: str | None
+    """Why, if it is."""
+
+
+def views(context: RequestContext) -> list[MonitorView]:
+    """Most urgent first."""
+    database = context.database
+    waiting, shelved = episodes.waiting(database), shelving.shelved(database)
+    drifts = training_records.read_all(database, training_records.Drift)
+
+    def view(status: MonitorStatus) -> MonitorView:
+        name, whole = status.name, configured_name(status.name)
+        drift = drifts.get(name) or drifts.get(whole)
+        return MonitorView(
+            name=name,
+            state=status.state,
+            standing=status.state if status.state in WATCHING else "unknown",
+            detail=status.explanation,
+            problem=status.problem,
+            score=status.score,
+            limits=status.limits,
+            last_sample=_shown(status.last_sample),
+            model=status.model,
+            model_created=_shown(status.model_created),
+            open=status.open,
+            waiting={verdict: each.episodes for verdict, each in waiting.get(name, {}).items()},
+            shelved_until=_shown(shelved.get(name) or shelved.get(whole)),
+            retrain_due=drift.reason if drift and drift.due and drift.version == status.model else None,
+        )
+
+    found = [view(status) for status in context.status.monitors if status.state != "assets"]
+    return sorted(found, key=lambda each: STANDINGS.index(each.standing))
+
+
+def tally(found: list[MonitorView]) -> dict[str, int]:
+    counts = Counter(each.standing for each in found)
+    return {standing: counts[standing] for standing in STANDINGS}
+
+
+def _shown(time: int | None) -> str | None:
+    return None if time is None else iso(time)

@@ -1,0 +1,1 @@
+"""The running agent: intake, the workers, their watchdog and supervisor, and the metrics."""

@@ -1,0 +1,63 @@
+"""The entry point of intake and of each worker: python -m offnominal_agent.runtime.child LINK_DESCRIPTOR."""
+
+import contextlib
+import gc
+import logging
+import signal
+import sqlite3
+import sys
+from multiprocessing.connection import Connection
+
+import msgspec
+
+from offnominal_agent.errors import UserError
+from offnominal_agent.runtime.ipc import ExitError, WorkerConfig
+from offnominal_agent.runtime.logs import start_logging
+from offnominal_agent.store.sqlite import is_damage
+
+
+def main() -> None:
+    # A terminal signals the whole group. The supervisor stops its children itself, in the right order.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    start_logging()
+    link = Connection(int(sys.argv[1]))
+    try:
+        _run(link.recv(), link)
+    except (EOFError, BrokenPipeError, ConnectionResetError):
+        return
+    except Exception as error:
+        outside = isinstance(error, UserError | sqlite3.Error | OSError)
+        if not outside:
+            logging.getLogger("offnominal_agent").exception("unexpected error")
+        damage = (
+            is_damage(error) if isinstance(error, sqlite3.Error) else isinstance(error, msgspec.DecodeError)
+        )
+        with contextlib.suppress(OSError):
+            link.send(ExitError(str(error) or type(error).__name__, damage=damage, blameless=outside))
+        sys.exit(1)
+
+
+def _run(worker_config: WorkerConfig, link: Connection) -> None:
+    if worker_config.part != "cameras":
+        # A parsed batch is thousands of objects that die together. Searching them for cycles finds none.
+        gc.set_threshold(100_000)
+    # Intake stays small and starts fast by never importing what the workers need.
+    if worker_config.part == "intake":
+        from offnominal_agent.runtime.intake import Intake
+
+        Intake(worker_config, link).run()
+    elif worker_config.part == "cameras":
+        from offnominal_agent.kinds.frames.runner import CameraRunner
+        from offnominal_agent.runtime.workers.slow_worker import SlowWorker
+
+        SlowWorker(worker_config, link, CameraRunner).run()
+    else:
+        from offnominal_agent.kinds.sensors.runner import SensorRunner
+        from offnominal_agent.runtime.workers.worker import Worker
+
+        Worker(worker_config, link, SensorRunner).run()
+
+
+if __name__ == "__main__":
+    main()

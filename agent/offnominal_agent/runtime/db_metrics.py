@@ -1,0 +1,86 @@
+"""What the metrics take from the data folder: the review queue, training's findings, and disk use."""
+
+import contextlib
+import logging
+import os
+import shutil
+import sqlite3
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from offnominal_agent.store import episodes, training_records
+from offnominal_agent.store.database import Database
+
+_WALK_SECONDS = 60
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Records:
+    """Each by monitor."""
+
+    queue: dict[str, dict[str, episodes.Waiting]] = field(default_factory=dict)
+    drift: dict[str, training_records.Drift] = field(default_factory=dict)
+    retrain: dict[str, training_records.Retrain] = field(default_factory=dict)
+
+
+class _ReadOnly(Database):
+    """A scrape must not make, migrate or wait for a file that is being salvaged."""
+
+    def __init__(self, data_dir: Path) -> None:
+        address = (data_dir / "offnominal.db").absolute().as_uri()
+        self.connection = sqlite3.connect(f"{address}?mode=ro", uri=True, timeout=1)
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+def read_records(data_dir: Path) -> Records | None:
+    """Three queries, however many monitors there are. None where the database cannot be read."""
+    try:
+        with _ReadOnly(data_dir) as database:
+            queue = episodes.waiting(database)
+            return Records(
+                queue,
+                training_records.read_all(database, training_records.Drift),
+                training_records.read_all(database, training_records.Retrain),
+            )
+    except (sqlite3.Error, msgspec.DecodeError, ValueError, TypeError) as error:
+        # Damage can also show as a value of the wrong type.
+        log.warning("the metrics cannot read the database: %s", error)
+        return None
+
+
+class Disk:
+    def __init__(self, data_dir: Path) -> None:
+        self._data_dir = data_dir
+        self._used = 0
+        self._walk_at = float("-inf")
+
+    def used(self) -> int:
+        """Up to a minute old, because a large fleet's models are many files."""
+        if time.monotonic() >= self._walk_at:
+            self._walk_at = time.monotonic() + _WALK_SECONDS
+            self._used = _size(str(self._data_dir))
+        return self._used
+
+    def free_and_total(self) -> tuple[int, int] | tuple[None, None]:
+        try:
+            usage = shutil.disk_usage(self._data_dir)
+        except OSError:
+            return None, None
+        return usage.free, usage.total
+
+
+def _size(folder: str) -> int:
+    total = 0
+    # Files come and go while they are counted.
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(OSError):
+                is_folder = entry.is_dir(follow_symlinks=False)
+                total += _size(entry.path) if is_folder else entry.stat().st_size
+    return total

@@ -1,0 +1,203 @@
+"""Takes messages from the broker into the journal, and acknowledges each only once it is on the disk."""
+
+import contextlib
+import logging
+import os
+import select
+import shutil
+import sqlite3
+import time
+import zlib
+from functools import lru_cache
+from itertools import islice
+from multiprocessing.connection import Connection
+from typing import Any
+
+from offnominal_agent.clock import now
+from offnominal_agent.core.message import BREAK_TOPIC, Message
+from offnominal_agent.queries.broker_status import BrokerStatus
+from offnominal_agent.runtime.ipc import Saved, WorkerConfig
+from offnominal_agent.sources.mqtt.packets import DUP, RETAIN
+from offnominal_agent.sources.mqtt.routing import Router, worker_for
+from offnominal_agent.sources.mqtt.session import DROPPED_TOPIC, Session
+from offnominal_agent.store.journal import Journal, client_id
+
+_BATCH_MESSAGES = 2000
+_BATCH_BYTES = 2**20
+_BATCH_SECONDS = 0.05
+_AWAITED_BATCH_SECONDS = 0.014
+"""Where verdicts are published, since a line may be waiting for each."""
+_LULL_SECONDS = 0.002
+"""So long a pause ends a batch early: the broker may be waiting for acknowledgements before it sends more."""
+_LEAST_WINDOW = 10
+_BACKLOG_BYTES = 2 * 10**9
+_RESERVE_BYTES = 200 * 10**6
+"""Left free for the workers. If the journal took it all, they could never save, and so never empty it."""
+_SPARE_PAGES = 16_384
+log = logging.getLogger(__name__)
+
+
+class Intake:
+    def __init__(self, worker_config: WorkerConfig, link: Connection) -> None:
+        config = worker_config.config
+        self._link, self._wakeup_fds = link, worker_config.wakeup_fds
+        self._journal = Journal(worker_config.folder)
+        self._journal.start_after(max(worker_config.positions.values(), default=0))
+        self._journal.keep_only(self._wakeup_fds)
+        self._scored = dict(worker_config.positions)
+        self._trimmed: dict[str, int] = {}
+        self._monitors, self._router = config.monitors, Router(config.monitors, config.broker.prefix)
+        is_awaited = any(each.publishes_verdicts for each in config.monitors.values())
+        self._patience = _AWAITED_BATCH_SECONDS if is_awaited else _BATCH_SECONDS
+        self._routes = lru_cache(maxsize=100_000)(self._route)
+        kept_id, self._first_session = client_id(worker_config.folder)
+        name = config.broker.client_id or kept_id
+        self._session = Session(
+            config.broker, name, self._router.subscriptions, worker_config.folder, self._opened, self._arrived
+        )
+        self._status = BrokerStatus()
+        self._committed: dict[int, int] = {}
+        self._window = 0
+        """How many messages had come at the last lull: perhaps all that the broker sends ahead."""
+        self._start_batch()
+
+    def run(self) -> None:
+        reported_at, reported = 0.0, ""
+        try:
+            while True:
+                if time.monotonic() - reported_at > 1 or reported != str(self._session.problem):
+                    reported_at, reported = time.monotonic(), str(self._session.problem)
+                    self._report()
+                self._turn()
+        except (EOFError, ConnectionError):
+            self._commit()
+            self._session.close()
+
+    def _turn(self) -> None:
+        session = self._session
+        session.connect_if_due()
+        session.write()
+        ready = self._readable(0 if self._count else 0.1)
+        if self._count and not ready:
+            # Waking costs far more than a message does, so the naps grow for as long as messages keep coming.
+            time.sleep(max(min(self._age, self._patience - self._age), _LULL_SECONDS))
+            if not (ready := self._readable(0)):
+                self._window = self._count
+        if session.wire in ready:
+            session.read()
+        if self._link in ready:
+            self._hear(self._link.recv())
+        is_full = self._count >= _BATCH_MESSAGES or self._bytes >= _BATCH_BYTES or self._age >= self._patience
+        # Packet ids mean nothing on the next connection, so a batch never outlives its own.
+        if not ready or is_full or not session.wire or self._count == self._window >= _LEAST_WINDOW:
+            self._commit()
+
+    def _readable(self, seconds: float) -> list[Any]:
+        wire = self._session.wire
+        sources: list[Any] = [self._link, wire] if wire else [self._link]
+        return select.select(sources, [wire] if wire and wire.outgoing else [], [], seconds)[0]
+
+    @property
+    def _age(self) -> float:
+        """Of the batch, in seconds."""
+        return time.monotonic() - self._began
+
+    def _start_batch(self) -> None:
+        self._batch: dict[str, list[Message]] = {worker: [] for worker in self._wakeup_fds}
+        self._receipts: dict[int, int] = {}
+        self._mids: list[int] = []
+        self._count = self._bytes = 0
+        self._began = 0.0
+
+    def _note_arrival(self) -> None:
+        if not self._count:
+            self._began = time.monotonic()
+        self._count += 1
+
+    def _opened(self, session_present: bool) -> None:
+        self._status.connections += 1
+        if not session_present:
+            self._journal.forget_receipts()
+            self._note_arrival()
+            for messages in self._batch.values():
+                messages.append(Message(BREAK_TOPIC, b"", now()))
+            if not self._first_session:
+                self._status.sessions_lost += 1
+                log.warning("the broker had lost our session, and with it any messages queued for us")
+        self._first_session = False
+        self._committed = self._journal.receipts()
+
+    def _route(self, raw_topic: bytes) -> tuple[str, int, set[str]]:
+        """The topic as text, its checksum, and the workers that want it."""
+        topic = raw_topic.decode(errors="replace")
+        workers = {worker_for(self._monitors[name]) for name in self._router.monitors(topic)}
+        return topic, zlib.crc32(raw_topic), workers
+
+    def _arrived(self, flags: int, raw_topic: bytes, mid: int, payload: bytes | None) -> None:
+        topic, topic_checksum, workers = self._routes(raw_topic)
+        body = payload or b""
+        if not mid and topic == DROPPED_TOPIC:
+            self._status.dropped_by_broker = int(body) if len(body) < 20 and body.isdigit() else None
+            return
+        self._note_arrival()
+        if mid:
+            self._mids.append(mid)
+            receipt = zlib.crc32(body, topic_checksum)
+            if flags & DUP and self._committed.get(mid) == receipt:
+                self._status.redelivered += 1
+                return
+            self._receipts[mid] = receipt
+        self._status.received += 1
+        self._status.unrouted += not workers
+        self._bytes += len(body)
+        message = Message(topic, body, now(), flags & RETAIN != 0, payload is None)
+        for worker in workers:
+            self._batch[worker].append(message)
+
+    def _commit(self) -> None:
+        """If the journal cannot be written this process ends, and the broker keeps the messages."""
+        if not self._count:
+            return
+        batches = {worker: messages for worker, messages in self._batch.items() if messages}
+        self._journal.append(batches, self._receipts)
+        for worker in batches:
+            with contextlib.suppress(BlockingIOError):
+                os.write(self._wakeup_fds[worker], b".")
+        self._session.acknowledge(self._mids)
+        self._start_batch()
+
+    def _hear(self, message: Any) -> None:
+        if isinstance(message, Saved):
+            self._scored[message.worker] = message.batch
+        else:
+            self._session.publish(message)
+
+    def _report(self) -> None:
+        shortage = self._shortage()
+        self._trim(shortage is not None)
+        if shortage:
+            self._commit()
+            self._session.stay_away(f"intake has paused, and the broker queues: {shortage}", 1.5)
+        self._status.connected = self._session.connected and self._session.problem != "subscribing"
+        self._status.problem = self._session.problem
+        self._link.send(self._status)
+
+    def _trim(self, short_of_room: bool) -> None:
+        try:
+            if self._scored != self._trimmed:
+                self._journal.trim(self._scored)
+                self._trimmed = self._scored.copy()
+            # Emptied pages are kept for the next messages, but a backlog's worth goes back, bit by bit.
+            list(islice(self._journal.shrink(0 if short_of_room else _SPARE_PAGES), 2))
+        except sqlite3.OperationalError:
+            # Deleting needs room too.
+            if not short_of_room:
+                raise
+
+    def _shortage(self) -> str | None:
+        disk = shutil.disk_usage(self._journal.path.parent)
+        if disk.free < min(_RESERVE_BYTES, disk.total / 4):
+            return f"the disk that holds {self._journal.path.parent} is full, or nearly"
+        if self._journal.bytes_used() > _BACKLOG_BYTES:
+            return f"{_BACKLOG_BYTES / 1e9:g} GB of messages are waiting to be scored"
+        return None

@@ -1,0 +1,104 @@
+"""Gets the journal and the database ready for the parts that use them, and salvages either if damaged."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from offnominal_agent.config import Config, configured_name
+from offnominal_agent.errors import UserError
+from offnominal_agent.runtime.incidents import Incidents
+from offnominal_agent.runtime.shard import Shard
+from offnominal_agent.store import checkpoints, salvage
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.journal import Journal
+from offnominal_agent.store.sqlite import SqliteFile, is_damage
+
+_RETRY_SECONDS = 2
+
+
+class Stores:
+    """The work is done in a thread, because salvaging a large database takes minutes."""
+
+    def __init__(self, config: Config, shard: Shard, workers: Collection[str], incidents: Incidents) -> None:
+        self.journal_ready = self.database_ready = False
+        self.positions: dict[str, int] = {}
+        """The last batch that each worker has saved."""
+        self.retired: list[str] = []
+        """Monitors that have left the config."""
+        self.problem: str | None = None
+        self._config, self._shard, self._workers, self._incidents = config, shard, workers, incidents
+        self._folder = shard.folder(config.data_dir)
+        self._suspect, self._due_at = False, 0.0
+        self._thread: threading.Thread | None = None
+
+    def suspect_damage(self) -> None:
+        self._suspect = True
+
+    def poll(self) -> None:
+        wanted = self._suspect or not (self.journal_ready and self.database_ready)
+        if wanted and time.monotonic() >= self._due_at and not (self._thread and self._thread.is_alive()):
+            self._thread = threading.Thread(target=self._prepare, daemon=True)
+            self._thread.start()
+            self._thread.join(0.1)
+
+    def close(self) -> None:
+        if self._thread:
+            self._thread.join(5)
+
+    def _prepare(self) -> None:
+        suspect, self._suspect, began = self._suspect, False, time.monotonic()
+        try:
+            if suspect:
+                self._mend(self._folder / "journal.db", Journal)
+                self._mend(self._config.data_dir / "offnominal.db", Database)
+            self._open()
+            self.problem = None
+        except (sqlite3.Error, OSError, UserError) as error:
+            self._suspect = suspect or (isinstance(error, sqlite3.Error) and is_damage(error))
+            self.problem = f"{self._config.data_dir} cannot be used: {error}"
+            if self._suspect and not suspect:
+                return
+        self._due_at = time.monotonic() + max(_RETRY_SECONDS, time.monotonic() - began)
+
+    def _mend(self, path: Path, kind: Callable[[Path], SqliteFile]) -> None:
+        if not (damage := salvage.damage(path)):
+            return
+        self.database_ready = False
+        self.journal_ready &= kind is not Journal
+        self.problem = f"{path} is damaged, and is being salvaged"
+        aside = salvage.salvage(path, kind)
+        text = (
+            f"{path} was damaged ({damage}). What could be read is in use, and the old file is {aside.name}"
+        )
+        self._incidents.post("damage", text, about=path.name)
+
+    def _open(self) -> None:
+        with Journal(self._folder), Database(self._config.data_dir) as database:
+            for worker in self._workers:
+                saved = checkpoints.position(database, f"{self._folder.name}/{worker}")
+                self.positions[worker] = max(saved, self.positions.get(worker, 0))
+            self.retired += filter(self._gone, checkpoints.retire(database, self._gone))
+        self.journal_ready = self.database_ready = True
+
+    def _gone(self, name: str) -> bool:
+        return self._shard.has(name) and configured_name(name) not in self._config.monitors
+
+
+def refuse_to_strand(data_dir: Path, shard: Shard) -> None:
+    """Acknowledged messages in the journal of another way of sharding would never be scored."""
+    for other in Shard.found_in(data_dir):
+        folder = other.folder(data_dir)
+        if other.count == shard.count or not (folder / "journal.db").exists():
+            continue
+        with Journal(folder) as journal, Database(data_dir) as database:
+            waiting = any(
+                batch > checkpoints.position(database, f"{folder.name}/{worker}")
+                for worker, batch in journal.newest().items()
+            )
+        if waiting:
+            raise UserError(
+                f"{folder} holds messages that have not been scored. Start `{other.command}` and stop it"
+                " once it has caught up, or remove that folder to give them up."
+            )

@@ -1,0 +1,179 @@
+"""Scores what is in the journal, and saves the results together with its place in the journal.
+
+After a crash it starts again from the last save, so each message counts exactly once.
+"""
+
+import os
+import select
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
+from typing import Any, Generic, TypeVar
+
+from offnominal_agent.clock import now
+from offnominal_agent.config import configured_name
+from offnominal_agent.core.message import BREAK_TOPIC, Message
+from offnominal_agent.core.samples import SECOND
+from offnominal_agent.kinds.runner import MonitorRunner, WorkerContext
+from offnominal_agent.queries.status import WorkerReport
+from offnominal_agent.runtime.ipc import WorkerConfig
+from offnominal_agent.runtime.watchdog.guard import Guard
+from offnominal_agent.runtime.watchdog.heartbeat import Heartbeat
+from offnominal_agent.runtime.workers.cursor import JournalCursor
+from offnominal_agent.sources.mqtt.routing import Router, worker_for
+from offnominal_agent.store import shelving
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.journal import Journal
+
+F = TypeVar("F", bound=MonitorRunner[Any])
+
+_TICK_SECONDS = 0.25
+_DRAIN_SECONDS = 3
+_PAUSE = 0.1
+_FLEET_PAUSE = 3.0
+_FLEET = 50
+
+
+class Worker(Generic[F]):
+    def __init__(
+        self, worker_config: WorkerConfig, link: Connection, feed: Callable[[WorkerContext, str], F]
+    ) -> None:
+        config, part = worker_config.config, worker_config.part
+        self._link, self._wakeup_fd = link, worker_config.wakeup_fds[part]
+        self._database, key = Database(config.data_dir), f"{worker_config.folder.name}/{part}"
+        self._cursor = JournalCursor(Journal(worker_config.folder), self._database, part, key)
+        guard = Guard(
+            Heartbeat(worker_config.heartbeat), worker_config.suspended, set(worker_config.poisoned)
+        )
+        context = WorkerContext(config, self._database, guard)
+        self._outbox = context.news
+        mine = {name: each for name, each in config.monitors.items() if worker_for(each) == part}
+        self._router = Router(mine, config.broker.prefix)
+        self._runners = {name: feed(context, name) for name in mine}
+        self._watched = 0
+        self._is_awaited = any(each.publishes_verdicts for each in mine.values())
+        self._online, self._lag = False, 0.0
+        self._saved_at = self._save_cost = self._ticked_at = self._refresh_at = 0.0
+        self._first_results = True
+
+    def run(self) -> None:
+        self._checkpoint()
+        try:
+            while True:
+                began = time.monotonic()
+                more = self._score()
+                if not more and began - self._ticked_at >= _TICK_SECONDS:
+                    self._tick()
+                busy = time.monotonic() - began
+                self._send_outbox()
+                if self._checkpoint_due():
+                    self._checkpoint()
+                self._wait(0 if more else self._pause(busy), 0 if more else 0.1)
+        except EOFError:
+            deadline = time.monotonic() + _DRAIN_SECONDS
+            while self._score() and time.monotonic() < deadline:
+                pass
+            self._save()
+
+    def _pause(self, busy: float) -> float:
+        """Under load a pause lets each monitor's batch grow, which costs far less a message.
+
+        There is none where a line may be waiting for each verdict.
+        """
+        is_swamped_fleet = self._watched >= _FLEET and busy > 2 * _PAUSE
+        return 0 if self._is_awaited else min(5 * busy, _FLEET_PAUSE if is_swamped_fleet else _PAUSE)
+
+    def _wait(self, least: float, more: float) -> None:
+        if least:
+            select.select([self._link], [], [], least)
+        ready = select.select([self._link, self._wakeup_fd], [], [], more)[0]  # type: ignore[type-var]
+        if self._wakeup_fd in ready:
+            os.read(self._wakeup_fd, 65_536)
+        if self._link in ready:
+            self._online = self._link.recv().connected
+
+    def _score(self) -> bool:
+        """Returns whether more is waiting."""
+        messages = self._cursor.take(self._messages_a_read, self._portion)
+        start = 0
+        for end in [index for index, message in enumerate(messages) if message.topic == BREAK_TOPIC]:
+            self._dispatch(messages[start:end])
+            for feed in self._runners.values():
+                feed.interrupt(messages[end].received)
+            start = end + 1
+        self._dispatch(messages[start:])
+        if messages:
+            self._lag = max(self._lag, (now() - messages[0].received) / SECOND)
+        return self._cursor.waiting
+
+    @property
+    def _messages_a_read(self) -> int:
+        """Few enough to stay in the cache, and yet a good batch for each monitor."""
+        return max(5000, 100 * self._watched)
+
+    def _portion(self, messages: Sequence[Message]) -> int:
+        """How many of these to score before the next chance to save and to report."""
+        return len(messages)
+
+    def _dispatch(self, messages: Sequence[Message]) -> None:
+        by_monitor: defaultdict[str, list[Message]] = defaultdict(list)
+        monitors = self._router.monitors
+        for message in messages:
+            for name in monitors(message.topic):
+                by_monitor[name].append(message)
+        for name, share in by_monitor.items():
+            self._runners[name].take(share)
+
+    def _tick(self) -> None:
+        self._ticked_at = time.monotonic()
+        for feed in self._runners.values():
+            feed.tick(self._online)
+
+    def _send_outbox(self) -> None:
+        if self._outbox.outbox:
+            self._link.send(self._outbox.outbox)
+            self._outbox.outbox = []
+
+    def _checkpoint_due(self) -> bool:
+        """Once a second, and sooner for news, but never so often that saving crowds out scoring."""
+        elapsed = time.monotonic() - self._saved_at
+        if elapsed >= min(max(1, 20 * self._save_cost), 10):
+            return True
+        if elapsed < max(0.05, 10 * self._save_cost):
+            return False
+        return self._outbox.urgent or (self._first_results and self._cursor.unsaved)
+
+    def _checkpoint(self) -> None:
+        self._refresh()
+        began = time.monotonic()
+        shelved = self._save()
+        statuses = [status for feed in self._runners.values() for status in feed.statuses()]
+        self._watched = len(statuses)
+        for status in statuses if shelved else ():
+            status.shelved_until = shelved.get(status.name) or shelved.get(configured_name(status.name))
+        self._link.send(WorkerReport(self._cursor.batch, self._lag, statuses))
+        self._send_outbox()
+        self._lag, self._saved_at = 0.0, time.monotonic()
+        self._save_cost = self._saved_at - began
+
+    def _refresh(self) -> None:
+        """Looks for new models, less often where there are so many that looking is work."""
+        began = time.monotonic()
+        if began >= self._refresh_at:
+            for feed in self._runners.values():
+                feed.refresh()
+            self._refresh_at = began + min(50 * (time.monotonic() - began), 4)
+
+    def _save(self) -> dict[str, int]:
+        """If the database cannot be written, this process ends, and the next starts from the last save."""
+        shelved = shelving.shelved(self._database)
+        unsaved = [feed for feed in self._runners.values() if feed.unsaved]
+        if unsaved or self._cursor.unsaved:
+            with self._database.writing():
+                for feed in unsaved:
+                    feed.save(shelved)
+                self._cursor.save(self._database)
+            self._first_results &= not unsaved
+            self._outbox.urgent = False
+        return shelved

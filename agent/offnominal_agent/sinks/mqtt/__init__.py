@@ -1,0 +1,1 @@
+"""What the agent publishes to the broker."""

@@ -1,0 +1,1 @@
+"""The connection to the broker, and which monitors each topic goes to."""

@@ -1,0 +1,112 @@
+"""What training has found out about each monitor, for the page and the metrics to show.
+
+Times are microseconds since 1970.
+"""
+
+from typing import Literal, TypeVar
+
+import msgspec
+
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.labels import audit
+
+Outcome = Literal["promoted", "kept", "failed"]
+
+
+class TrainingRecord(msgspec.Struct, frozen=True, kw_only=True):
+    at: int
+    """When it was found out, by this box's clock."""
+
+
+class Retrain(TrainingRecord, frozen=True, kw_only=True):
+    """The last run of `retrain`."""
+
+    outcome: Outcome
+    reason: str
+    version: str | None = None
+    """The candidate, where one was fitted."""
+
+
+class Check(msgspec.Struct, frozen=True):
+    """One of the gate's questions, and its answer in words."""
+
+    name: str
+    passed: bool
+    detail: str
+
+
+class GateResult(TrainingRecord, frozen=True, kw_only=True):
+    """How a candidate did beside the model that was then current."""
+
+    version: str
+    against: str | None
+    passed: bool
+    reason: str
+    checks: list[Check] = []
+    normal: list[int] = []
+    """Episodes labelled normal that it learned from."""
+    faults: list[int] = []
+    """Episodes labelled fault that it was tested on."""
+    reference: int = 0
+    """The end of the reference period that it was fitted on."""
+    through: int = 0
+    """The end of the history that it was tried with."""
+
+
+class Drift(TrainingRecord, frozen=True, kw_only=True):
+    """The last check of whether the stream has moved away from the model."""
+
+    version: str
+    due: bool
+    reason: str
+    on: list[str] = []
+    """What has moved: channels by name, and "score"."""
+
+
+class Declared(TrainingRecord, frozen=True, kw_only=True):
+    """A new baseline, declared after a repair: nothing from before `since` is learned again."""
+
+    since: int
+    until: int = 0
+    """What is recorded from `since` to `until` becomes the reference period."""
+    who: str
+    note: str = ""
+
+
+F = TypeVar("F", Retrain, Drift, Declared)
+
+
+def read(database: Database, monitor: str, kind: type[F]) -> F | None:
+    query = "SELECT body FROM facts WHERE monitor = ? AND key = ?"
+    row = database.execute(query, monitor, _key(kind)).fetchone()
+    return None if row is None else msgspec.json.decode(row["body"], type=kind)
+
+
+def read_all(database: Database, kind: type[F]) -> dict[str, F]:
+    """By monitor."""
+    rows = database.execute("SELECT monitor, body FROM facts WHERE key = ?", _key(kind))
+    return {monitor: msgspec.json.decode(body, type=kind) for monitor, body in rows}
+
+
+def gates(database: Database, monitor: str) -> dict[str, GateResult]:
+    """By version, oldest first. A model made by `fit` has none."""
+    query = "SELECT body FROM facts WHERE monitor = ? AND key GLOB 'gate/*' ORDER BY key"
+    found = (msgspec.json.decode(body, type=GateResult) for (body,) in database.execute(query, monitor))
+    return {gate.version: gate for gate in found}
+
+
+def write(database: Database, monitor: str, fact: Retrain | GateResult | Drift | Declared) -> None:
+    """Call it inside a transaction."""
+    key = f"gate/{fact.version}" if isinstance(fact, GateResult) else _key(type(fact))
+    if isinstance(fact, Declared):
+        audit(database, fact.who, "baseline", monitor, None, read(database, monitor, Declared), fact)
+    database.execute("REPLACE INTO facts VALUES (?, ?, ?)", monitor, key, msgspec.json.encode(fact).decode())
+
+
+def forget_gate(database: Database, monitor: str, version: str) -> None:
+    """Call it inside a transaction."""
+    database.execute("DELETE FROM facts WHERE monitor = ? AND key = ?", monitor, f"gate/{version}")
+
+
+def _key(kind: type[TrainingRecord]) -> str:
+    return kind.__name__.lower()

@@ -1,0 +1,115 @@
+"""One request, with all that a handler needs to answer it."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from starlette.requests import Request
+
+from offnominal_agent.config import Config, configured_name
+from offnominal_agent.core.samples import SECOND
+from offnominal_agent.errors import UserError
+from offnominal_agent.queries.status import AgentStatus
+from offnominal_agent.store import episodes, users
+from offnominal_agent.store.bundles import Bundles
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.labels import Missing
+from offnominal_agent.web.access import is_local
+from offnominal_agent.web.sessions import Sessions
+from offnominal_agent.web.training import Retrains
+
+T = TypeVar("T")
+Id = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+Page = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
+LOCAL = "local"
+"""Whoever uses the page on this box while it has no users."""
+
+
+class Body(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What a POST holds."""
+
+
+@dataclass
+class RequestContext:
+    request: Request
+    content: bytes
+    config: Config
+    status: AgentStatus
+    sessions: Sessions
+    retrains: Retrains
+    who: str = ""
+    """Empty until the visitor is known."""
+
+    @cached_property
+    def database(self) -> Database:
+        return Database(self.config.data_dir)
+
+    def close(self) -> None:
+        if "database" in vars(self):
+            self.database.close()
+
+    @property
+    def cookie(self) -> str:
+        """Browsers share cookies between ports, and a box may run several agents."""
+        return f"offnominal-{self.config.web.listen.port}"
+
+    def identify(self) -> None:
+        known, headers = users.read(self.config.data_dir), self.request.headers
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        if not known:
+            self.who = LOCAL if is_local(self.config.web, headers) else ""
+        elif scheme.lower() == "bearer":
+            self.who = next((name for name, user in known.items() if user.has_token(token.strip())), "")
+        else:
+            self.who = self.sessions.user(known, self.request.cookies.get(self.cookie, "")) or ""
+
+    def body(self, kind: type[T]) -> T:
+        """JSON, whatever the Content-Type says, since `curl -d` calls everything a form."""
+        try:
+            return msgspec.json.decode(self.content or b"{}", type=kind)
+        except ValueError as error:
+            raise UserError(f"the request's JSON cannot be used: {error}") from None
+
+    def parameter(self, name: str, kind: Any = str, default: Any = None) -> Any:
+        """From the path or the query. An empty one counts as not given, as a form sends it."""
+        written = self.request.path_params.get(name) or self.request.query_params.get(name, "")
+        try:
+            return msgspec.convert(written, kind, strict=False) if written else default
+        except ValueError as error:
+            raise UserError(f'"{written[:80]}" cannot be used for {name}: {error}') from None
+
+    def episode(self) -> episodes.Record:
+        return episodes.get(self.database, self.parameter("id", Id))
+
+    def monitor(self) -> str:
+        """The monitor that the path names: one in the config, or an asset that is seen or has a model."""
+        name: str = self.request.path_params["name"]
+        if configured_name(name) in self.config.monitors and (
+            name in self.config.monitors
+            or any(each.name == name for each in self.status.monitors)
+            or name in Bundles.names(self.config.data_dir)
+        ):
+            return name
+        raise Missing(f'the agent has no monitor "{name}". The overview lists those that it has.')
+
+    def wanted(self) -> episodes.Filter:
+        fields = {name: self.parameter(name) for name in ("monitor", "verdict", "label", "look")}
+        fields |= {"since": self._time("since"), "until": self._time("until")}
+        try:
+            return msgspec.convert(fields | {"before_id": self.parameter("before_id", Id)}, episodes.Filter)
+        except ValueError as error:
+            raise UserError(f"the filter cannot be used: {error}") from None
+
+    def _time(self, name: str) -> int | None:
+        written = self.parameter(name)
+        return None if written is None else parse_time(written)
+
+
+def parse_time(written: str) -> int:
+    """ISO 8601. Without an offset it is this box's local time, as the pages show it."""
+    try:
+        return round(datetime.fromisoformat(written).astimezone(UTC).timestamp() * SECOND)
+    except (ValueError, OverflowError):
+        raise UserError(f'"{written[:80]}" is not a time such as 2026-03-02 or 2026-03-02T08:00Z') from None

@@ -1,0 +1,45 @@
+"""Several fitted detectors that give one score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from offnominal_detectors import registry
+from offnominal_detectors.contract import Array, Explanation, Floats, Scorer, State
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """A fitted detector, and the map that puts its scores on the scale of the others."""
+
+    detector: str
+    state: State
+    centre: float = 0.0
+    spread: float = 1.0
+
+
+class MaxEnsemble(Scorer):
+    """Scores by the most alarmed member, because each is there to see what the others miss."""
+
+    def __init__(self, members: Sequence[Member], device: str = "auto") -> None:
+        self._members = members
+        self._scorers = [registry.find(member.detector).load(member.state, device) for member in members]
+
+    def score(self, X: Array) -> Floats:
+        return reduce(np.maximum, self._each_score(X))
+
+    def explain(self, X: Array) -> Explanation | None:
+        """Each input is explained by the member that scored it highest, of those that explain."""
+        told = {index: why for index, scorer in enumerate(self._scorers) if (why := scorer.explain(X))}
+        if len(told) < 2:
+            return next(iter(told.values()), None)
+        chosen = np.array(self._each_score(X))[list(told)].argmax(axis=0), np.arange(len(X))
+        blame = np.stack([why.blame for why in told.values()])[chosen]
+        expected = [why.expected for why in told.values() if why.expected is not None]
+        return Explanation(blame, np.stack(expected)[chosen] if len(expected) == len(told) else None)
+
+    def _each_score(self, X: Array) -> list[Floats]:
+        pairs = zip(self._members, self._scorers, strict=True)
+        return [(scorer.score(X) - member.centre) / member.spread for member, scorer in pairs]

@@ -1,0 +1,158 @@
+"""Fits detectors, and sets their limits on normal data that they were not fitted on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from offnominal_agent.core.limits import Limits
+from offnominal_agent.errors import UserError
+from offnominal_detectors.contract import Array, Floats, Inputs, Options, Progress, State, silent
+from offnominal_detectors.ensemble import Member
+from offnominal_training.calibration.contamination import bad_stretches, outside, remoteness
+from offnominal_training.calibration.folds import Fitter
+from offnominal_training.calibration.thresholds import QUIET, episode_limit, share_limit
+
+FRAMES_HELD_OUT = 0.3
+RAREST = 1e-12
+"""Stands for a budget of nothing, which no finite limit can promise."""
+MOST_EPISODES = (1 / (5 * QUIET), 1 / (20 * QUIET))
+"""A step, of review and of alarm. A slow monitor could else meet its budget with one endless episode."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What a monitor may get wrong on normal data."""
+
+    alarm: float
+    review: float
+    episodes: bool
+    """True: both are episodes a step. False: both are shares of inputs, `review` on top of `alarm`."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    members: list[Member]
+    limits: Limits
+    fitted: int
+    held_out: int
+    supported: float
+    """The lowest rate, in the budget's unit, that this history can show. Lower ones are extrapolated."""
+    suspect: list[tuple[int, int]]
+    """Inclusive ranges of indices into X: bad stretches, kept from setting the limits."""
+
+
+def needed(inputs: Inputs, window: int) -> int:
+    """The fewest usable inputs that `calibrate` accepts."""
+    return {"frames": 20, "vectors": 40, "windows": max(60, 4 * window)}[inputs]
+
+
+def calibrate(
+    detectors: Mapping[str, Options],
+    inputs: Inputs,
+    X: Array,
+    usable: Array,
+    budget: Budget,
+    progress: Progress = silent,
+    times: Array | None = None,
+) -> Calibration:
+    """`usable` holds the ascending indices of the inputs that may be used. X is never copied whole.
+
+    Give the inputs' `times` where X is not in time order: a detector learns what drifts from that order.
+    """
+    window = X.shape[1] if inputs == "windows" else 1
+    fewest = needed(inputs, window)
+    if len(usable) < fewest:
+        raise UserError(
+            f"too little history: it gives {len(usable)} usable {inputs}, and at least {fewest} are needed. "
+            "Record or supply more normal history"
+        )
+    fitter = Fitter(detectors, X, progress, times)
+    trial = _split(fitter, usable) if inputs == "frames" else _cross_validate(fitter, X, usable, window)
+    centres, spreads = _scales(trial.scores)
+    scaled = zip(detectors, trial.states, centres.tolist(), spreads.tolist(), strict=True)
+
+    unseen = _combined(trial.scores, trial.scores)
+    if budget.episodes:
+        seen = (
+            unseen if inputs == "frames" else _combined(fitter.score(trial.states, trial.held), trial.scores)
+        )
+        rates = np.clip([budget.alarm + budget.review, budget.alarm], RAREST, MOST_EPISODES)
+        review, alarm = (episode_limit(unseen, seen, trial.held, rate) for rate in rates)
+    else:
+        shares = np.maximum([budget.alarm + budget.review, budget.alarm], RAREST)
+        review, alarm = (share_limit(unseen, share) for share in shares)
+    progress(1.0)
+    return Calibration(
+        members=[Member(*member) for member in scaled],
+        limits=_limits(review, alarm),
+        fitted=trial.fitted,
+        held_out=len(trial.held),
+        # The rule of three: no event in n trials shows a rate under 3/n, with 95% confidence.
+        supported=3 / len(trial.held),
+        suspect=trial.suspect,
+    )
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The final models, and the `scores` (detectors, inputs) of the inputs `held` out from fitting."""
+
+    states: list[State]
+    fitted: int
+    held: Array
+    scores: Floats
+    suspect: list[tuple[int, int]]
+
+
+def _split(fitter: Fitter, usable: Array) -> _Trial:
+    """One fit, on the earlier frames."""
+    fitted, held = np.split(usable, [round(len(usable) * (1 - FRAMES_HELD_OUT))])
+    fitter.expect(1)
+    states = fitter.fit(fitted)
+    scores = fitter.score(states, held)
+    suspect = bad_stretches(_combined(scores, scores), held, reach=1)
+    clear = outside(held, suspect, 0)
+    return _Trial(states, len(fitted), held[clear], scores[:, clear], suspect)
+
+
+def _cross_validate(fitter: Fitter, X: Array, usable: Array, window: int) -> _Trial:
+    """Scores in folds, then fits on all that is not suspect."""
+    readings = X if X.ndim == 2 else X[:, -1]
+    suspect, held = _screen(remoteness(readings, usable), usable, window)
+    scores = fitter.score_in_folds(held, gap=window - 1)
+    subtle, held = _screen(_combined(scores, scores), held, window)
+    if subtle:
+        # The first models learned from these stretches, so their scores are too forgiving.
+        scores = fitter.score_in_folds(held, gap=window - 1)
+    fitted = fitter.thinned(held)
+    return _Trial(fitter.fit(fitted), len(fitted), held, scores, sorted(suspect + subtle))
+
+
+def _screen(scores: Floats, steps: Array, window: int) -> tuple[list[tuple[int, int]], Array]:
+    """The bad stretches, and the steps that are clear of them. None, where they would leave too few."""
+    suspect = bad_stretches(scores, steps, reach=QUIET if window > 1 else 3)
+    clear = steps[outside(steps, suspect, window - 1)]
+    enough = len(clear) >= max(len(steps) // 2, 4 * window)
+    return (suspect, clear) if enough else ([], steps)
+
+
+def _scales(scores: Floats) -> tuple[Floats, Floats]:
+    """A centre and a spread for each detector that line up their upper tails. One alone needs none."""
+    if len(scores) == 1:
+        return np.zeros(1), np.ones(1)
+    centres, uppers = np.quantile(scores, [0.5, 0.98], axis=1)
+    return centres, np.where(uppers > centres, uppers - centres, 1.0)
+
+
+def _combined(scores: Floats, held_out: Floats) -> Floats:
+    """What the panel gives for its members' `scores`, once scaled on `held_out`."""
+    centres, spreads = _scales(held_out)
+    combined: Floats = ((scores - centres[:, None]) / spreads[:, None]).max(axis=0)
+    return combined
+
+
+def _limits(review: float, alarm: float) -> Limits:
+    # Scores are rounded to float32 before a verdict, which must not lift a tied one over its limit.
+    hair = 1e-6 * max(abs(review), abs(alarm)) or 1e-6
+    return Limits(review + hair, max(review, alarm) + 2 * hair)

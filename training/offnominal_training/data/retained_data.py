@@ -1,0 +1,63 @@
+"""What retraining must not lose to history retention, kept beside a monitor's models.
+
+models/MONITOR/reference   the rows or frames of the fixed reference period
+models/MONITOR/labelled    the steps or frames of each episode labelled normal or fault
+"""
+
+from typing import ClassVar, TypeVar
+
+import msgspec
+
+from offnominal_agent.core.frame import Frame
+from offnominal_agent.core.samples import Samples
+from offnominal_agent.errors import UserError
+from offnominal_agent.store.bundles import Bundles
+from offnominal_agent.store.compression import compress, decompress
+from offnominal_agent.store.files import write_atomically
+from offnominal_agent.store.packing import pack, unpack
+
+FORMAT = 1
+
+
+class RetainedData(msgspec.Struct, frozen=True):
+    file: ClassVar[str]
+
+
+class Reference(RetainedData, frozen=True, kw_only=True):
+    file: ClassVar[str] = "reference"
+    created: int
+    """By this box's clock: when `fit` ran, or when the baseline was declared."""
+    last: int
+    """The time of its last row. Only later history is learned from."""
+    declared: bool = False
+    growing: bool = False
+    """A declared period that was not yet over when this was taken."""
+    samples: Samples | None = None
+    frames: list[Frame] = []
+
+
+class _Envelope(msgspec.Struct):
+    format: int
+    body: bytes
+
+
+K = TypeVar("K", bound=RetainedData)
+
+
+def load(bundles: Bundles, kind: type[K]) -> K | None:
+    path = bundles.folder / kind.file
+    if not path.exists():
+        return None
+    try:
+        envelope = unpack(path.read_bytes(), _Envelope)
+        if envelope.format > FORMAT:
+            raise UserError(f"{path} is from a newer offnominal. Upgrade this one.")
+        return unpack(decompress(envelope.body), kind)
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it from a backup, or delete it.") from None
+
+
+def save(bundles: Bundles, retained: RetainedData) -> None:
+    bundles.folder.mkdir(parents=True, exist_ok=True)
+    body = pack(_Envelope(FORMAT, compress(pack(retained))))
+    write_atomically(bundles.folder / retained.file, body)

@@ -1,0 +1,47 @@
+"""Which times a fit may learn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from offnominal_agent.config import Monitor
+from offnominal_agent.core.model import FOREVER
+from offnominal_agent.core.samples import Times
+from offnominal_agent.errors import UserError
+from offnominal_agent.files.tables import parse_time
+from offnominal_detectors.contract import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Spans of time, with both ends included, to learn from and to leave out. No `use` means all."""
+
+    use: Sequence[tuple[int, int]] = ()
+    skip: Sequence[tuple[int, int]] = ()
+
+    @classmethod
+    def parse(cls, use: Sequence[str], skip: Sequence[str], monitor: Monitor) -> "Selection":
+        return cls([parse_span(text, monitor) for text in use], [parse_span(text, monitor) for text in skip])
+
+    def since(self, time: int) -> "Selection":
+        return Selection(self.use, [*self.skip, (-FOREVER, time - 1)])
+
+    def allows(self, times: Times) -> Array:
+        return (within(times, self.use) if self.use else True) & ~within(times, self.skip)
+
+
+def parse_span(text: str, monitor: Monitor) -> tuple[int, int]:
+    start, dots, end = (part.strip() for part in text.partition(".."))
+    if not dots:
+        raise UserError(f'"{text}" is not a range such as "2026-03-01..2026-03-08 06:00".')
+    span = parse_time(start, monitor) if start else -FOREVER, parse_time(end, monitor) if end else FOREVER
+    if span[0] > span[1]:
+        raise UserError(f'the range "{text}" ends before it starts.')
+    return span
+
+
+def within(times: Times, spans: Sequence[tuple[int, int]] | Times) -> Array:
+    starts, ends = np.sort(np.array(spans, np.int64).reshape(-1, 2), axis=0).T
+    inside: Array = np.searchsorted(starts, times, "right") > np.searchsorted(ends, times, "left")
+    return inside

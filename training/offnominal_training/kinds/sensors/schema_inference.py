@@ -1,0 +1,157 @@
+"""Learns a stream's layout from its history: which channels, how often, and how long each may be silent."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from offnominal_agent.config import Monitor
+from offnominal_agent.core.model import FOREVER, Layout
+from offnominal_agent.core.run_lengths import run_length
+from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples, Times
+from offnominal_agent.core.steps import Steps
+from offnominal_agent.core.topics import Topics
+from offnominal_agent.errors import UserError
+from offnominal_agent.kinds.waveform.features import SAMPLE_RATE
+from offnominal_detectors.contract import Array, Floats
+
+_GAP_PERIODS = 10
+_LEAST_SILENCE = 10 * SECOND
+_LONGEST_HOLD = 3600 * SECOND
+_CHANGES_TO_JUDGE = 20
+_COUNTER_NAME = re.compile(
+    r"total|count|energy|k?wh(?![a-z])|hours|runtime|cycles|starts|meter|cumul", re.IGNORECASE
+)
+
+
+def infer_layout(monitor: Monitor, samples: Samples, notes: list[str]) -> Layout:
+    """Adds to `notes` whatever it decides that the user did not ask for."""
+    samples = samples.without(int(Flag.RETAINED | Flag.HISTORICAL | Flag.TICK))
+    channels = _channels(monitor, samples, notes)
+    columns = dict(zip(channels, samples.columns(channels).T, strict=True))
+    if serials := [name for name in channels if _is_serial(monitor, name, columns[name])]:
+        notes.append(f"Left out, since they only number the rows: {', '.join(serials)}.")
+        channels = tuple(name for name in channels if name not in serials)
+    if counters := tuple(name for name in channels if _is_counter(monitor, name, columns[name])):
+        notes.append(f"Counters, watched as their rise in a second: {', '.join(counters)}.")
+    if not channels:
+        raise UserError("its history has no channel with numbers in it. Check `ignore` and `channels`.")
+
+    values = samples.columns(channels)
+    present = values != ABSENT
+    times = samples.times[present.any(axis=1)]
+    whole = present.all(axis=1).sum() >= 0.9 * len(times)
+    reports = [times] if whole else [samples.times[column] for column in present.T]
+    period = monitor.period.micros if monitor.period else min(_interval(times) for times in reports)
+    if monitor.kind == "series":
+        rule = "series" if whole and not monitor.period else "grid"
+    else:
+        rule = "grid" if monitor.period or (not whole and Topics(monitor).topic_per_tag) else "rows"
+
+    silence = max(_GAP_PERIODS * period, 3 * _long_gap(times), _LEAST_SILENCE)
+    # Rows with no time that were received in one burst tell as little of the pace as a file's do.
+    paceless = not samples.received[0] or period < SECOND // 1000
+    if not monitor.period and paceless and (samples.flags & int(Flag.UNTIMED)).all():
+        notes.append("The history has no times, so budgets assume a row a second. Set `period` if it is not.")
+        period, silence = SECOND, FOREVER
+    hold = [_hold(samples.times[kept], values[kept, column], period) for column, kept in enumerate(present.T)]
+    return Layout(
+        channels=channels,
+        rule=rule,  # type: ignore[arg-type]
+        period=period,
+        silence=silence,
+        hold=np.array(hold),
+        counters=counters,
+        stuck_after=np.full(len(channels), FOREVER),
+        usual=np.zeros((2, len(channels))),
+        sample_rate=_sample_rate(monitor, samples),
+    )
+
+
+def with_channel_stats(layout: Layout, steps: Steps) -> Layout:
+    """Adds each channel's range while running, and how long it may sit still before it counts as stuck."""
+    values = steps.values[steps.reasons == 0]
+    stuck_after = np.full(len(layout.channels), FOREVER)
+    for column, readings in enumerate(values.T):
+        same = readings[1:] == readings[:-1]
+        if (np.abs(np.diff(readings)) > 0).sum() >= _CHANGES_TO_JUDGE and len(np.unique(readings)) > 3:
+            stuck_after[column] = max(30, 10 * run_length(same).max())
+    # One dropout to zero in history must not make zero a usual value.
+    low, high = np.nanquantile(values, [0.01, 0.99], axis=0)
+    usual = np.array([low - (high - low) / 4, high + (high - low) / 4])
+    return replace(layout, stuck_after=stuck_after, usual=usual)
+
+
+def _channels(monitor: Monitor, samples: Samples, notes: list[str]) -> tuple[str, ...]:
+    readable = np.isfinite(samples.values).sum(axis=0)
+    reported = (samples.values != ABSENT).sum(axis=0)
+    for name in monitor.context:
+        if not np.isfinite(samples.columns((name,))).any():
+            raise UserError(f'its history has no values for "{name}". It has: {", ".join(samples.channels)}.')
+    worded: Any = np.isin(samples.values, list(samples.words)).any(axis=0) if samples.words else readable < 0
+    channels: list[str] = []
+    thin: list[str] = []
+    for name, good, count, words in zip(samples.channels, readable, reported, worded, strict=True):
+        if good and not words and monitor.watches(name) and (monitor.kind, name) != ("waveform", SAMPLE_RATE):
+            (channels if 2 * good > count else thin).append(name)
+    if thin:
+        notes.append(f"Left out, since most of their values are missing: {', '.join(thin)}.")
+    return tuple(channels)
+
+
+def _is_declared_counter(monitor: Monitor, name: str) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in monitor.counters)
+
+
+def _is_serial(monitor: Monitor, name: str, readings: Floats) -> bool:
+    """A message's or a part's number, which says nothing of the machine."""
+    readings = readings[np.isfinite(readings)]
+    change = np.diff(readings)
+    if len(change) < 10 or (readings % 1).any() or _is_declared_counter(monitor, name):
+        return False
+    return bool((change == 1).mean() >= 0.9 or (monitor.kind != "series" and (change > 0).all()))
+
+
+def _is_counter(monitor: Monitor, name: str, readings: Floats) -> bool:
+    """A warm-up and a filling tank only rise too, so it takes a counter's name or a steady pace as well."""
+    if _is_declared_counter(monitor, name):
+        return True
+    readings = readings[np.isfinite(readings)]
+    change = np.diff(readings)
+    rises, falls = (change > 0).sum(), change < 0
+    if monitor.kind != "series" or rises < 30 or readings.min() < 0:
+        return False
+    if _COUNTER_NAME.search(name):
+        return bool((readings[1:][falls] < 0.1 * readings[:-1][falls]).all() and 50 * falls.sum() <= rises)
+    paces = [third.mean() for third in np.array_split(change, 3)]
+    return bool(not falls.any() and rises >= 0.9 * len(change) and max(paces) < 1.5 * min(paces))
+
+
+def _interval(times: Times) -> int:
+    """The usual time between reports, to two figures. Several reports may share a coarse time stamp."""
+    gaps = np.diff(times)
+    if not (gaps > 0).any():
+        return SECOND if len(times) > 1 else _LONGEST_HOLD
+    usual = np.median(gaps[gaps > 0]) * ((gaps > 0).mean() if (gaps == 0).mean() > 0.25 else 1)
+    return max(round(float(f"{usual:.2g}")), 1)
+
+
+def _long_gap(times: Times) -> int:
+    """The longest silence that is a habit. The very longest are taken to be outages."""
+    gaps = np.sort(np.diff(times))
+    return int(gaps[max(len(gaps) * 99 // 100 - 2, len(gaps) // 2)]) if len(gaps) else 0
+
+
+def _hold(times: Times, readings: Array, period: int) -> int:
+    """Long enough for a source that reports only on change, even if this history repeats each value."""
+    changes = times[np.concatenate([[True], readings[1:] != readings[:-1]])]
+    unchanged = int(np.diff(changes, append=times[-1]).max()) if len(changes) > 1 else _LONGEST_HOLD
+    return max(_GAP_PERIODS * period, 3 * _long_gap(times), min(3 * unchanged, _LONGEST_HOLD))
+
+
+def _sample_rate(monitor: Monitor, samples: Samples) -> float | None:
+    rates = samples.columns((SAMPLE_RATE,))
+    rates = rates[np.isfinite(rates)]
+    return float(np.median(rates)) if monitor.kind == "waveform" and len(rates) else None

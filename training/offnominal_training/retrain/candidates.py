@@ -1,0 +1,135 @@
+"""Fits the candidates and puts them to the gate. It touches no file, so it can run on any machine."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from offnominal_agent.config import Monitor
+from offnominal_agent.core.limits import Verdict
+from offnominal_agent.core.model import Model
+from offnominal_agent.core.run_lengths import run_length
+from offnominal_agent.core.samples import SECOND
+from offnominal_agent.store.training_records import Check
+from offnominal_detectors.contract import Progress
+from offnominal_training.calibration.calibrate import needed
+from offnominal_training.data.segments import Segment
+from offnominal_training.kinds.sensors.fitting import budget_for
+from offnominal_training.retrain.dataset import Predictor, RetrainData
+from offnominal_training.retrain.gate import Gate, episodes_named
+
+HELD_OUT = 0.25
+WORTH_LEARNING = 0.1
+"""History alone is news once it has grown by this share."""
+
+
+@dataclass(frozen=True, slots=True)
+class LabelChanges:
+    """What people have said since the current model was made."""
+
+    new_normal_ids: list[int]
+    """Episodes labelled normal that it has not learned."""
+    withdrawn: bool
+    """It has learned an episode that is no longer labelled normal."""
+    baseline: bool
+    untried: bool
+    """No candidate has yet been made with these labels and this reference period."""
+    history_after: int
+    """Earlier history has already been offered to a candidate."""
+
+    @property
+    def from_people(self) -> bool:
+        return bool(self.new_normal_ids) or self.withdrawn or self.baseline
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    model: Model
+    checks: list[Check]
+    through: int
+    """The end of the history that has now been tried."""
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+
+def split(data: RetrainData) -> tuple[Segment, Segment]:
+    """The history that may be learned, and its latest part, which tests the candidates."""
+    history, count = data.history, len(data.history)
+    # Too few steps to tell anything are better learned than held out.
+    cut = count if count * HELD_OUT < 2 * data.current.window else round(count * (1 - HELD_OUT))
+    return history.take(np.arange(cut)), history.take(np.arange(cut, count))
+
+
+def is_due(changes: LabelChanges, history: Segment, current: Model) -> bool:
+    return (changes.from_people and changes.untried) or _enough(history, changes.history_after, current)
+
+
+def _enough(history: Segment, after: int, current: Model) -> bool:
+    fresh = (history.times > after) & (history.reasons == 0)
+    worth = WORTH_LEARNING * min(current.report.steps, len(history))
+    return bool(fresh.sum() >= max(worth, 2 * needed(current.inputs, current.window)))
+
+
+def best_candidate(data: RetrainData, changes: LabelChanges, progress: Progress) -> Candidate | None:
+    """The candidate that passes, or else the last that was tried. None if there is nothing to learn."""
+    trainer, labelled_episodes = data.trainer, list(data.normal.values())
+    notes = [f"Learned as normal: {episodes_named(list(data.normal))}."] if labelled_episodes else []
+    reference_model = trainer.fit(
+        [data.reference], labelled_episodes, notes, lambda share: progress(0.4 * share)
+    )
+    by_reference = trainer.predictor(reference_model)
+
+    learnable, unseen = split(data)
+    admitted = _passed_by(by_reference, learnable, data)
+    if not is_due(changes, admitted, data.current):
+        return None
+    through = int(admitted.times.max(initial=changes.history_after))
+    if changes.withdrawn or changes.baseline:
+        # That the current model raised no episode here is no sign that it is normal.
+        unseen = _passed_by(by_reference, unseen, data)
+
+    trials = trainer.trials(unseen, reference_model) or trainer.trials(data.reference, reference_model)
+    wear = trainer.wear(data.reference, admitted, reference_model)
+    current = trainer.predictor(data.current)
+    gate = Gate(
+        data, current, by_reference, unseen, trials, wear, changes.new_normal_ids, changes.from_people
+    )
+
+    entry = None
+    if len(admitted) >= needed(reference_model.inputs, reference_model.window):
+        notes = [*notes, f"Besides the reference period, learned from {len(admitted):,} recorded steps."]
+        whole_share = len(data.reference) / (len(data.reference) + len(admitted))
+        model = trainer.under(_with_tail_in(data.monitor, whole_share)).fit(
+            [data.reference, admitted], labelled_episodes, notes, lambda share: progress(0.5 + 0.4 * share)
+        )
+        entry = Candidate(model, gate.examine(trainer.predictor(model)), through)
+    if changes.from_people and not (entry and entry.passed):
+        # History that has begun to wear must not keep a person's labels from taking effect.
+        entry = Candidate(reference_model, gate.examine(by_reference), through)
+    return entry
+
+
+def _with_tail_in(monitor: Monitor, share: float) -> Monitor:
+    """Budgets for a training set of which only this share still has its highest scores.
+
+    Recorded history lacks every part that was flagged. A limit at the usual share of it would sit too low,
+    and lower again after each retrain.
+    """
+    budget = budget_for(monitor, SECOND)
+    if budget.episodes or monitor.feed == "video":
+        return monitor
+    return replace(monitor, alarm_rate=budget.alarm * share, review_rate=budget.review * share)
+
+
+def _passed_by(reference_model: Predictor, history: Segment, data: RetrainData) -> Segment:
+    """The history that the reference period vouches for. Wear cannot creep past it a week at a time."""
+    verdicts = reference_model(history)
+    window, delay = data.current.window, data.monitor.steps_to_open
+    unknown_mode = (verdicts == Verdict.UNKNOWN) & (history.ages >= window)
+    # A lone flagged step opens no episode, and leaving those out would cut the tail off normal scores.
+    doubted = (run_length(verdicts >= Verdict.REVIEW) >= delay) | unknown_mode
+    reach = window + delay - 1 if window > 1 else 0
+    after, before = run_length(~doubted, reach + 1), run_length(~doubted[::-1], reach + 1)[::-1]
+    return history.where((after > reach) & (before > reach))
