@@ -6,9 +6,9 @@ import numpy as np
 
 from benchmarks import product, skab, tep
 from benchmarks.report import data_folder, table
-from offnominal_agent.core.scoring import LoadedModel, ScoreBuffer
-from offnominal_training import offline
-from offnominal_training.kinds.sensors.fitting import fit_model
+from offnominal_agent.core.score_buffer import ScoreBuffer
+from offnominal_agent.core.scoring import LoadedModel
+from tests.support.models import fit_model, run_model
 
 LEAD = 40
 LENGTH = 60
@@ -33,7 +33,7 @@ def trial(model, normal, period, fault, random, count):
     channels = random.choice(normal.shape[1], count, replace=False)
     rows = normal[start : start + LEAD + LENGTH].copy()
     rows[LEAD:, channels] += random.choice([-1, 1], count) * fault[:, channels]
-    run = offline.run(product.monitor(), model, [product.samples(rows, period)])
+    run = run_model(product.monitor(), model, [product.samples(rows, period)])
     buffer = ScoreBuffer(run.steps.times, rows, np.zeros(len(rows)), run.steps.scores, run.steps.verdicts)
     blame, _ = LoadedModel(product.monitor(), model).explain(buffer, np.arange(LEAD, len(rows)))
     blamed = blame.sum(axis=0).argmax() in channels

@@ -8,7 +8,7 @@ from benchmarks.product import monitor
 from benchmarks.report import data_folder, table
 from offnominal_agent.core.limits import Verdict
 from offnominal_agent.files.image_folders import ImageFolder
-from offnominal_training.kinds.frames import fit_frames, score_frames
+from tests.support.models import fit_frames, score_frames
 
 SETS = ("mvtec_transistor", "magnetic_tile")
 BARS = {("mvtec_transistor", "good"): "anomaly ≤ 5%", ("mvtec_transistor", "defective"): "normal ≤ 5%"}

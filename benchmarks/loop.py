@@ -22,8 +22,7 @@ from benchmarks import product
 from benchmarks.report import data_folder, table
 from benchmarks.skab import FITTED, read
 from offnominal_agent.core.samples import SECOND, Samples
-from offnominal_training import offline
-from offnominal_training.kinds.sensors.fitting import fit_model
+from tests.support.models import fit_model, run_model
 from tests.support.recording import Recording
 
 DAYS = {
@@ -87,7 +86,7 @@ def fresh_fit(history, normal, fault):
     """A yardstick: a model of the new state alone, which need not know the old one."""
     monitor = product.monitor()
     model = fit_model(monitor, [history])
-    false, found = (offline.run(monitor, model, [piece]).episodes for piece in (normal, fault))
+    false, found = (run_model(monitor, model, [piece]).episodes for piece in (normal, fault))
     return {
         "fresh false": sum(each.kind == "machine" for each in false),
         "fresh caught": int(any(each.verdict == "anomaly" for each in found)),

@@ -8,8 +8,7 @@ import numpy as np
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.limits import VERDICT_NAMES
 from offnominal_agent.core.samples import SECOND, Samples
-from offnominal_training import offline
-from offnominal_training.kinds.sensors.fitting import fit_model
+from tests.support.models import fit_model, score_rows
 
 
 @dataclass
@@ -37,8 +36,8 @@ def fit_and_score(train, test, period=1.0, follows=True, **settings):
     watched = monitor(**settings)
     model = fit_model(watched, [samples(train, period)])
     lead = train[-model.window :] if follows else train[:0]
-    run = offline.run(watched, model, [samples(np.vstack([lead, test]), period, len(train) - len(lead))])
-    rows = run.rows()
+    run = score_rows(watched, model, [samples(np.vstack([lead, test]), period, len(train) - len(lead))])
+    rows = run.steps
     return Result(
         rows.scores[len(lead) :], np.array(VERDICT_NAMES)[rows.verdicts[len(lead) :]], run.episodes, model
     )

@@ -20,7 +20,7 @@ from benchmarks.peer_scripts import CHANNELS, normal_rows
 from offnominal_agent.core.samples import SECOND, Samples
 from offnominal_agent.runtime.status_socket import ask
 from offnominal_agent.store.bundles import Bundles
-from offnominal_training.kinds.sensors.fitting import fit_model
+from tests.support.models import fit_model
 from tests.support.services import Mosquitto, Site, eventually, free_port, listening
 
 RAPP = 'detector = "rapp"'

@@ -9,8 +9,7 @@ import polars as pl
 from benchmarks import peers, product
 from benchmarks.report import data_folder, table, timed
 from offnominal_agent.core.samples import SECOND, Samples
-from offnominal_training import offline
-from offnominal_training.kinds.sensors.fitting import fit_model
+from tests.support.models import fit_model, score_rows
 
 FITTED = 400
 MOST_FALSE_ALARMS = 0.12
@@ -31,8 +30,8 @@ def watch(times, values, fitted):
     monitor = product.monitor()
     history = Samples.of(names, times[:fitted], values[:fitted])
     model, cpu, _ = timed(lambda: fit_model(monitor, [history]))
-    run = offline.run(monitor, model, [Samples.of(names, times, values)])
-    alarms = np.array(product.VERDICT_NAMES)[run.rows().verdicts[fitted:]] == "anomaly"
+    run = score_rows(monitor, model, [Samples.of(names, times, values)])
+    alarms = np.array(product.VERDICT_NAMES)[run.steps.verdicts[fitted:]] == "anomaly"
     episodes = [each for each in run.episodes if each.kind == "machine" and each.ended >= times[fitted]]
     return alarms, episodes, cpu
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from benchmarks import peers, product
 from benchmarks.report import data_folder, table
-from offnominal_training import offline
-from offnominal_training.kinds.sensors.fitting import fit_model
+from tests.support.models import fit_model, score_rows
 
 PERIOD = 180.0
 ONSET = 160
@@ -21,9 +20,7 @@ def read(name):
 def offnominal(history):
     monitor = product.monitor()
     model = fit_model(monitor, [product.samples(history, PERIOD)])
-    return lambda run: (
-        offline.run(monitor, model, [product.samples(run, PERIOD)], episodes=False).rows().scores
-    )
+    return lambda run: score_rows(monitor, model, [product.samples(run, PERIOD)], explains=False).steps.scores
 
 
 def detection(score, faults):

@@ -1,8 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from offnominal_training.kinds.sensors.fitting import fit_model
 from tests.support import plant
+from tests.support.models import fit_model
 from tests.support.needs import data_folder
 from tests.support.services import Mosquitto, Site
 

@@ -1,4 +1,4 @@
-"""Users' names in messages."""
+"""Users' text in messages and in spreadsheets."""
 
 from collections.abc import Sequence
 
@@ -12,3 +12,8 @@ def listed(items: Sequence[object], most: int = 10) -> str:
     """The first few, and how many more there are."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + more
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

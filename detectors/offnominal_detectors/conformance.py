@@ -139,17 +139,11 @@ def _scoring_rules(scorer: Scorer, case: _Case, mixed: Array, scores: Array) -> 
 
 def _explaining_rules(scorer: Scorer, case: _Case) -> Iterator[str]:
     why = scorer.explain(case.faulty.copy())
-    if why is None:
-        return
-    shape = (len(case.faulty), _CHANNELS)
-    if case.kind == "frames":
-        fits = why.blame.ndim == 3 and len(why.blame) == len(case.faulty)
-    else:
-        fits = why.blame.shape == shape
-    if not fits or not np.isfinite(why.blame).all() or (why.blame < 0).any():
-        yield "blame must be finite and not negative: a value a channel, or a heat map a frame"
-    if why.expected is not None and why.expected.shape != shape:
-        yield "expected must have a value for each input and channel"
+    try:
+        if why is not None:
+            why.checked(case.faulty)
+    except ValueError as error:
+        yield str(error)
 
 
 def _dead_sensor_rules(scorer: Scorer, case: _Case) -> Iterator[str]:

@@ -45,9 +45,25 @@ class Explanation:
     """Why inputs scored as they did."""
 
     blame: Array
-    """Non-negative. (n, channels) for windows and vectors; a heat map (n, h, w) for frames."""
+    """Non-negative. (n, channels) for windows and vectors; for frames, a heat map (n, h, w) of any size."""
     expected: Array | None = None
     """(n, channels): what each channel would have read had all been well, in its own units."""
+
+    def checked(self, X: Array) -> "Explanation":
+        """Raises ValueError unless it can be an explanation of X. NaN is no blame, for a dead channel."""
+        blame, by_channel = np.asarray(self.blame, float), (len(X), X.shape[-1])
+        if X.dtype == np.uint8:
+            fits = blame.ndim == 3 and len(blame) == len(X) and blame.size > 0
+        elif (fits := blame.shape == by_channel) and np.isnan(blame).any():
+            dead = np.isnan(X).reshape(len(X), -1, X.shape[-1]).any(axis=1)
+            blame = np.where(dead & np.isnan(blame), 0, blame)
+        if not fits or not np.isfinite(blame).all() or (blame < 0).any():
+            raise ValueError(
+                "blame must be finite and not negative: a value a channel, or a heat map a frame"
+            )
+        if self.expected is not None and X.dtype != np.uint8 and np.shape(self.expected) != by_channel:
+            raise ValueError("expected must have a value for each input and channel")
+        return Explanation(blame, self.expected)
 
 
 class Scorer(ABC):
@@ -70,6 +86,8 @@ class Detector(ABC):
 
     inputs: tuple[Inputs, ...]
     """What it takes. The first is what a monitor gives it by default."""
+    folder_options: tuple[str, ...] = ()
+    """The options that may name a folder. A monitor looks for it beside its config."""
 
     def window(self, options: Options, history: int) -> int:
         """Steps in a window, given how many steps of history there are to fit on."""

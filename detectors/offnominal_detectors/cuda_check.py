@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
+from typing import Literal
 
 import numpy as np
 import torch
@@ -53,7 +54,7 @@ def random_backbone() -> dict[str, Array]:
 
 
 def cases() -> list[Case]:
-    def geotrans(network: str) -> Callable[..., State]:
+    def geotrans(network: Literal["small", "wide"]) -> Callable[..., State]:
         return partial(geotrans_fitting.fit, options=GeoTransOptions(network=network))
 
     patches = partial(patch_fitting.fit, weights=random_backbone(), options=PatchOptions())

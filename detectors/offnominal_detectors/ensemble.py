@@ -32,7 +32,8 @@ class MaxEnsemble(Scorer):
 
     def explain(self, X: Array) -> Explanation | None:
         """Each input is explained by the member that scored it highest, of those that explain."""
-        told = {index: why for index, scorer in enumerate(self._scorers) if (why := scorer.explain(X))}
+        each = (scorer.explain(X) for scorer in self._scorers)
+        told = {index: _at_full_size(why.checked(X), X) for index, why in enumerate(each) if why}
         if len(told) < 2:
             return next(iter(told.values()), None)
         chosen = np.array(self._each_score(X))[list(told)].argmax(axis=0), np.arange(len(X))
@@ -43,3 +44,13 @@ class MaxEnsemble(Scorer):
     def _each_score(self, X: Array) -> list[Floats]:
         pairs = zip(self._members, self._scorers, strict=True)
         return [(scorer.score(X) - member.centre) / member.spread for member, scorer in pairs]
+
+
+def _at_full_size(why: Explanation, X: Array) -> Explanation:
+    """A heat map is stretched over its frame."""
+    if why.blame.ndim < 3 or why.blame.shape == X.shape[:3]:
+        return why
+    from scipy.ndimage import zoom
+
+    factors = np.divide(X.shape[:3], why.blame.shape)
+    return Explanation(zoom(why.blame, factors, order=1, mode="nearest", grid_mode=True))

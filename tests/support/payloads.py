@@ -6,10 +6,11 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from offnominal_agent import kinds
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import ABSENT, SECOND
-from offnominal_agent.formats.decoder import REASONS, Decoder
+from offnominal_agent.formats.registry import REASONS
 
 EPOCH = 1_772_438_400
 """2026-03-02T08:00:00Z"""
@@ -19,7 +20,7 @@ TOPIC = "plant/pump"
 
 
 def decoder(topic=TOPIC, state=b"", **settings):
-    return Decoder(Monitor(topic=topic, detector="rapp", **settings), state)
+    return kinds.of(Monitor(topic=topic, detector="rapp", **settings)).decoder(state)
 
 
 def message(payload, topic=TOPIC, received=RECEIVED, **marks):

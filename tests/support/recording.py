@@ -1,15 +1,15 @@
 """A monitor's data folder, filled by the agent's own pipeline and stores with no broker or daemon."""
 
+from offnominal_agent import kinds
 from offnominal_agent.config import Config
 from offnominal_agent.core.scoring import LoadedModel
-from offnominal_agent.kinds.sensors.pipeline import SensorPipeline
 from offnominal_agent.store import episodes, history, labels
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
-from offnominal_training import offline
 from offnominal_training.fit import fit_all
 from offnominal_training.retrain.runs import retrain_all
 from tests.support import plant
+from tests.support.models import run_model
 
 
 class Recording:
@@ -18,7 +18,7 @@ class Recording:
         self.config = Config(data_dir=data_dir, monitors={name.partition(".")[0]: monitor})
         self.database = Database(data_dir)
         self.bundles = Bundles(data_dir, name)
-        self.pipeline = SensorPipeline(monitor)
+        self.pipeline = kinds.of(monitor).pipeline()
 
     def __enter__(self):
         return self
@@ -49,7 +49,7 @@ class Recording:
 
     def interrupt(self):
         """Whatever is recorded next starts afresh, and carries on no episode."""
-        self.pipeline = SensorPipeline(self.monitor)
+        self.pipeline = kinds.of(self.monitor).pipeline()
 
     def label(self, found, label):
         labels.label(self.database, [episode.id for episode in found], labels.Label(label), "test")
@@ -61,7 +61,7 @@ class Recording:
 
     def episodes_in(self, samples, model=None):
         """What the current model makes of samples that are not recorded."""
-        return offline.run(self.monitor, model or self.model, [samples]).episodes
+        return run_model(self.monitor, model or self.model, [samples]).episodes
 
 
 def running(count, start=0, *changes):

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from offnominal_agent.errors import UserError
+from offnominal_agent.errors import UserError, describe_error
 from offnominal_detectors.contract import Progress, silent
 from offnominal_training.progress import Bar
 
@@ -98,7 +98,7 @@ def guarded(step: Callable[[], T]) -> T | JobFailure:
     except (UserError, OSError) as error:
         return JobFailure(str(error))
     except Exception as error:  # A plug-in may raise anything, and the other monitors must go on.
-        return JobFailure(f"{type(error).__name__}: {error}")
+        return JobFailure(describe_error(error))
 
 
 @contextmanager

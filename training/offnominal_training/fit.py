@@ -1,18 +1,53 @@
 """`fit`: a first model for each monitor, read, fitted and made current."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from offnominal_agent.config import Config
 from offnominal_agent.core.model import Model
-from offnominal_agent.store import versions
+from offnominal_agent.store import training_records, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
-from offnominal_detectors.contract import Progress
-from offnominal_training.data.sources import targets
+from offnominal_detectors.contract import Progress, silent
+from offnominal_training.data import retained_data
+from offnominal_training.data.retained_data import Reference
+from offnominal_training.data.targets import targets
 from offnominal_training.data.time_ranges import Selection
 from offnominal_training.executor import Job, JobFailure, run_each
+from offnominal_training.kinds import trainer_for
+from offnominal_training.kinds.trainer import Trainer
 from offnominal_training.progress import Bar
-from offnominal_training.reference import first_fit
+
+
+@dataclass(frozen=True, slots=True)
+class FirstFit:
+    """Call it, on any machine, for a model of the reference period."""
+
+    trainer: Trainer
+    reference: Reference
+    notes: list[str]
+
+    def __call__(self, progress: Progress = silent) -> Model:
+        return self.trainer.fit(self.reference, self.notes, progress)
+
+    def save(self, bundles: Bundles, model: Model) -> Model:
+        model = bundles.save(model)
+        retained_data.save(bundles, self.reference)
+        return model
+
+
+def first_fit(
+    config: Config, database: Database, name: str, selection: Selection, progress: Progress = silent
+) -> FirstFit:
+    """From the history that the config names, or else from what was recorded since the last repair."""
+    monitor, notes = config.monitor(name), list[str]()
+    trainer = trainer_for(monitor)
+    if monitor.history:
+        return FirstFit(trainer, trainer.read_file(monitor.history, selection, notes, progress), notes)
+    repair = training_records.read(database, name, training_records.Declared)
+    if repair and not selection.use:
+        selection = selection.since(repair.since)
+    return FirstFit(trainer, trainer.read_recorded(database, name, selection, "fit", notes, progress), notes)
 
 
 def fit_all(
@@ -21,13 +56,16 @@ def fit_all(
     use: tuple[str, ...] = (),
     skip: tuple[str, ...] = (),
     scheduler: str | None = None,
+    who: str = "offnominal",
 ) -> Iterator[tuple[str, Model | JobFailure]]:
     def prepare(name: str, progress: Progress) -> Job[Model]:
         first = first_fit(config, database, name, Selection.parse(use, skip, config.monitor(name)), progress)
 
         def finish(model: Model) -> Model:
             bundles = Bundles(config.data_dir, name)
-            model = first.install(bundles, model)
+            model = first.save(bundles, model)
+            with database.writing():
+                versions.switch(database, bundles, model.version, who, "fit")
             versions.prune(database, bundles)
             return model
 

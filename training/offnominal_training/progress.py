@@ -1,14 +1,17 @@
 """Progress bars on standard error."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import rich.progress
 from rich.console import Console
 
 from offnominal_agent.text import printable
 from offnominal_detectors.contract import Progress
+
+T = TypeVar("T")
 
 
 class Bar:
@@ -38,3 +41,12 @@ class Bar:
             self._display.remove_task(task)
             if not self._display.tasks:
                 self._display.live.stop()
+
+
+def counted(items: Iterable[T], total: int, progress: Progress, size: Callable[[T], int]) -> Iterator[T]:
+    """Passes them on, and reports their share of the total."""
+    done = 0
+    for item in items:
+        yield item
+        done += size(item)
+        progress(min(done / max(total, 1), 1))

@@ -29,13 +29,14 @@ def review() -> None:
 @json_option
 def list_episodes(monitor: str | None, waiting: bool, limit: int, config_path: Path, as_json: bool) -> None:
     """Show episodes, newest first."""
+    from offnominal_agent.queries.monitors import require
     from offnominal_agent.store import episodes
     from offnominal_agent.store.database import Database
 
     config = load(config_path)
-    if monitor:
-        config.monitor(monitor)
     with Database(config.data_dir) as database:
+        if monitor:
+            require(config, database, monitor)
         found = episodes.find(database, monitor=monitor, waiting=waiting, limit=limit + 1)
     columns = ("id", "monitor", "verdict", "started", "steps", "open", "label", "summary")
     if as_json:
@@ -77,16 +78,17 @@ def label(episode: int, label: Any, kind: str | None, note: str | None, config_p
 def shelve(monitor: str, duration: str, note: str, config_path: Path) -> None:
     """Hold back a monitor's alarms for a time such as 8h. 0 ends it."""
     from offnominal_agent.config import Duration
+    from offnominal_agent.queries.monitors import require
     from offnominal_agent.store import shelving
     from offnominal_agent.store.database import Database
 
     config = load(config_path)
-    config.monitor(monitor)
     try:
         span = Duration.parse(duration)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
     with Database(config.data_dir) as database:
+        require(config, database, monitor)
         shelving.shelve(database, monitor, span, user_name(), note)
     click.echo(f"{monitor} is shelved for {span}." if span else f"{monitor} is no longer shelved.")
 

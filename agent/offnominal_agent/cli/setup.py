@@ -107,7 +107,7 @@ def _print_report(heard: "SniffReport") -> None:
         skew = None if each.skew_seconds is None else f"{each.skew_seconds:+,.1f} s"
         stored = " (retained)" if each.retained == each.messages else ""
         if not each.fields:
-            kind = "(frames)" if each.kind == "frames" else "(no readings)"
+            kind = "(no readings)" if each.kind == "series" else f"({each.kind})"
             rows.append((each.topic + stored, kind, None, f"{each.per_second:.3g}", None, None))
         for field in each.fields:
             latest = "missing" if field.latest is None else f"{field.latest:.6g}"

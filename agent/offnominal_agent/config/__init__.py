@@ -1,6 +1,6 @@
 """offnominal.toml: its schema, and loading it."""
 
-from offnominal_agent.config.schema import Broker, Config, Kind, Monitor, Retention, configured_name
+from offnominal_agent.config.schema import Broker, Config, Monitor, Retention, configured_name
 from offnominal_agent.config.values import Address, Condition, Duration
 
 __all__ = [
@@ -9,7 +9,6 @@ __all__ = [
     "Condition",
     "Config",
     "Duration",
-    "Kind",
     "Monitor",
     "Retention",
     "configured_name",

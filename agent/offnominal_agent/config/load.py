@@ -11,14 +11,14 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec.structs import replace
 
-from offnominal_agent.config.schema import Broker, Config, Kind, Metrics, Monitor, Retention, Section, Web
+from offnominal_agent import kinds
+from offnominal_agent.config.schema import Broker, Config, Metrics, Monitor, Retention, Section, Web
 from offnominal_agent.errors import UserError
+from offnominal_agent.formats.registry import FORMATS
 from offnominal_detectors import registry
-from offnominal_detectors.contract import Inputs
 
 S = TypeVar("S", bound=Section)
 MONITOR_NAME = re.compile(r"\w[\w -]{0,63}")
-_DEFAULT_KIND: dict[Inputs, Kind] = {"windows": "series", "vectors": "vectors", "frames": "frames"}
 _SECTIONS: dict[str, type[Section]] = {
     "broker": Broker,
     "web": Web,
@@ -54,17 +54,6 @@ def parse_config(text: str, folder: Path) -> Config:
     config = _convert({"data_dir": "data", **document}, Config, "top level", folder)
     _check_broker(config.broker)
     return replace(config, monitors={name: _monitor(name, table, folder) for name, table in tables.items()})
-
-
-def inputs_for(monitor: Monitor) -> Inputs:
-    """The form in which a monitor's detectors take its data."""
-    wanted: tuple[Inputs, ...] = ("frames",) if monitor.kind == "frames" else ("vectors",)
-    if monitor.kind == "series":
-        wanted = ("windows", "vectors")
-    for inputs in wanted:
-        if all(inputs in registry.find(name).inputs for name in monitor.detectors):
-            return inputs
-    raise ValueError(f'kind = "{monitor.kind}" does not suit detector {" and ".join(monitor.detectors)}')
 
 
 def _convert(table: Any, section: type[S], where: str, folder: Path) -> S:
@@ -115,6 +104,10 @@ def _monitor(name: str, table: Any, folder: Path) -> Monitor:
     for channel, (low, high) in monitor.ranges.items():
         if not low < high:
             raise UserError(f'{where}: the range of "{channel}" must be [low, high]')
+    if monitor.format not in ("auto", *FORMATS):
+        raise UserError(
+            f'{where}: format = "{monitor.format}" is not known. Use one of: auto, {", ".join(FORMATS)}'
+        )
     try:
         return _with_detectors(monitor, folder)
     except ValueError as error:
@@ -125,28 +118,18 @@ def _with_detectors(monitor: Monitor, folder: Path) -> Monitor:
     names = tuple(map(registry.spelling, monitor.detectors))
     options = {
         registry.spelling(key) if isinstance(value, dict) else key: value
-        for key, value in _with_folders(monitor.options, folder).items()
+        for key, value in monitor.options.items()
     }
     tables = {name for name in names if isinstance(options.get(name), dict)}
     if (tables or len(names) > 1) and (stray := options.keys() - tables):
         wanted = " or ".join(f"options.{name}" for name in names)
         raise ValueError(f'option "{min(stray)}" belongs to no detector. Put each under {wanted}.')
-    monitor = replace(
-        monitor,
-        detector=names if len(names) > 1 else names[0],
-        kind=monitor.kind or _DEFAULT_KIND[registry.find(names[0]).inputs[0]],
-        options=options,
-    )
-    inputs_for(monitor)
-    return monitor
-
-
-def _with_folders(options: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """A `backbone` that names a folder is relative to the config, as every other path is."""
-    resolved = dict(options)
-    for key, value in options.items():
-        if isinstance(value, dict):
-            resolved[key] = _with_folders(value, folder)
-        elif key == "backbone" and (folder / str(value)).is_dir():
-            resolved[key] = str(folder / value)
-    return resolved
+    for name in names:
+        own = options.get(name, {}) if tables else options
+        for key in own.keys() & registry.find(name).folder_options:
+            if (folder / str(own[key])).is_dir():
+                own[key] = str(folder / own[key])
+    monitor = replace(monitor, detector=names if len(names) > 1 else names[0], options=options)
+    kind = kinds.of(monitor)
+    kind.inputs()
+    return replace(monitor, kind=kind.name)

@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from offnominal_agent.config.values import Address, Condition, Duration
-from offnominal_agent.errors import UserError
+from offnominal_agent.errors import Missing
 
-Kind = Literal["series", "vectors", "waveform", "frames"]
 Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(gt=0, lt=1)]
@@ -59,7 +58,7 @@ class Retention(Section, frozen=True, kw_only=True):
 class Monitor(Section, frozen=True, kw_only=True):
     topic: Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
     detector: Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
-    kind: Kind | None = None
+    kind: str | None = None
     """Loading a config fills this in from the detector."""
     options: dict[str, Any] = {}
     device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
@@ -67,7 +66,7 @@ class Monitor(Section, frozen=True, kw_only=True):
     history: Path | None = None
 
     # Reading payloads and files.
-    format: Literal["auto", "json", "value", "influx", "sparkplug"] = "auto"
+    format: str = "auto"
     channels: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     rename: dict[str, str] = {}
@@ -121,24 +120,6 @@ class Monitor(Section, frozen=True, kw_only=True):
         named = (self.run_when.channel if self.run_when else None, self.mode)
         return tuple(dict.fromkeys(name for name in named if name))
 
-    @property
-    def steps_to_open(self) -> int:
-        """Flagged steps in a row that open an episode."""
-        if self.kind != "series":
-            return self.delay or 1
-        # A machine that coasts to a stop looks wrong for a moment before its run condition fails.
-        return self.delay or (10 if self.run_when else 3)
-
-    @property
-    def steps_to_close(self) -> int:
-        """Normal steps in a row that close an episode."""
-        return self.clear_after or (60 if self.kind == "series" else 3)
-
-    @property
-    def publishes_verdicts(self) -> bool:
-        """By default for parts, bursts and frames, whose every verdict a line may act on."""
-        return self.kind != "series" if self.publish_verdicts is None else self.publish_verdicts
-
     def options_for(self, detector: str) -> dict[str, Any]:
         """`options` holds a table for each detector, or the settings themselves where there is one."""
         if len(self.detectors) > 1 or isinstance(self.options.get(detector), dict):
@@ -150,6 +131,9 @@ class Monitor(Section, frozen=True, kw_only=True):
         if channel == self.mode or _matches(channel, self.ignore):
             return False
         return not self.channels or _matches(channel, self.channels)
+
+    def declares_counter(self, channel: str) -> bool:
+        return _matches(channel, self.counters)
 
     def channel_for(self, name: str) -> str | None:
         """The channel that a field or column feeds, or None if it is left out."""
@@ -169,7 +153,7 @@ class Config(Section, frozen=True, kw_only=True):
 
     def monitor(self, name: str) -> Monitor:
         if configured_name(name) not in self.monitors:
-            raise UserError(
+            raise Missing(
                 f'there is no monitor "{name}". The config has: {", ".join(self.monitors) or "none"}'
             )
         return self.monitors[configured_name(name)]

@@ -1,4 +1,4 @@
-"""An MQTT message as the journal keeps it."""
+"""An MQTT message as the journal keeps it, and one that the agent sends."""
 
 from msgspec import Struct
 
@@ -17,3 +17,12 @@ class Message(Struct, array_like=True, gc=False):
 
 BREAK_TOPIC = ""
 """No publisher can use this topic. Intake journals it where messages may have been lost."""
+
+
+class Publication(Struct, frozen=True):
+    topic: str
+    payload: bytes
+    qos: int = 1
+    retain: bool = False
+    always: bool = False
+    """Sent even with `publish = false`, because a monitor's own setting asks for it."""

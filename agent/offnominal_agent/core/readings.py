@@ -9,8 +9,18 @@ from offnominal_detectors.contract import Array, Floats
 
 SWITCH_WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 NO_VALUE_WORDS = frozenset({"", "null", "none", "nan", "n/a", "#n/a", "na", "bad", "-"})
-NORMAL_WORDS = frozenset(
-    {"normal", "good", "ok", "no", "false", "none", "healthy", "pass", "nominal", "no fault", "no failure"}
+NORMAL_WORDS = (
+    "good",
+    "ok",
+    "normal",
+    "no",
+    "false",
+    "none",
+    "healthy",
+    "pass",
+    "nominal",
+    "no fault",
+    "no failure",
 )
 """In a column of labels, or as the name of a folder of images."""
 

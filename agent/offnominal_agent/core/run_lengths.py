@@ -29,3 +29,8 @@ def spans(mask: Array) -> list[tuple[int, int]]:
     """The start and stop of each run of true."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def stride_for(count: int, most: int) -> int:
+    """The least power of two that thins so many items to `most`. Doubling it keeps half of those kept."""
+    return 1 << max(-(-count // most) - 1, 0).bit_length()

@@ -17,6 +17,8 @@ Times = NDArray[np.int64]
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 MAX_CHANNELS = 2000
+SAMPLE_RATE = "sample_rate"
+"""The channel that carries a burst's rate beside its features, whatever the monitor leaves out."""
 
 MISSING = np.nan
 """The source spoke of this channel and had no good value: null, bad quality, a sentinel, or not a number."""

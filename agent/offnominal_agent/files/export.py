@@ -5,12 +5,11 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from offnominal_agent.config import Config
 from offnominal_agent.core.samples import ABSENT, Samples, Times
 from offnominal_agent.errors import UserError
 from offnominal_agent.store import history
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.spreadsheet import as_text
+from offnominal_agent.text import as_text
 
 _ROWS_AT_ONCE = 200_000
 
@@ -27,15 +26,12 @@ def write_csv(frame: pl.DataFrame, out: BinaryIO, *, header: bool = True) -> Non
         out.write(text.encode())
 
 
-def write_history(config: Config, name: str, out: BinaryIO) -> None:
+def write_history(database: Database, name: str, out: BinaryIO) -> None:
     """A cell is empty where there was no value. Where that can also mean unchanged, a bad value is NaN."""
-    if config.monitor(name).kind == "frames":
-        raise UserError(f"{name} is a camera, and its history is frames, not a table.")
-    with Database(config.data_dir) as database:
-        if assets := [each for each in history.monitors(database) if each.startswith(f"{name}.")]:
-            raise UserError(f"{name} has a history for each asset. Name one, such as {assets[0]}.")
-        # One snapshot for both passes: the first finds the channels that any row has a value for.
-        database.execute("BEGIN")
+    if assets := [each for each in history.monitors(database) if each.startswith(f"{name}.")]:
+        raise UserError(f"{name} has a history for each asset. Name one, such as {assets[0]}.")
+    # One snapshot for both passes: the first finds the channels that any row has a value for.
+    with database.reading():
         valued: dict[str, None] = {}
         on_change = False
         for chunk in history.read(database, name):

@@ -1,14 +1,12 @@
-"""Opens a history file in the way that its monitor needs."""
+"""History files that hold samples: a table, or a waveform's bursts."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from offnominal_agent.config import Monitor
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND, Flag, Samples, join
-from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables import Chunk, Table
 from offnominal_agent.files.tables.files import find_files
@@ -27,9 +25,10 @@ def burst_payloads(path: Path, notes: list[str]) -> Iterator[tuple[str, bytes]]:
 class BurstFile:
     """Bursts as rows of features, by the decoder that reads them live."""
 
-    def __init__(self, path: Path, monitor: Monitor) -> None:
+    timed = True
+
+    def __init__(self, path: Path, decoder: Decoder, topic: str) -> None:
         self.notes: list[str] = []
-        decoder, topic = Decoder(monitor), Topics(monitor).publish_topic(None)
         rows: list[Samples] = []
         for place, payload in burst_payloads(path, self.notes):
             decoded = decoder.decode([Message(topic, payload, len(rows) * SECOND)])
@@ -52,5 +51,4 @@ class BurstFile:
         yield Chunk(self._samples, self._order)
 
 
-def open_samples(path: Path, monitor: Monitor) -> Table | BurstFile:
-    return BurstFile(path, monitor) if monitor.kind == "waveform" else Table(path, monitor)
+SampleFile = Table | BurstFile

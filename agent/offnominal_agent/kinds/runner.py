@@ -1,74 +1,103 @@
-"""What a worker asks of each monitor in the config, whatever it watches."""
+"""A monitor in the running agent: what a worker asks of it, and what every kind does alike.
+
+A `MonitorRunner` takes one monitor's messages, and has an `AssetRunner` for itself and for each asset.
+All that an asset must remember is in its checkpoint, which is saved with the worker's place in the journal.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
+
+import msgspec
 
 from offnominal_agent.config import Config
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.kinds.stats import MonitorStats, Outbox
+from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.core.topics import Topics
+from offnominal_agent.kinds.kind import Kind
+from offnominal_agent.kinds.pipeline import Pipeline
+from offnominal_agent.kinds.stats import MonitorStats, SavedStats
 from offnominal_agent.queries.status import MonitorStatus
-from offnominal_agent.runtime.watchdog.guard import Guard
+from offnominal_agent.sinks.mqtt.outbox import Outbox
+from offnominal_agent.store import checkpoints, shelving
 from offnominal_agent.store.database import Database
 
 DEFAULT_STALE_AFTER = 300 * SECOND
-_HUNG = "it crashed or outlasted `detector_timeout`, and is left alone for a while"
+
+
+class Watchdog(Protocol):
+    def running(self, task: str) -> AbstractContextManager[None]:
+        """Inside it, a hang or a crash is held against this monitor."""
+
+    def renew(self) -> None: ...
 
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """What the feeds of one worker share."""
+    """What the runners of one worker share."""
 
     config: Config
     database: Database
-    guard: Guard = field(default_factory=Guard)
-    news: Outbox = field(default_factory=Outbox)
+    watchdog: Watchdog
+    model_for: Callable[[str], tuple[LoadedModel | None, str | None]]
+    """What a monitor scores with, if anything, and why its current model is not that, if it is not."""
+    outbox: Outbox = field(default_factory=Outbox)
 
 
-class AssetRunner(Protocol):
-    """One pipeline: a monitor, or one asset of a wildcard monitor."""
-
-    stats: MonitorStats
-
-    def save(self, database: Database, shelved: bool) -> None: ...
-
-    def status(self) -> MonitorStatus: ...
+class Checkpoint(msgspec.Struct, kw_only=True):
+    stats: SavedStats = msgspec.field(default_factory=SavedStats, name="books")
 
 
-W = TypeVar("W", bound=AssetRunner)
+class AssetRunner(ABC):
+    pipeline: Pipeline[Any]
+
+    def __init__(self, kind: Kind, context: WorkerContext, name: str, checkpoint: Checkpoint) -> None:
+        self.name, self._checkpoint = name, checkpoint
+        self.stats = MonitorStats(kind, context.config, context.outbox, name, checkpoint.stats)
+
+    def save(self, database: Database, shelved: bool) -> None:
+        self._save_recordings(database)
+        self.stats.save(database, shelved)
+        checkpoints.save(database, self.name, self._checkpoint)
+
+    def status(self) -> MonitorStatus:
+        loaded = self.pipeline.loaded
+        model, limits = (loaded.model, loaded.limits.get(self._mode(loaded))) if loaded else (None, None)
+        return self.stats.status(model, limits, self.pipeline.open_episodes, self._stale_after())
+
+    def _mode(self, loaded: LoadedModel) -> float:
+        return loaded.model.mode_models[0].mode
+
+    @abstractmethod
+    def _save_recordings(self, database: Database) -> None: ...
+
+    @abstractmethod
+    def _stale_after(self) -> int: ...
 
 
-class MonitorRunner(ABC, Generic[W]):
-    """One monitor of the config, with all of its assets."""
+R = TypeVar("R", bound=AssetRunner)
 
-    def __init__(self, context: WorkerContext, name: str, reasons: Sequence[str]) -> None:
-        self._context, self._name, self._monitor = context, name, context.config.monitors[name]
-        self._guard = context.guard
+
+class MonitorRunner(ABC, Generic[R]):
+    def __init__(self, kind: Kind, context: WorkerContext, name: str, reasons: Sequence[str]) -> None:
+        self._context, self._name, self._monitor = context, name, kind.monitor
         self._suspension: str | None = None
-        self._refused_poison = False
         self._whole = self._restore(name)
         self._assets = {"": self._whole}
         # Messages are counted on the whole, before it is known which asset they are about.
         self.stats = self._whole.stats
-        self._tally = self.stats.books.tally
-        self._tally.refused = dict.fromkeys(reasons, 0) | self._tally.refused
+        self.tally = self.stats.saved.tally
+        self.tally.refused = dict.fromkeys(reasons, 0) | self.tally.refused
+        # An asset that has gone silent must still be shown after a restart.
+        for asset in self.stats.saved.assets if Topics(self._monitor).per_asset else ():
+            self._assets[asset] = self._restore(f"{name}.{asset}")
 
-    @property
-    def unsaved(self) -> bool:
-        return any(asset_runner.stats.unsaved for asset_runner in self._assets.values())
-
+    @abstractmethod
     def take(self, messages: Sequence[Message]) -> None:
-        """Scores messages in order, or refuses them if they are known to end the process."""
-        if self._name not in self._guard.poisoned:
-            with self._guard.heartbeat.running(self._name):
-                self._take(messages)
-            return
-        self._tally.received += len(messages)
-        cause = f"one of {len(messages)} messages crashed the worker each time it was read"
-        self.stats.refuse({"unreadable": len(messages)}, {"unreadable": cause})
-        self._refused_poison = True
+        """Scores messages in order."""
 
     def interrupt(self, received: int) -> None:
         """Messages may have been lost at this point."""
@@ -76,47 +105,59 @@ class MonitorRunner(ABC, Generic[W]):
     def tick(self, online: bool) -> None:
         """The journal is empty, and time has passed."""
 
-    def refresh(self) -> None:
-        """Takes up any new model. While suspended, the detector is not called and steps are `unknown`."""
-        self._suspension = _HUNG if self._guard.is_suspended(self._name) else None
-        for asset_runner in self._assets.values():
-            self._serve(asset_runner)
+    @property
+    def batch_limit(self) -> int | None:
+        """In a slow worker: the most messages to take at once."""
+        return None
 
-    def save(self, shelved: Collection[str]) -> None:
+    @property
+    def waiting_since(self) -> float | None:
+        """In a slow worker: when it last scored, by the monotonic clock, if `take` has left work over."""
+        return None
+
+    def catch_up(self, behind: bool) -> None:
+        """Does some of that work. While `behind`, more is in the journal."""
+
+    def refresh(self, suspension: str | None = None) -> None:
+        """Takes up any new model. During a `suspension` the detector is not called."""
+        self._suspension = suspension
+        for asset in self._assets.values():
+            self._serve(asset)
+
+    @property
+    def unsaved(self) -> bool:
+        return any(asset.stats.unsaved for asset in self._assets.values())
+
+    def save(self, shelved: Mapping[str, int]) -> None:
         """Writes all that it has made since the last call, inside the worker's transaction."""
-        self.stats.books.assets = [asset for asset in self._assets if asset]
-        for asset_runner in self._assets.values():
-            if asset_runner.stats.unsaved:
-                asset_runner.save(
-                    self._context.database, asset_runner.stats.name in shelved or self._name in shelved
-                )
-        if self._refused_poison:
-            self._guard.poisoned.discard(self._name)
+        self.stats.saved.assets = [asset for asset in self._assets if asset]
+        for asset in self._assets.values():
+            if asset.stats.unsaved:
+                asset.save(self._context.database, shelving.until(shelved, asset.name) is not None)
 
     def statuses(self) -> list[MonitorStatus]:
-        whole, *assets = (asset_runner.status() for asset_runner in self._assets.values())
+        whole, *assets = (asset.status() for asset in self._assets.values())
         if assets:
             whole.state, whole.detail = "assets", f"{len(assets)} assets"
         return [whole, *assets]
 
     @abstractmethod
-    def _take(self, messages: Sequence[Message]) -> None: ...
+    def _restore(self, name: str) -> R:
+        """As it was last saved, or new."""
 
-    @abstractmethod
-    def _restore(self, name: str) -> W:
-        """The watch of this name as it was last saved, or a new one."""
+    def _serve(self, asset: R) -> None:
+        loaded, asset.stats.model_problem = self._context.model_for(asset.name)
+        asset.pipeline.suspension = self._suspension
+        if loaded is not asset.pipeline.loaded:
+            asset.stats.note(asset.pipeline.use(loaded))
 
-    @abstractmethod
-    def _serve(self, asset_runner: W) -> None:
-        """Gives a watch its current model."""
-
-    def _asset(self, asset: str) -> W:
+    def _asset(self, asset: str) -> R:
         if asset not in self._assets:
             self._assets[asset] = self._restore(f"{self._name}.{asset}")
             self._serve(self._assets[asset])
         return self._assets[asset]
 
-    def _recall_assets(self) -> None:
-        """An asset that has gone silent must still be shown after a restart."""
-        for asset in self.stats.books.assets:
-            self._asset(asset)
+
+def next_batch_size(size: int, done: int, seconds: float, budget: float, growth: int) -> int:
+    """How many inputs fit in `budget` seconds, after `done` of them took `seconds`. It grows by degrees."""
+    return max(1, int(min(done * budget / max(seconds, 1e-6), max(size, growth * done))))

@@ -1,4 +1,4 @@
-"""The book-keeping that all kinds of monitor share: counts, the latest verdict, and unsaved episodes."""
+"""A live monitor's counts, latest verdict and unsaved episodes, and the state that follows from them."""
 
 import logging
 from collections import Counter
@@ -10,12 +10,14 @@ from msgspec import Struct, field
 from offnominal_agent.clock import now
 from offnominal_agent.config import Config
 from offnominal_agent.core.episodes.episode import Episode
-from offnominal_agent.core.limits import REASON_NAMES, VERDICT_NAMES, Codes, Limits, Reason
+from offnominal_agent.core.limits import REASON_NAMES, VERDICT_NAMES, Limits, Reason
 from offnominal_agent.core.model import Model
-from offnominal_agent.core.samples import SECOND, Times
+from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.timestamps import iso, iso_seconds
+from offnominal_agent.kinds.kind import Kind
+from offnominal_agent.kinds.pipeline import Outcome
 from offnominal_agent.queries.status import WATCHING, MonitorStatus, Tally
-from offnominal_agent.runtime.ipc import Publication
+from offnominal_agent.sinks.mqtt.outbox import Outbox, publication
 from offnominal_agent.store import episodes, trend
 from offnominal_agent.store.database import Database
 from offnominal_detectors.contract import Floats
@@ -31,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 class SavedStats(Struct, kw_only=True):
-    """The part of a ledger that is saved."""
+    """The part that is in a checkpoint."""
 
     tally: Tally = field(default_factory=Tally)
     last_sample: int | None = None
@@ -44,28 +46,21 @@ class SavedStats(Struct, kw_only=True):
     assets: list[str] = []
 
 
-class Outbox(Struct):
-    """What the ledgers of one worker have to tell it."""
-
-    outbox: list[Publication] = []
-    urgent: bool = False
-    """An episode has opened or got worse, so a save should not wait."""
-
-
 class MonitorStats:
-    def __init__(self, config: Config, news: Outbox, name: str, books: SavedStats) -> None:
-        self.name, self.books, self._outbox = name, books, news
+    def __init__(self, kind: Kind, config: Config, outbox: Outbox, name: str, saved: SavedStats) -> None:
+        self.name, self.saved, self._outbox = name, saved, outbox
         self.unsaved = False
         self.model_problem: str | None = None
         self.failure: str | None = None
-        self._config, self._monitor = config, config.monitor(name)
+        self._config, self._monitor = config, kind.monitor
+        self._publishes_verdicts, self._verdict_qos = kind.publishes_verdicts, int(kind.is_awaited)
         self._episodes: dict[int, Episode] = {}
         self._alarmed: set[int] = set()
         self._scores: list[Floats] = []
         self._peaks: dict[int, float] = {}
 
     def refuse(self, counts: Mapping[str, int], examples: Mapping[str, str]) -> None:
-        tally = self.books.tally
+        tally = self.saved.tally
         for reason, count in counts.items():
             tally.refused[reason] = tally.refused.get(reason, 0) + count
         for reason, example in examples.items():
@@ -73,26 +68,30 @@ class MonitorStats:
             log.warning("%s: refused a message (%s): %s", self.name, reason, example)
         self.unsaved = True
 
-    def count(self, scores: Floats, verdicts: Codes, reasons: Codes, received: int) -> None:
-        """Takes at least one step."""
-        books = self.books
+    def record(self, outcome: Outcome, received: int, **about: str | None) -> None:
+        """Takes at least one step. `about` goes into each verdict that is published."""
+        saved, scores, verdicts, reasons = self.saved, outcome.scores, outcome.verdicts, outcome.reasons
         for verdict, count in zip(VERDICT_NAMES, np.bincount(verdicts).tolist(), strict=False):
-            books.tally.verdicts[verdict] += count
-        books.last_step, books.reason = received, int(reasons[-1])
-        books.score = None if books.reason else float(scores[-1])
+            saved.tally.verdicts[verdict] += count
+        saved.last_step, saved.reason = received, int(reasons[-1])
+        saved.score = None if saved.reason else float(scores[-1])
         self._scores.append(scores)
         self.unsaved = True
+        if self._publishes_verdicts:
+            self._publish_verdicts(outcome, about)
+        self.note(outcome.episodes)
+        if outcome.failure and outcome.failure != self.failure:
+            log.error("%s: the detector failed: %s", self.name, outcome.failure)
+        # Input that never reached the detector does not show that it works again.
+        if outcome.failure or reasons[-1] != Reason.BAD_INPUT:
+            self.failure = outcome.failure
 
-    def publish_verdicts(
-        self, times: Times, scores: Floats, verdicts: Codes, reasons: Codes, parts: Sequence[str | None] = ()
-    ) -> None:
-        if not self._monitor.publishes_verdicts:
-            return
-        steps = zip(times.tolist(), scores.tolist(), verdicts.tolist(), reasons.tolist(), strict=True)
-        for index, (time, score, verdict, reason) in enumerate(steps):
+    def _publish_verdicts(self, outcome: Outcome, about: dict[str, str | None]) -> None:
+        columns = (outcome.times, outcome.scores, outcome.verdicts, outcome.reasons)
+        for time, score, verdict, reason in zip(*(column.tolist() for column in columns), strict=True):
             body = {"time": iso(time), "score": score, "verdict": VERDICT_NAMES[verdict]}
-            body |= {"reason": REASON_NAMES[reason] or None} | ({"part": parts[index]} if parts else {})
-            self._publish("verdict", body, qos=int(self._monitor.kind != "series"))
+            body |= {"reason": REASON_NAMES[reason] or None} | about
+            self._publish("verdict", body, qos=self._verdict_qos)
 
     def note(self, changed: Iterable[Episode]) -> None:
         for episode in changed:
@@ -105,7 +104,7 @@ class MonitorStats:
         """Call it inside a transaction, before saving any state that holds an open episode."""
         for episode in self._episodes.values():
             record, new_verdict = episodes.save(database, self.name, episode)
-            self.books.tally.episodes[episode.verdict] += new_verdict
+            self.saved.tally.episodes[episode.verdict] += new_verdict
             if record:
                 self._publish("episode", record | {"shelved": shelved})
         self._alarmed = {
@@ -131,12 +130,12 @@ class MonitorStats:
             detail=detail,
             problem=self.model_problem
             or (self.failure and f"{self.name}: the detector failed: {self.failure}"),
-            tally=self.books.tally,
-            score=self.books.score if watching else None,
-            peak=max(recent, default=self.books.score) if watching else None,
+            tally=self.saved.tally,
+            score=self.saved.score if watching else None,
+            peak=max(recent, default=self.saved.score) if watching else None,
             limits=limits,
-            last_sample=self.books.last_sample,
-            skew=None if self.books.skew is None else round(self.books.skew / SECOND, 1),
+            last_sample=self.saved.last_sample,
+            skew=None if self.saved.skew is None else round(self.saved.skew / SECOND, 1),
             model=model.version if model else None,
             model_created=model.created if model else None,
             open=dict(Counter(episode.verdict for episode in open_episodes)) if open_episodes else {},
@@ -144,36 +143,36 @@ class MonitorStats:
         )
 
     def _publish(self, leaf: str, body: object, qos: int = 1) -> None:
-        self._outbox.outbox.append(Publication.about(self._config, self.name, leaf, body, qos=qos))
+        self._outbox.publications.append(publication(self._config, self.name, leaf, body, qos=qos))
 
     def _unknown_because(self, model: Model | None, stale_after: int) -> tuple[str, str] | None:
-        books, time = self.books, now()
-        example = next(reversed(books.tally.examples.values()), None)
+        saved, time = self.saved, now()
+        example = next(reversed(saved.tally.examples.values()), None)
         refusal = f". Last refused: {example}" if example else ""
         if model is None and self.model_problem:
             return "model_refused", self.model_problem
         if model is None:
-            doing = "recording" if books.last_sample else "nothing has arrived to record"
+            doing = "recording" if saved.last_sample else "nothing has arrived to record"
             return "no_model", f"{doing}. Fit a model with: offnominal-train fit {self.name}{refusal}"
-        if books.last_sample is None:
+        if saved.last_sample is None:
             return "waiting", f"nothing usable has come on {', '.join(self._monitor.topics)}{refusal}"
         # A time that lies ahead shows that this box's clock was set back, and proves nothing recent.
-        if abs(time - books.last_sample) > stale_after:
-            return "stale", f"nothing new since {iso_seconds(books.last_sample)}{refusal}"
-        if books.last_step is not None and abs(time - books.last_step) > 2 * stale_after + SECOND:
+        if abs(time - saved.last_sample) > stale_after:
+            return "stale", f"nothing new since {iso_seconds(saved.last_sample)}{refusal}"
+        if saved.last_step is not None and abs(time - saved.last_step) > 2 * stale_after + SECOND:
             return "bad_input", "samples arrive, but are late or lack the model's channels"
-        if books.reason == Reason.DETECTOR_FAILED:
+        if saved.reason == Reason.DETECTOR_FAILED:
             return "detector_failed", self.failure or ""
-        reason = "warming_up" if books.reason == Reason.NO_MODEL else REASON_NAMES[books.reason]
+        reason = "warming_up" if saved.reason == Reason.NO_MODEL else REASON_NAMES[saved.reason]
         return (reason, _DETAILS[reason]) if reason else None
 
     def _save_trend(self, database: Database) -> None:
         scores = np.concatenate([np.zeros(0), *self._scores])
         scores = scores[~np.isnan(scores)]
-        if not len(scores) or self.books.last_step is None:
+        if not len(scores) or self.saved.last_step is None:
             return
         peak, minute = float(scores.max()), now() // trend.MINUTE
-        trend.add(database, self.name, self.books.last_step, peak, float(scores.sum()), len(scores))
+        trend.add(database, self.name, self.saved.last_step, peak, float(scores.sum()), len(scores))
         self._peaks = {when: value for when, value in self._peaks.items() if when >= minute - 1}
         self._peaks[minute] = max(self._peaks.get(minute, peak), peak)
 

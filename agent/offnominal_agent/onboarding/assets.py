@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.message import Message
-from offnominal_agent.formats.decoder import Decoder
+from offnominal_agent.kinds.sensors import Sensors
 from offnominal_agent.onboarding.draft import SENSOR_DETECTOR
 from offnominal_agent.onboarding.stream import Stream
 
@@ -20,10 +20,12 @@ _MOST_TRIED = 8
 
 def find_asset_field(stream: Stream, messages: Sequence[Message]) -> tuple[str, list[str]] | None:
     """The field, and the assets that it names. The decoder has the last word on each candidate."""
+    if not issubclass(stream.kind, Sensors):
+        return None
     messages = [replace(message, retained=False) for message in messages]
     for key in _candidates(messages)[:_MOST_TRIED]:
-        monitor = Monitor(topic=stream.topic, detector=SENSOR_DETECTOR, kind=stream.kind, asset_field=key)
-        decoded = Decoder(monitor).decode(messages)
+        monitor = Monitor(topic=stream.topic, detector=SENSOR_DETECTOR, asset_field=key)
+        decoded = stream.kind(monitor).decoder().decode(messages)
         if len(decoded.samples) < 2 or decoded.refused["no_asset"]:
             continue
         # A tag that changes from one reading to the next may name channels, or parts, and not machines.

@@ -3,20 +3,23 @@
 import os
 import re
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import tomlkit
+
+from offnominal_agent import kinds
 from offnominal_agent.config import Config
 from offnominal_agent.config.load import parse_config
 from offnominal_agent.errors import UserError
+from offnominal_agent.kinds.kind import Kind
 from offnominal_agent.runtime.checks import check_settings
 from offnominal_agent.store.files import write_atomically
+from offnominal_agent.text import printable
 
 Value = str | int | Sequence[str] | Sequence[float]
-SENSOR_DETECTOR = "rapp"
-CAMERA_DETECTOR = "patches"
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+SENSOR_DETECTOR = Kind.detector
 _WIDTH = 100
 
 
@@ -38,6 +41,15 @@ class Draft:
     settings: list[Setting]
     warnings: list[str] = field(default_factory=list)
     fit_options: list[str] = field(default_factory=list)
+
+
+def kind_settings(kind: type[Kind]) -> list[Setting]:
+    named = [] if kind.name == kinds.default_for(kind.detector) else [Setting("kind", kind.name)]
+    return [
+        Setting("detector", kind.detector),
+        *named,
+        *(Setting(*each, active=False) for each in kind.suggestions),
+    ]
 
 
 def monitor_name(text: str, taken: Collection[str] = ()) -> str:
@@ -84,32 +96,21 @@ def _text(broker: Sequence[Setting], drafts: Sequence[Draft]) -> str:
         "",
         "[broker]",
     ]
-    lines += [line for setting in broker for line in _lines(setting)]
+    lines += _lines(broker)
     for draft in drafts:
-        key = draft.name if re.fullmatch(r"[\w-]+", draft.name, re.ASCII) else _toml(draft.name)
-        lines += ["", *_comment(draft.about), f"[monitors.{key}]"]
+        lines += ["", *_comment(draft.about), f"[{tomlkit.key(['monitors', draft.name]).as_string()}]"]
         lines += [line for warning in draft.warnings for line in _comment(f"Warning: {warning}")]
-        lines += [line for setting in draft.settings for line in _lines(setting)]
+        lines += _lines(draft.settings)
     return "\n".join(lines) + "\n"
 
 
-def _lines(setting: Setting) -> list[str]:
-    return [*_comment(setting.why), f"{'' if setting.active else '# '}{setting.key} = {_toml(setting.value)}"]
+def _lines(settings: Sequence[Setting]) -> Iterator[str]:
+    for setting in settings:
+        yield from _comment(setting.why)
+        yield ("" if setting.active else "# ") + tomlkit.dumps({setting.key: setting.value}).rstrip("\n")
 
 
 def _comment(text: str) -> list[str]:
     # A command in a comment stays whole where it can, so that it can be copied.
-    wrapped = textwrap.wrap(_escaped(text), _WIDTH, break_long_words=False, break_on_hyphens=False)
+    wrapped = textwrap.wrap(printable(text), _WIDTH, break_long_words=False, break_on_hyphens=False)
     return [f"# {line}" for line in wrapped]
-
-
-def _toml(value: Value | float) -> str:
-    if isinstance(value, str):
-        return '"' + _escaped(value.replace("\\", "\\\\").replace('"', '\\"')) + '"'
-    if isinstance(value, bool | int | float):
-        return str(value).lower()
-    return f"[{', '.join(map(_toml, value))}]"
-
-
-def _escaped(text: str) -> str:
-    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)

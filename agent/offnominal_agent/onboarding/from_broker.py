@@ -1,18 +1,18 @@
-"""A monitor for each thing that was heard on the broker."""
+"""A monitor for each group of topics that was heard on the broker."""
 
 from collections.abc import Iterator, Sequence
 
 from offnominal_agent.config import Duration
+from offnominal_agent.core import channel_names
 from offnominal_agent.core.topics import ASSET
-from offnominal_agent.onboarding import names
+from offnominal_agent.kinds.series import Series
 from offnominal_agent.onboarding.draft import (
-    CAMERA_DETECTOR,
-    SENSOR_DETECTOR,
     Draft,
     Setting,
+    kind_settings,
     monitor_name,
 )
-from offnominal_agent.onboarding.from_history import feed_suggestion, ignoring
+from offnominal_agent.onboarding.from_history import ignoring
 from offnominal_agent.onboarding.listening import Capture
 from offnominal_agent.onboarding.topic_groups import TopicGroup, find_groups
 from offnominal_agent.text import listed
@@ -55,10 +55,8 @@ def _shared_stem(assets: Sequence[str]) -> str | None:
 
 def _about(group: TopicGroup) -> str:
     kind = group.streams[0].kind
-    if kind != "series":
-        what = "A camera." if kind == "frames" else "Vibration bursts."
-    elif group.asset_field or not group.channels:
-        what = "Readings."
+    if kind is not Series or group.asset_field or not group.channels:
+        what = kind.about
     else:
         what = f"Channels: {listed(group.channels, 12)}."
     return f"{what} A monitor for each asset: {listed(group.assets, 12)}." if group.assets else what
@@ -67,18 +65,14 @@ def _about(group: TopicGroup) -> str:
 def _settings(group: TopicGroup) -> Iterator[Setting]:
     first, topics = group.streams[0], group.topics
     yield Setting("topic", topics if len(topics) > 1 else topics[0])
-    yield Setting("detector", CAMERA_DETECTOR if first.kind == "frames" else SENSOR_DETECTOR)
-    if first.kind == "frames":
-        yield feed_suggestion()
-    if first.kind == "waveform":
-        yield Setting("kind", "waveform")
+    yield from kind_settings(first.kind)
     if first.is_switch and len(topics) == 1 and group.tails != ("+",):
         yield Setting("format", "value")
     if group.asset_field:
         yield Setting("asset_field", group.asset_field)
     if len(group.assets) > _DEFAULT_MAX_ASSETS // 2:
         yield Setting("max_assets", 2 * len(group.assets))
-    labels = [name for name in group.channels if names.is_label(name)]
+    labels = [name for name in group.channels if channel_names.is_label(name)]
     if 0 < len(labels) < len(group.channels):
         yield ignoring(labels)
     if group.is_sparkplug:
@@ -92,6 +86,6 @@ def _suggestions(group: TopicGroup) -> Iterator[Setting]:
     if 1500 < abs(skew) < 15 * 3600:
         why = f"Its times are {Duration(abs(skew))} {'ahead' if skew > 0 else 'behind'}. If they are local:"
         yield Setting("timezone", "Europe/Berlin", why, active=False)
-    if drive := next(filter(names.is_drive, group.channels), None):
+    if drive := next(filter(channel_names.is_drive, group.channels), None):
         why = "If the machine stops at times, say how to tell that it runs. For example:"
         yield Setting("run_when", f"{drive} > 1", why, active=False)

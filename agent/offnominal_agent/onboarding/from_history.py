@@ -10,30 +10,31 @@ import numpy as np
 from msgspec.structs import replace
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.readings import marks_fault
+from offnominal_agent.core import channel_names
+from offnominal_agent.core.readings import NORMAL_WORDS, marks_fault
 from offnominal_agent.core.run_lengths import ffill_index
 from offnominal_agent.core.samples import ABSENT, MISSING, Times
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.image_folders import ImageFolder
-from offnominal_agent.files.sample_files import BurstFile
 from offnominal_agent.files.tables import Table
 from offnominal_agent.files.tables.files import find_files
 from offnominal_agent.files.tables.formats import open_grids
 from offnominal_agent.files.tables.layout import ColumnRoles
-from offnominal_agent.onboarding import labelled, names, stops
+from offnominal_agent.kinds.frames import Frames
+from offnominal_agent.kinds.series import Series
+from offnominal_agent.kinds.waveform import Waveform
+from offnominal_agent.onboarding import labelled, stops
 from offnominal_agent.onboarding.draft import (
-    CAMERA_DETECTOR,
     SENSOR_DETECTOR,
     Draft,
     Setting,
+    kind_settings,
     monitor_name,
     relative,
 )
-from offnominal_agent.onboarding.probes import is_burst
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Floats
 
-_NORMAL_FOLDERS = ("train/good", "good", "ok", "normal")
 _SENTINELS = (-200, -999, -999.9, -999.25, -9999, -99999, -32768, -32767, 999.9, 9999, 99999, 32767, 65535)
 _MOST_CELLS = 2**22
 _MOST_MODES = 12
@@ -48,14 +49,14 @@ def draft_for(
     why = "Change this to where the machine publishes. To find out, run: offnominal sniff '#'"
     setting = Setting("topic", topic) if topic else Setting("topic", guess, why)
     if images:
-        return _camera(name, setting, relative(images, config_path))
+        history = Setting("history", relative(images, config_path), "Every image here is taken to be normal.")
+        return Draft(name, Frames.about, [setting, *kind_settings(Frames), history])
     try:
         return _sensors(name, setting, relative(file, config_path), file, reading)
     except UserError as error:
-        flags = [
-            f"--{key.replace('_', '-')}" for key in ("date_order", "decimal", "timezone") if key in str(error)
-        ]
-        raise UserError(f"{error} With init, use {' or '.join(flags)}." if flags else str(error)) from None
+        if error.setting is None:
+            raise
+        raise UserError(f"{error} With init, use --{error.setting.replace('_', '-')}.") from None
 
 
 def _default_name(path: Path) -> str:
@@ -75,23 +76,11 @@ def _normal_images(path: Path) -> Path | None:
         # A plot beside some exports makes no camera, and a list of labels beside the frames no sensor.
         if len(set(find_files(path, [])) - set(images)) >= len(images):
             return None
-    return next((path / name for name in _NORMAL_FOLDERS if (path / name).is_dir()), path)
-
-
-def _camera(name: str, topic: Setting, history: str) -> Draft:
-    settings = [
-        topic,
-        Setting("detector", CAMERA_DETECTOR),
-        Setting("history", history, "Every image here is taken to be normal."),
-        feed_suggestion(),
-    ]
-    return Draft(name, "A camera.", settings)
-
-
-def feed_suggestion() -> Setting:
-    return Setting(
-        "feed", "video", "Each frame is taken to be a part. For a camera on a scene:", active=False
-    )
+    folders = {
+        str(each.relative_to(path)).casefold(): each for each in (*path.glob("*/"), *path.glob("train/*/"))
+    }
+    named = (f"{parent}{word}" for parent in ("train/", "") for word in NORMAL_WORDS)
+    return next((folders[name] for name in named if name in folders), path)
 
 
 def ignoring(labels: Sequence[str]) -> Setting:
@@ -101,24 +90,27 @@ def ignoring(labels: Sequence[str]) -> Setting:
 def _sensors(name: str, topic: Setting, history: str, path: Path, reading: dict[str, Any]) -> Draft:
     """`reading` holds the settings that the user gave for reading the file."""
     monitor = Monitor(topic=str(topic.value), detector=SENSOR_DETECTOR, **reading)
-    settings = [topic, Setting("detector", SENSOR_DETECTOR), Setting("history", history)]
+    holds_bursts = _holds_bursts(path)
+    settings = [topic, *kind_settings(Waveform if holds_bursts else Series), Setting("history", history)]
     settings += [Setting(key, value) for key, value in reading.items()]
-    if _holds_bursts(path):
-        bursts = BurstFile(path, replace(monitor, kind="waveform"))
-        return Draft(name, f"{bursts.rows:,} vibration bursts.", [*settings, Setting("kind", "waveform")])
-
+    if holds_bursts:
+        return Draft(name, f"{Waveform(monitor).open(path).rows:,} vibration bursts.", settings)
     table = Table(path, monitor)
     texts = _text_columns(table, monitor)
-    labels = [column for column in (*table.channels, *texts) if names.is_label(column)]
+    labels = [column for column in (*table.channels, *texts) if channel_names.is_label(column)]
     channels = tuple(channel for channel in table.channels if channel not in labels)
     draft = Draft(name, f"{table.rows:,} rows. Channels: {listed(channels, 12)}.", settings)
     if labels:
         settings.append(ignoring(labels))
-    marks = [_alone(path, monitor, label) for label in labels if names.marks_faults(label)]
+    marks = [_alone(path, monitor, label) for label in labels if channel_names.marks_faults(label)]
     times, values = _thinned(table, channels)
     # A machine that a fault brought to a halt has not stopped in the ordinary way.
     values[np.isin(times, _faulty_times(draft, marks))] = MISSING
-    worded = [_alone(path, monitor, text) for text in texts if names.is_state(text) or names.is_mode(text)]
+    worded = [
+        _alone(path, monitor, text)
+        for text in texts
+        if channel_names.is_state(text) or channel_names.is_mode(text)
+    ]
     settings += _sentinels(channels, values)
     settings += _run_condition(channels, values, worded)
     settings += _mode(channels, values, worded)
@@ -130,7 +122,7 @@ def _holds_bursts(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as lines:
-        return is_burst(lines.readline(2**24))
+        return Waveform.recognises(lines.readline(2**24))
 
 
 def _text_columns(table: Table, monitor: Monitor) -> list[str]:
@@ -215,7 +207,7 @@ def _run_condition(channels: Sequence[str], values: Floats, worded: Sequence[_Co
 
 def _mode(channels: Sequence[str], values: Floats, worded: Sequence[_Column]) -> Iterator[Setting]:
     columns = {column.name: column.values for column in worded} | dict(zip(channels, values.T, strict=True))
-    for name in filter(names.is_mode, columns):
+    for name in filter(channel_names.is_mode, columns):
         count = len(np.unique(columns[name][np.isfinite(columns[name])]))
         if 1 < count <= _MOST_MODES:
             yield Setting("mode", name, f"This column takes {count} values. For a baseline for each:", False)
@@ -223,7 +215,7 @@ def _mode(channels: Sequence[str], values: Floats, worded: Sequence[_Column]) ->
 
 
 def _timezone(table: Table, reading: dict[str, Any]) -> Iterator[Setting]:
-    if "timezone" not in reading and any("timezone setting" in note for note in table.notes):
+    if "timezone" not in reading and table.has_local_times:
         yield Setting(
             "timezone", "Europe/Berlin", "Times with no offset are read as UTC. If they are local:", False
         )

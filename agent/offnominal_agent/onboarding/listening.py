@@ -59,7 +59,7 @@ class Capture:
             self._fields -= len(stream.fields)
             stream.hear(own)
             self._fields += len(stream.fields)
-            if stream.kind != "frames":
+            if stream.has_readings:
                 self._keep(source, own)
 
     def _keep(self, source: str, messages: Sequence[Message]) -> None:

@@ -47,7 +47,7 @@ def _of_stream(stream: Stream, seconds: float) -> TopicReport:
     ]
     return TopicReport(
         topic=stream.topic,
-        kind=stream.kind,
+        kind=stream.kind.name,
         messages=stream.messages,
         retained=stream.retained,
         per_second=fresh / seconds,

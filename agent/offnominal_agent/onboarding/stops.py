@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from offnominal_agent.core import channel_names
 from offnominal_agent.core.run_lengths import spans
-from offnominal_agent.onboarding import names
 from offnominal_detectors.contract import Array, Floats
 
 _REST = 0.1
@@ -63,7 +63,7 @@ def _candidates(channels: Sequence[str], values: Floats) -> Iterator[tuple[int, 
 
 
 def _rank(name: str) -> int:
-    return 0 if names.is_state(name) else 1 if names.is_drive(name) else 2
+    return 0 if channel_names.is_state(name) else 1 if channel_names.is_drive(name) else 2
 
 
 def _at_rest(column: Floats) -> Array | None:

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from offnominal_agent.config import Kind, Monitor
+from offnominal_agent import kinds
+from offnominal_agent.config import Monitor
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples
 from offnominal_agent.formats.decoder import Decoder
+from offnominal_agent.kinds.kind import Kind
+from offnominal_agent.kinds.sensors import Sensors
+from offnominal_agent.kinds.series import Series
 from offnominal_agent.onboarding.draft import SENSOR_DETECTOR
-from offnominal_agent.onboarding.probes import is_burst, is_frame
 
 
 @dataclass(slots=True)
@@ -31,7 +34,7 @@ class Stream:
 
     def __init__(self, topic: str, timezone: str) -> None:
         self.topic = topic
-        self.kind: Kind = "series"
+        self.kind: type[Kind] = Series
         self.messages = 0
         self.retained = 0
         self.fields: dict[str, Field] = {}
@@ -45,17 +48,21 @@ class Stream:
         self._decoder: Decoder | None = None
 
     @property
+    def has_readings(self) -> bool:
+        return issubclass(self.kind, Sensors)
+
+    @property
     def channels(self) -> list[str]:
         return [name for name, field in self.fields.items() if field.is_numeric]
 
     def hear(self, messages: Sequence[Message]) -> None:
         self.messages += len(messages)
         self.retained += sum(message.retained for message in messages)
-        if not self.channels and self.kind == "series":
+        if not self.channels and self.kind is Series:
             self._settle_kind(messages)
-        if self.kind == "frames":
+        if not issubclass(self.kind, Sensors):
             return
-        self._decoder = self._decoder or Decoder(self._monitor)
+        self._decoder = self._decoder or self.kind(self._monitor).decoder()
         # The agent would refuse a stored copy, but it shows the fields as well as a fresh one does.
         decoded = self._decoder.decode([replace(message, retained=False) for message in messages])
         self.refused += decoded.refused
@@ -65,11 +72,8 @@ class Stream:
 
     def _settle_kind(self, messages: Sequence[Message]) -> None:
         payload = max((message.payload for message in messages[:20]), key=len)
-        if is_frame(payload):
-            self.kind = "frames"
-        elif is_burst(payload):
-            self.kind, self.fields = "waveform", {}
-            self._monitor, self._decoder = replace(self._monitor, kind="waveform"), None
+        if found := [kind for kind in kinds.table().values() if kind.recognises(payload)]:
+            self.kind, self.fields, self._decoder = found[0], {}, None
         elif payload.strip().lower() in (b"on", b"off", b"true", b"false"):
             self.is_switch = True
             self._monitor, self._decoder = replace(self._monitor, format="value"), None

@@ -1,4 +1,4 @@
-"""Groups the streams that were heard into the things that a monitor would watch."""
+"""Groups the streams that were heard into what one monitor would watch."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -55,7 +55,7 @@ def _is_watchable(stream: Stream) -> bool:
     if stream.retained == stream.messages:
         # Settings and discovery records are kept on the broker too, and never come again.
         return False
-    return bool(stream.kind == "frames" or stream.channels or stream.refused["waiting_for_birth"])
+    return bool(not stream.has_readings or stream.channels or stream.refused["waiting_for_birth"])
 
 
 def _place_of_tag(stream: Stream, levels: Levels) -> Levels | None:
@@ -77,7 +77,7 @@ def _tag_group(place: Levels, streams: list[Stream], below: Counter[Levels]) -> 
 
 
 def _with_siblings_joined(groups: Sequence[TopicGroup], topics: Iterable[str]) -> Iterator[TopicGroup]:
-    """Things with the same channels whose topics differ in one level become one, with a wildcard there."""
+    """Groups with the same channels whose topics differ in one level become one, with a wildcard there."""
     families: dict[tuple[Levels, object], list[int]] = defaultdict(list)
     for index, group in enumerate(groups):
         likeness = group.tails, frozenset(group.channels), group.streams[0].kind
@@ -105,7 +105,7 @@ def _wildcards(group: TopicGroup) -> Iterator[Levels]:
 
 
 def _patterns(levels: Levels) -> Iterator[str]:
-    """Each topic that a joined thing could have, and that would catch these levels."""
+    """Each topic that a joined group could have, and that would catch these levels."""
     for masked in _masked(levels, 1):
         yield "/".join(masked)
         yield "/".join((*masked[:-1], "+"))

@@ -1,57 +1,92 @@
-"""A monitor's models and what training has found out about them."""
+"""A monitor's models, and what training has found out about them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
+from offnominal_agent.config import Config, configured_name
+from offnominal_agent.core.model import Model
 from offnominal_agent.core.timestamps import iso
+from offnominal_agent.errors import UserError
 from offnominal_agent.store import training_records
-from offnominal_agent.store.bundles import Bundles
-from offnominal_agent.web.context import RequestContext
+from offnominal_agent.store.bundles import Bundles, Described
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.training_records import Declared, Drift, Retrain, TrainingRecord
 
 
-def describe(context: RequestContext, name: str) -> dict[str, Any]:
+def with_assets(config: Config) -> list[str]:
+    """The monitors, and then those of their assets that have models of their own."""
+    assets = [name for name in Bundles.names(config.data_dir) if configured_name(name) in config.monitors]
+    return list(dict.fromkeys([*config.monitors, *assets]))
+
+
+def current_drift(findings: Mapping[str, Drift], name: str, version: str | None) -> Drift | None:
+    """A finding about a model that has since been replaced no longer holds. Each asset has its own."""
+    drift = findings.get(name)
+    return drift if drift and drift.version == version else None
+
+
+def overview(config: Config, database: Database, names: list[str]) -> list[dict[str, Any]]:
+    drifts, retrains = (
+        training_records.read_all(database, Drift),
+        training_records.read_all(database, Retrain),
+    )
+    found = []
+    for name in names:
+        serving = Bundles.serving(config.data_dir, name)
+        version, is_own = serving.current(), serving.name == name
+        found.append(
+            {
+                "monitor": name,
+                "current": version if is_own else None,
+                "shared_from": None if is_own else serving.name,
+                "last_retrain": _shown(retrains.get(name)),
+                "drift": _shown(current_drift(drifts, name, version)),
+            }
+        )
+    return found
+
+
+def details(config: Config, database: Database, name: str) -> dict[str, Any]:
     """Versions come newest first."""
-    database, bundles = context.database, Bundles(context.config.data_dir, name)
-    gates, current = training_records.gates(database, name), bundles.current()
-    drift = training_records.read(database, name, training_records.Drift)
-    serving = Bundles.serving(context.config.data_dir, name).name
-    return {
-        "monitor": name,
-        "current": current,
-        "shared_from": None if serving == name else serving,
-        "retraining": context.retrains.running == name,
-        "retrain_failure": context.retrains.failures.get(name),
-        "last_retrain": _fact(training_records.read(database, name, training_records.Retrain)),
-        "drift": _fact(drift) if drift and drift.version == current else None,
-        "baseline": _fact(training_records.read(database, name, training_records.Declared)),
-        "versions": [
-            _version(bundles, version) | {"gate": _fact(gates.get(version))}
-            for version in reversed(bundles.versions())
-        ],
+    return overview(config, database, [name])[0] | {
+        "baseline": _shown(training_records.read(database, name, Declared)),
+        "versions": stored(database, Bundles(config.data_dir, name))[::-1],
     }
 
 
-def _version(bundles: Bundles, version: str) -> dict[str, Any]:
-    try:
-        model = bundles.described(version)
-    except (OSError, ValueError) as error:
-        return {"version": version, "problem": f"it cannot be read: {error}"}
+def stored(database: Database, bundles: Bundles, *, verify: bool = False) -> list[dict[str, Any]]:
+    """Oldest first. To `verify` each checksum is slow for a camera's models."""
+    gates, found = training_records.gates(database, bundles.name), []
+    for version in bundles.versions():
+        try:
+            fields = summary(bundles.load(version) if verify else bundles.described(version)) | {
+                "problem": None
+            }
+        except UserError as error:
+            fields = {"problem": str(error)}
+        found.append(fields | {"version": version, "gate": _shown(gates.get(version))})
+    return found
+
+
+def summary(model: Model | Described) -> dict[str, Any]:
     return {
-        "version": version,
-        "problem": None,
+        "version": model.version,
         "created": iso(model.created),
         "detector": model.settings["detector"],
+        "channels": model.layout.channels,
         "steps": model.report.steps,
         "first": iso(model.report.first),
         "last": iso(model.report.last),
+        "limits": [each.limits for each in model.mode_models],
         "report": model.report.lines,
     }
 
 
-def _fact(fact: training_records.TrainingRecord | None) -> dict[str, Any] | None:
-    if fact is None:
+def _shown(record: TrainingRecord | None) -> dict[str, Any] | None:
+    if record is None:
         return None
-    fields = msgspec.structs.asdict(fact)
+    fields = msgspec.structs.asdict(record)
     times = ("at", "since", "until", "reference", "through")
     return fields | {name: iso(fields[name]) for name in times if name in fields}

@@ -1,16 +1,20 @@
 """Each monitor as people see it: what the agent says of it, and what the database holds."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
-from offnominal_agent.config import configured_name
+from offnominal_agent.config import Config, Monitor
 from offnominal_agent.core.limits import Limits
 from offnominal_agent.core.timestamps import iso
-from offnominal_agent.queries.status import WATCHING, MonitorStatus
-from offnominal_agent.store import episodes, shelving, training_records
-from offnominal_agent.web.context import RequestContext
+from offnominal_agent.errors import Missing
+from offnominal_agent.queries.models import current_drift
+from offnominal_agent.queries.status import WATCHING, AgentStatus, MonitorStatus
+from offnominal_agent.store import checkpoints, episodes, shelving, training_records
+from offnominal_agent.store.bundles import Bundles
+from offnominal_agent.store.database import Database
 
 Standing = Literal["anomaly", "unknown", "review", "degraded", "normal"]
 STANDINGS: tuple[Standing, ...] = ("anomaly", "unknown", "review", "degraded", "normal")
@@ -35,15 +39,22 @@ class MonitorView(Struct, frozen=True, kw_only=True):
     """Why, if it is."""
 
 
-def views(context: RequestContext) -> list[MonitorView]:
+def require(config: Config, database: Database, name: str, live: Iterable[MonitorStatus] = ()) -> Monitor:
+    """The settings of a monitor in the config, or of an asset that has been seen or has a model."""
+    monitor = config.monitor(name)
+    is_seen = name in config.monitors or any(each.name == name for each in live)
+    if not (is_seen or checkpoints.is_known(database, name) or name in Bundles.names(config.data_dir)):
+        raise Missing(f'there is no monitor "{name}". Its monitor has seen no asset of that name.')
+    return monitor
+
+
+def views(agent: AgentStatus, database: Database) -> list[MonitorView]:
     """Most urgent first."""
-    database = context.database
     waiting, shelved = episodes.waiting(database), shelving.shelved(database)
     drifts = training_records.read_all(database, training_records.Drift)
 
     def view(status: MonitorStatus) -> MonitorView:
-        name, whole = status.name, configured_name(status.name)
-        drift = drifts.get(name) or drifts.get(whole)
+        name, drift = status.name, current_drift(drifts, status.name, status.model)
         return MonitorView(
             name=name,
             state=status.state,
@@ -57,11 +68,11 @@ def views(context: RequestContext) -> list[MonitorView]:
             model_created=_shown(status.model_created),
             open=status.open,
             waiting={verdict: each.episodes for verdict, each in waiting.get(name, {}).items()},
-            shelved_until=_shown(shelved.get(name) or shelved.get(whole)),
-            retrain_due=drift.reason if drift and drift.due and drift.version == status.model else None,
+            shelved_until=_shown(shelving.until(shelved, name)),
+            retrain_due=drift.reason if drift and drift.due else None,
         )
 
-    found = [view(status) for status in context.status.monitors if status.state != "assets"]
+    found = [view(status) for status in agent.monitors if status.state != "assets"]
     return sorted(found, key=lambda each: STANDINGS.index(each.standing))
 
 

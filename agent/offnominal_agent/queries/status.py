@@ -99,7 +99,7 @@ class ProcessStatus(Struct, kw_only=True):
 
 class AgentStatus(Struct, kw_only=True):
     broker: BrokerStatus
-    parts: dict[str, ProcessStatus]
+    processes: dict[str, ProcessStatus] = field(name="parts")
     monitors: list[MonitorStatus]
     config_problem: str | None = None
     notices: list[str] = []
@@ -109,7 +109,7 @@ class AgentStatus(Struct, kw_only=True):
 
     def problems(self) -> list[str]:
         """What is wrong with the agent itself. A machine's alarm is no such problem."""
-        found = [f"{name}: {part.problem}" for name, part in self.parts.items() if part.problem]
+        found = [f"{name}: {each.problem}" for name, each in self.processes.items() if each.problem]
         found += [f"broker: {self.broker.problem}"] if self.broker.problem else []
         found += [f"config: {self.config_problem}"] if self.config_problem else []
         return found + self.notices + [monitor.problem for monitor in self.monitors if monitor.problem]

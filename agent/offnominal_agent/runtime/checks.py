@@ -6,16 +6,14 @@ from msgspec import Struct
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from offnominal_agent.config import Config, Monitor, configured_name
-from offnominal_agent.core.model import Model
+from offnominal_agent.config import Config
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
+from offnominal_agent.queries.models import with_assets
 from offnominal_agent.runtime.watchdog.guard import Guard
 from offnominal_agent.runtime.workers.model_cache import ModelCache
 from offnominal_agent.sources.mqtt.client import secure
-from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.web.access import check_exposure
-from offnominal_detectors.ensemble import MaxEnsemble
 
 
 def check_settings(config: Config) -> None:
@@ -49,15 +47,8 @@ class ModelCheck(Struct):
 
 def check_models(config: Config) -> list[ModelCheck]:
     """Loads each current model as the agent would."""
-    assets = [name for name in Bundles.names(config.data_dir) if configured_name(name) in config.monitors]
     checks = []
-    for name in dict.fromkeys([*config.monitors, *assets]):
-        model, problem = ModelCache(config.data_dir, config.monitor(name), _loaded, Guard()).current(name)
-        checks.append(ModelCheck(name, model.version if model else None, problem))
+    for name in with_assets(config):
+        loaded, problem = ModelCache(config, Guard()).current(name)
+        checks.append(ModelCheck(name, loaded.model.version if loaded else None, problem))
     return checks
-
-
-def _loaded(monitor: Monitor, model: Model) -> Model:
-    for baseline in model.mode_models:
-        MaxEnsemble(baseline.members, monitor.device)
-    return model

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 import msgspec
 
 from offnominal_agent.errors import UserError
-from offnominal_agent.runtime.ipc import ExitError, WorkerConfig
+from offnominal_agent.runtime.ipc import INTAKE, ExitError, WorkerConfig
 from offnominal_agent.runtime.logs import start_logging
 from offnominal_agent.store.sqlite import is_damage
 
@@ -39,24 +39,19 @@ def main() -> None:
 
 
 def _run(worker_config: WorkerConfig, link: Connection) -> None:
-    if worker_config.part != "cameras":
+    if not worker_config.is_slow:
         # A parsed batch is thousands of objects that die together. Searching them for cycles finds none.
         gc.set_threshold(100_000)
     # Intake stays small and starts fast by never importing what the workers need.
-    if worker_config.part == "intake":
+    if worker_config.process == INTAKE:
         from offnominal_agent.runtime.intake import Intake
 
         Intake(worker_config, link).run()
-    elif worker_config.part == "cameras":
-        from offnominal_agent.kinds.frames.runner import CameraRunner
-        from offnominal_agent.runtime.workers.slow_worker import SlowWorker
-
-        SlowWorker(worker_config, link, CameraRunner).run()
     else:
-        from offnominal_agent.kinds.sensors.runner import SensorRunner
+        from offnominal_agent.runtime.workers.slow_worker import SlowWorker
         from offnominal_agent.runtime.workers.worker import Worker
 
-        Worker(worker_config, link, SensorRunner).run()
+        (SlowWorker if worker_config.is_slow else Worker)(worker_config, link).run()
 
 
 if __name__ == "__main__":

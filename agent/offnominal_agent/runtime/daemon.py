@@ -1,4 +1,4 @@
-"""`offnominal run`: takes the lock and the ports, starts the parts, and answers signals."""
+"""`offnominal run`: takes the lock and the ports, starts the processes, and answers signals."""
 
 import logging
 import signal

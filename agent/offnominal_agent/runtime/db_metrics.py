@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from offnominal_agent.store import episodes, training_records
-from offnominal_agent.store.database import Database
+from offnominal_agent.store.database import ReadOnlyDatabase
 
 _WALK_SECONDS = 60
 log = logging.getLogger(__name__)
@@ -27,21 +27,10 @@ class Records:
     retrain: dict[str, training_records.Retrain] = field(default_factory=dict)
 
 
-class _ReadOnly(Database):
-    """A scrape must not make, migrate or wait for a file that is being salvaged."""
-
-    def __init__(self, data_dir: Path) -> None:
-        address = (data_dir / "offnominal.db").absolute().as_uri()
-        self.connection = sqlite3.connect(f"{address}?mode=ro", uri=True, timeout=1)
-
-    def close(self) -> None:
-        self.connection.close()
-
-
 def read_records(data_dir: Path) -> Records | None:
     """Three queries, however many monitors there are. None where the database cannot be read."""
     try:
-        with _ReadOnly(data_dir) as database:
+        with ReadOnlyDatabase(data_dir) as database:
             queue = episodes.waiting(database)
             return Records(
                 queue,

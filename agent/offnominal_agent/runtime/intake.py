@@ -18,7 +18,7 @@ from offnominal_agent.core.message import BREAK_TOPIC, Message
 from offnominal_agent.queries.broker_status import BrokerStatus
 from offnominal_agent.runtime.ipc import Saved, WorkerConfig
 from offnominal_agent.sources.mqtt.packets import DUP, RETAIN
-from offnominal_agent.sources.mqtt.routing import Router, worker_for
+from offnominal_agent.sources.mqtt.routing import Router
 from offnominal_agent.sources.mqtt.session import DROPPED_TOPIC, Session
 from offnominal_agent.store.journal import Journal, client_id
 
@@ -46,9 +46,8 @@ class Intake:
         self._journal.keep_only(self._wakeup_fds)
         self._scored = dict(worker_config.positions)
         self._trimmed: dict[str, int] = {}
-        self._monitors, self._router = config.monitors, Router(config.monitors, config.broker.prefix)
-        is_awaited = any(each.publishes_verdicts for each in config.monitors.values())
-        self._patience = _AWAITED_BATCH_SECONDS if is_awaited else _BATCH_SECONDS
+        self._workers, self._router = worker_config.workers, Router(config.monitors, config.broker.prefix)
+        self._patience = _AWAITED_BATCH_SECONDS if worker_config.is_awaited else _BATCH_SECONDS
         self._routes = lru_cache(maxsize=100_000)(self._route)
         kept_id, self._first_session = client_id(worker_config.folder)
         name = config.broker.client_id or kept_id
@@ -130,7 +129,7 @@ class Intake:
     def _route(self, raw_topic: bytes) -> tuple[str, int, set[str]]:
         """The topic as text, its checksum, and the workers that want it."""
         topic = raw_topic.decode(errors="replace")
-        workers = {worker_for(self._monitors[name]) for name in self._router.monitors(topic)}
+        workers = {self._workers[name] for name in self._router.monitors(topic)}
         return topic, zlib.crc32(raw_topic), workers
 
     def _arrived(self, flags: int, raw_topic: bytes, mid: int, payload: bytes | None) -> None:
@@ -178,7 +177,7 @@ class Intake:
         if shortage:
             self._commit()
             self._session.stay_away(f"intake has paused, and the broker queues: {shortage}", 1.5)
-        self._status.connected = self._session.connected and self._session.problem != "subscribing"
+        self._status.connected = self._session.connected and not self._session.subscribing
         self._status.problem = self._session.problem
         self._link.send(self._status)
 

@@ -1,20 +1,25 @@
 """What the supervisor and its child processes say to each other."""
 
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
 
-import msgspec
 from msgspec import Struct
 
 from offnominal_agent.config import Config
+
+INTAKE = "intake"
 
 
 class WorkerConfig(Struct, kw_only=True):
     """The first thing that a child hears. Its link closing is the last, and means stop."""
 
-    part: str
+    process: str
+    """A worker's name, or INTAKE."""
     config: Config
+    workers: dict[str, str]
+    """The worker of each monitor."""
+    is_slow: bool = False
+    is_awaited: bool = False
+    """Some of the monitors that it serves publish their verdicts, and a line may be waiting for each."""
     folder: Path
     """Where this agent's journal is."""
     wakeup_fds: dict[str, int]
@@ -26,22 +31,7 @@ class WorkerConfig(Struct, kw_only=True):
     poisoned: list[str] = []
     """Monitors whose next messages are to be refused."""
     heartbeat: int = -1
-    """The descriptor of the child's slate."""
-
-
-class Publication(Struct, frozen=True):
-    topic: str
-    payload: bytes
-    qos: int = 1
-    retain: bool = False
-    always: bool = False
-    """Sent even with `publish = false`, because a monitor's own setting asks for it."""
-
-    @classmethod
-    def about(cls, config: Config, monitor: str, leaf: str, body: Any, **how: Any) -> "Publication":
-        return cls(
-            f"{config.broker.prefix}/{quote(monitor, safe=' ')}/{leaf}", msgspec.json.encode(body), **how
-        )
+    """The descriptor of the child's heartbeat."""
 
 
 class Saved(Struct, frozen=True):
@@ -58,7 +48,7 @@ class Online(Struct, frozen=True):
 
 
 class ExitError(Struct, frozen=True):
-    """A child's last words."""
+    """Why a child is about to exit."""
 
     problem: str
     monitor: str | None = None

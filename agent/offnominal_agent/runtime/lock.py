@@ -1,6 +1,5 @@
 """One agent to a journal, and no two agents with the same monitor on one data folder."""
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 from offnominal_agent.errors import UserError
 from offnominal_agent.runtime.shard import Shard
 from offnominal_agent.runtime.status_socket import answers
-from offnominal_agent.store.files import locked
+from offnominal_agent.store.locks import locked, take
 
 _PATIENCE_SECONDS = 45
 """The children of an agent that was killed keep its lock while they save and go."""
@@ -32,22 +31,12 @@ def held(data_dir: Path, shard: Shard) -> Iterator[int]:
 @contextmanager
 def excluding(data_dir: Path, but_siblings_of: Shard | None = None) -> Iterator[None]:
     """Refuses if an agent is running, and keeps any from starting meanwhile."""
+    data_dir.mkdir(parents=True, exist_ok=True)
     with locked(data_dir):
         for other in Shard.found_in(data_dir):
             if but_siblings_of is None or other == but_siblings_of or other.count != but_siblings_of.count:
                 _wait_until_gone(data_dir, other)
         yield
-
-
-def take(path: Path) -> int | None:
-    """A descriptor that holds the lock until it is closed, or None if another process has it."""
-    lock = os.open(path, os.O_RDONLY | os.O_CREAT, 0o644)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(lock)
-        return None
-    return lock
 
 
 def _wait_until_gone(data_dir: Path, shard: Shard) -> None:

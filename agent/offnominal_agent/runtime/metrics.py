@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from offnominal_agent.clock import now
 from offnominal_agent.core.samples import SECOND
+from offnominal_agent.queries.models import current_drift
 from offnominal_agent.queries.status import AgentStatus, MonitorStatus
 from offnominal_agent.runtime.db_metrics import Disk, Records, read_records
 
@@ -137,10 +138,7 @@ def _of_queue(monitors: list[MonitorStatus], records: Records) -> Iterator[Metri
 
 
 def _of_training(monitors: list[MonitorStatus], records: Records) -> Iterator[Metric]:
-    # A finding about a model that has since been replaced no longer holds.
-    drifts = [
-        (m.name, drift) for m in monitors if (drift := records.drift.get(m.name)) and drift.version == m.model
-    ]
+    drifts = [(m.name, drift) for m in monitors if (drift := current_drift(records.drift, m.name, m.model))]
     retrains = [(m.name, retrain) for m in monitors if (retrain := records.retrain.get(m.name))]
     yield family(
         "drift",
@@ -187,21 +185,24 @@ def _of_agent(status: AgentStatus) -> Iterator[Metric]:
         yield family(name, text, (), [((), value)])
     incidents = (((kind,), count) for kind, count in status.incidents.items())
     yield family("incidents_total", "Passing troubles of the agent's own.", ("kind",), incidents)
-    parts = status.parts.items()
+    processes = status.processes.items()
     yield family(
-        "part_up", "1 while this process is working.", ("part",), (((name,), part.up) for name, part in parts)
+        "part_up",
+        "1 while this process is working.",
+        ("part",),
+        (((name,), each.up) for name, each in processes),
     )
     yield family(
         "part_restarts_total",
         "Restarts of this process.",
         ("part",),
-        (((name,), part.restarts) for name, part in parts),
+        (((name,), each.restarts) for name, each in processes),
     )
     yield family(
         "lag_seconds",
         "How long messages wait to be scored.",
         ("part",),
-        (((name,), part.lag) for name, part in parts),
+        (((name,), each.lag) for name, each in processes),
     )
 
 

@@ -3,14 +3,10 @@
 import socket
 import threading
 from collections.abc import Callable
-from pathlib import Path
 
 import uvicorn
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
-from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
+from prometheus_client import CollectorRegistry, make_asgi_app
+from starlette.types import ASGIApp
 
 from offnominal_agent.config import Config
 from offnominal_agent.queries.status import AgentStatus
@@ -30,7 +26,9 @@ class Servers:
     ) -> None:
         settings = config().web
         self._running: list[tuple[uvicorn.Server, threading.Thread]] = []
-        self._serve(_metrics_app(status, config().data_dir), metrics)
+        registry = CollectorRegistry()
+        registry.register(StatusCollector(status, config().data_dir))
+        self._serve(make_asgi_app(registry), metrics)
         self._serve(
             create_app(config, status), web, ssl_certfile=settings.cert_file, ssl_keyfile=settings.key_file
         )
@@ -41,7 +39,7 @@ class Servers:
         for _, thread in self._running:
             thread.join(2)
 
-    def _serve(self, app: Starlette, listener: socket.socket, **tls: object) -> None:
+    def _serve(self, app: ASGIApp, listener: socket.socket, **tls: object) -> None:
         # Or each answer waits 40 ms between its head and its body. asyncio sets this only on its own sockets.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         quiet = {"log_config": None, "access_log": False, "server_header": False, "proxy_headers": False}
@@ -51,13 +49,3 @@ class Servers:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         self._running.append((server, thread))
-
-
-def _metrics_app(status: Callable[[], AgentStatus], data_dir: Path) -> Starlette:
-    registry = CollectorRegistry()
-    registry.register(StatusCollector(status, data_dir))
-
-    def metrics(request: Request) -> Response:
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
-
-    return Starlette(routes=[Route("/metrics", metrics)])

@@ -83,7 +83,9 @@ def ask_all(config: Config) -> AgentStatus | None:
             monitors += [MonitorStatus(name=name, state="stopped", detail=detail) for name in names]
     return AgentStatus(
         broker=min((status.broker for status in each), key=lambda broker: broker.problem is None),
-        parts={f"{name} {shard}": part for shard in running for name, part in running[shard].parts.items()},
+        processes={
+            f"{name} {shard}": one for shard in running for name, one in running[shard].processes.items()
+        },
         monitors=sorted(monitors, key=lambda monitor: monitor.name),
         config_problem=next(filter(None, (status.config_problem for status in each)), None),
         notices=[notice for status in each for notice in status.notices],

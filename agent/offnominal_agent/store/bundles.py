@@ -18,7 +18,9 @@ import safetensors.numpy
 
 from offnominal_agent.clock import now
 from offnominal_agent.config import Monitor, configured_name
-from offnominal_agent.core.model import FitReport, Model, differences
+from offnominal_agent.core.limits import Limits
+from offnominal_agent.core.mismatches import differences
+from offnominal_agent.core.model import FitReport, Model
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
 from offnominal_agent.store.files import write_atomically
@@ -34,9 +36,22 @@ class _Manifest(msgspec.Struct):
     model: msgspec.Raw = msgspec.Raw()
 
 
-class Described(msgspec.Struct):
+class _Channels(msgspec.Struct):
+    channels: tuple[str, ...]
+
+
+class _Limits(msgspec.Struct):
+    limits: Limits
+
+
+class Described(msgspec.Struct, kw_only=True):
+    """The fields of a model that hold no arrays."""
+
+    version: str
     created: int
     settings: dict[str, Any]
+    layout: _Channels
+    mode_models: list[_Limits] = msgspec.field(name="baselines")
     report: FitReport
 
 
@@ -123,7 +138,10 @@ class Bundles:
 
     def described(self, version: str) -> Described:
         """Only its words, since a camera's arrays are too large to load for a list."""
-        return msgspec.json.decode((self.folder / version / "model.json").read_bytes(), type=_Words).model
+        try:
+            return msgspec.json.decode((self.folder / version / "model.json").read_bytes(), type=_Words).model
+        except (OSError, ValueError) as error:
+            raise UserError(f"it cannot be read: {error}") from None
 
     def load_for(self, monitor: Monitor, version: str | None = None) -> Model:
         """This version or the current one, refused if it does not fit the monitor's config."""

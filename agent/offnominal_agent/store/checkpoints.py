@@ -54,3 +54,12 @@ def retire(database: Database, gone: Callable[[str], bool]) -> list[str]:
 def _forget(database: Database, name: str) -> None:
     database.execute("DELETE FROM checkpoints WHERE name = ?", name)
     database.execute("UPDATE episodes SET open = 0 WHERE monitor = ? AND open", name)
+
+
+def is_known(database: Database, name: str) -> bool:
+    """Whether a monitor or an asset has left anything behind."""
+    tables = {"checkpoints": "name", "episodes": "monitor", "history": "monitor"}
+    query = " UNION ALL ".join(
+        f"SELECT 1 FROM {table} WHERE {column} = ?1" for table, column in tables.items()
+    )
+    return database.execute(f"{query} LIMIT 1", name).fetchone() is not None

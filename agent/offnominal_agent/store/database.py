@@ -1,5 +1,6 @@
 """The agent's database. History, episodes and the workers' progress share it, so they commit as one."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -83,3 +84,14 @@ class Database(SqliteFile):
         # A salvaged file may have lost episodes that its audit trail still speaks of.
         in_trail = self.execute("SELECT max(revision) FROM audit").fetchone()[0]
         return max(in_episodes or 0, in_trail or 0)
+
+
+class ReadOnlyDatabase(Database):
+    """A scrape must not make, migrate or wait for a file that is being salvaged."""
+
+    def __init__(self, data_dir: Path) -> None:
+        address = (data_dir / "offnominal.db").absolute().as_uri()
+        self.connection = sqlite3.connect(f"{address}?mode=ro", uri=True, timeout=1)
+
+    def close(self) -> None:
+        self.connection.close()

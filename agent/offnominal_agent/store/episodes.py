@@ -27,7 +27,7 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
     monitor: str | None = None
     verdict: Literal["anomaly", "review", "unknown"] | None = None
     label: Literal["none", "normal", "fault", "sensor"] | None = None
-    look: str | None = None
+    signature: str | None = msgspec.field(default=None, name="look")
     since: int | None = None
     until: int | None = None
     before_id: int | None = None
@@ -37,7 +37,7 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
         tests = {
             "verdict = ?": self.verdict,
             "label = ?": None if self.label == "none" else self.label,
-            "look = ?": self.look,
+            "look = ?": self.signature,
             "started >= ?": self.since,
             "started < ?": self.until,
             "id < ?": self.before_id,
@@ -62,6 +62,23 @@ class Waiting(NamedTuple):
     episodes: int
     oldest: int
     newest: int
+
+
+class Period(NamedTuple):
+    """When an episode was, and what people have said of it."""
+
+    id: int
+    kind: str
+    started: int
+    ended: int
+    steps: int
+    label: str | None
+    labelled_at: int | None
+
+
+def periods(database: Database, monitor: str) -> list[Period]:
+    query = f"SELECT {', '.join(Period._fields)} FROM episodes WHERE monitor = ? ORDER BY id"
+    return [Period(*row) for row in database.execute(query, monitor)]
 
 
 def save(database: Database, monitor: str, episode: Episode) -> tuple[Record | None, bool]:
@@ -123,7 +140,7 @@ def search(database: Database, wanted: Filter, limit: int, *, alarms_first: bool
     order = "verdict = 'anomaly' DESC, id DESC" if alarms_first else "id DESC"
     # A filter that few episodes pass would otherwise read every one of the table's wide rows.
     narrow = wanted.verdict or wanted.label or wanted.since or wanted.until
-    source = "episodes INDEXED BY episodes_by_monitor" if narrow and wanted.look is None else "episodes"
+    source = "episodes INDEXED BY episodes_by_monitor" if narrow and wanted.signature is None else "episodes"
     chosen = f"SELECT id FROM {source} WHERE {condition} ORDER BY {order} LIMIT ?"
     rows = database.execute(f"SELECT * FROM episodes WHERE id IN ({chosen}) ORDER BY {order}", *values, limit)
     return [record(row) for row in rows]
@@ -183,7 +200,7 @@ def _insert(database: Database, monitor: str, episode: Episode, changing: dict[s
 
 
 def _signature(episode: Episode) -> str:
-    """What look-alike episodes share: the channels that carry the blame, and the way each went."""
+    """`look` in the table and the API. Alike episodes share their leading channels and ways."""
     if episode.kind != "machine" or not episode.drivers:
         return episode.summary
     leading = [driver for driver in episode.drivers if driver.share >= episode.drivers[0].share / 2]

@@ -1,6 +1,5 @@
 """Changing files so that no other process ever sees half of a change."""
 
-import fcntl
 import os
 import secrets
 from collections.abc import Iterator
@@ -32,15 +31,3 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
         os.fsync(folder)
     finally:
         os.close(folder)
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Makes the folder if need be, and waits until no other process holds it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

@@ -1,21 +1,9 @@
 """The frames that cameras have sent, as they came. Retention removes the oldest."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from offnominal_agent.core.frame import Frame
 from offnominal_agent.store.database import Database
-
-_TRUSTED = """
-FROM frames WHERE monitor = ?1 AND coalesce(
-    (
-        SELECT label IS 'normal' FROM (
-            SELECT label, ended FROM episodes
-            WHERE monitor = ?1 AND kind = 'machine' AND started <= frames.time ORDER BY started DESC LIMIT 1
-        ) WHERE ended >= frames.time
-    ),
-    verdict IN ('normal', 'unknown')
-)
-"""
 
 
 def append(database: Database, monitor: str, frame: Frame, verdict: str) -> None:
@@ -28,18 +16,15 @@ def count(database: Database, monitor: str) -> int:
     return int(database.execute("SELECT count(*) FROM frames WHERE monitor = ?", monitor).fetchone()[0])
 
 
-def trusted(database: Database, monitor: str) -> Iterator[Frame]:
-    """Oldest first. A frame that was flagged, or lies in an episode, counts only once labelled normal."""
-    return _read(database, _TRUSTED, monitor)
+def index(database: Database, monitor: str) -> list[tuple[int, int, str]]:
+    """The id, time and verdict of each frame, oldest first."""
+    query = "SELECT id, time, verdict FROM frames WHERE monitor = ? ORDER BY time, id"
+    return [tuple(row) for row in database.execute(query, monitor)]
 
 
-def recorded(database: Database, monitor: str) -> Iterator[Frame]:
-    """Oldest first, whatever their verdicts."""
-    return _read(database, "FROM frames WHERE monitor = ?", monitor)
-
-
-def _read(database: Database, source: str, monitor: str) -> Iterator[Frame]:
-    return (
-        Frame(*row)
-        for row in database.execute(f"SELECT body, time, part {source} ORDER BY time, id", monitor)
+def read(database: Database, monitor: str, ids: Container[int] | None = None) -> Iterator[Frame]:
+    """Oldest first: these, or all."""
+    rows = database.execute(
+        "SELECT id, body, time, part FROM frames WHERE monitor = ? ORDER BY time, id", monitor
     )
+    return (Frame(*frame) for number, *frame in rows if ids is None or number in ids)

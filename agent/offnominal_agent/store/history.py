@@ -61,3 +61,11 @@ def _insert(database: Database, monitor: str, samples: Samples, *, sealed: bool)
     database.execute(
         "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", monitor, *span, len(samples), sealed, body
     )
+
+
+def last_recorded(database: Database, name: str) -> int | None:
+    """The time, by the source's clock, of the last sample or frame to arrive."""
+    samples = "SELECT last FROM history WHERE id = (SELECT max(id) FROM history WHERE monitor = ?1)"
+    frames = "SELECT max(time) FROM frames WHERE monitor = ?1"
+    time: int | None = database.execute(f"SELECT coalesce(({samples}), ({frames}))", name).fetchone()[0]
+    return time

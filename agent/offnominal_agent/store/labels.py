@@ -1,13 +1,13 @@
-"""What people decide about episodes, and the trail of who decided it."""
+"""What people decide about episodes. Each decision is written to the audit trail, and applied from there."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
 from offnominal_agent.clock import now
-from offnominal_agent.core.timestamps import iso
-from offnominal_agent.errors import UserError
+from offnominal_agent.errors import Conflict, Missing, UserError
+from offnominal_agent.store import audit
 from offnominal_agent.store.database import Database
 
 LABELS = ("normal", "fault", "sensor")
@@ -15,15 +15,6 @@ FaultKind = Annotated[str, msgspec.Meta(max_length=200, pattern=r"^[^\x00]*$")]
 Note = Annotated[str, msgspec.Meta(max_length=10_000, pattern=r"^[^\x00]*$")]
 _COLUMNS = ("label", "fault_kind", "note", "labelled_by", "labelled_at")
 _AS_JSON = "json_object(" + ", ".join(f"'{column}', {column}" for column in _COLUMNS) + ")"
-_AUDIT = "INSERT INTO audit (at, who, action, monitor, episode, before, after, revision)"
-
-
-class Missing(UserError):
-    """What was asked for does not exist."""
-
-
-class Conflict(UserError):
-    """Things are no longer as the person saw them."""
 
 
 class Label(msgspec.Struct, frozen=True):
@@ -37,6 +28,15 @@ class Change(msgspec.Struct, frozen=True):
 
     revision: int
     episodes: int
+
+
+def check_text(name: str, text: str | None, kind: Any = Note) -> None:
+    """What a person has typed, by the limits that the API states."""
+    try:
+        msgspec.convert(text or "", kind)
+    except msgspec.ValidationError:
+        most = get_args(kind)[1].max_length
+        raise UserError(f"the {name} can have up to {most:,} characters, and no null character") from None
 
 
 def no_such(episode: int) -> Missing:
@@ -79,12 +79,14 @@ def write_where(
     database: Database, condition: str, values: Sequence[object], decision: Label, who: str, action: str
 ) -> Change:
     """Labels the episodes that meet an SQL condition, as one decision. Call it inside a transaction."""
+    check_text("note", decision.note)
+    check_text("kind", decision.fault_kind, FaultKind)
     revision, at = database.revision() + 1, now()
     kind = decision.fault_kind if decision.label != "normal" else None
     new = (decision.label, kind, decision.note, who, at) if decision.label else (None,) * len(_COLUMNS)
     after = msgspec.json.encode(dict(zip(_COLUMNS, new, strict=True))).decode()
     database.execute(
-        f"{_AUDIT} SELECT ?, ?, ?, monitor, id, {_AS_JSON}, ?, ? FROM episodes WHERE {condition}",
+        f"{audit.INSERT} SELECT ?, ?, ?, monitor, id, {_AS_JSON}, ?, ? FROM episodes WHERE {condition}",
         *(at, who, action, after, revision, *values),
     )
     return _apply(database, revision)
@@ -95,7 +97,7 @@ def undo(database: Database, revision: int, who: str) -> Change:
     with database.writing():
         undoing = database.revision() + 1
         database.execute(
-            f"{_AUDIT} SELECT ?, ?, 'undo', audit.monitor, episode, after, before, ?"
+            f"{audit.INSERT} SELECT ?, ?, 'undo', audit.monitor, episode, after, before, ?"
             " FROM audit JOIN episodes ON episodes.id = episode AND episodes.revision = audit.revision"
             " WHERE audit.revision = ?",
             *(now(), who, undoing, revision),
@@ -104,39 +106,6 @@ def undo(database: Database, revision: int, who: str) -> Change:
         if not change.episodes:
             raise Conflict("there is nothing to undo: those episodes have changed again since")
         return change
-
-
-def audit(
-    database: Database,
-    who: str,
-    action: str,
-    monitor: str,
-    episode: int | None = None,
-    before: object = None,
-    after: object = None,
-) -> None:
-    """Call it inside the transaction that makes the change."""
-    change = (msgspec.json.encode(side).decode() for side in (before, after))
-    database.execute(
-        f"{_AUDIT} VALUES (?, ?, ?, ?, ?, ?, ?, NULL)", now(), who, action, monitor, episode, *change
-    )
-
-
-def trail(
-    database: Database,
-    limit: int,
-    monitor: str | None = None,
-    episode: int | None = None,
-    before_id: int | None = None,
-) -> list[dict[str, Any]]:
-    """Who did what, newest first."""
-    tests = {"monitor = ?": monitor, "episode = ?": episode, "id < ?": before_id}
-    given = {test: value for test, value in tests.items() if value is not None}
-    query = f"SELECT * FROM audit WHERE {' AND '.join(given) or 'TRUE'} ORDER BY id DESC LIMIT ?"
-    return [
-        dict(row) | {"at": iso(row["at"]), "before": _side(row["before"]), "after": _side(row["after"])}
-        for row in database.execute(query, *given.values(), limit)
-    ]
 
 
 def fault_kinds(database: Database) -> list[str]:
@@ -154,9 +123,3 @@ def _apply(database: Database, revision: int) -> Change:
         revision,
     )
     return Change(revision, changed.rowcount)
-
-
-def _side(written: str) -> Any:
-    side = msgspec.json.decode(written)
-    times = ("at", "since", "until", "labelled_at") if isinstance(side, dict) else ()
-    return side | {key: iso(side[key]) for key in times if side.get(key)} if times else side

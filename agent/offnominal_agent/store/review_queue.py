@@ -1,10 +1,11 @@
-"""The queue: episodes with no label, in groups that share their monitor, verdict and look."""
+"""The queue: episodes with no label, in groups that share their monitor, verdict and signature."""
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from offnominal_agent.core.timestamps import iso
+from offnominal_agent.errors import Conflict
 from offnominal_agent.store import episodes, labels
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.episodes import QUEUE, Filter, Record
@@ -16,7 +17,7 @@ _ALIKE = "monitor = ? AND verdict = ? AND look = ?"
 class Key(Struct, frozen=True, forbid_unknown_fields=True):
     monitor: str
     verdict: Literal["anomaly", "review", "unknown"]
-    look: str
+    signature: str = field(name="look")
 
 
 class Group(Struct, frozen=True):
@@ -62,10 +63,10 @@ def label(database: Database, key: Key, seen: int, decision: labels.Label, who: 
     """Labels those that were in the group at revision `seen`, and have not changed since."""
     unchanged = f"id IN (SELECT id FROM {QUEUE} AND {_ALIKE}) AND +changed <= ?"
     with database.writing():
-        values = (key.monitor, key.verdict, key.look, seen)
+        values = (key.monitor, key.verdict, key.signature, seen)
         change = labels.write_where(database, unchanged, values, decision, who, "label")
         if not change.episodes:
-            raise labels.Conflict("those episodes have been labelled, or have changed, since you saw them")
+            raise Conflict("those episodes have been labelled, or have changed, since you saw them")
         return change
 
 

@@ -13,7 +13,8 @@ import msgspec
 from offnominal_agent.clock import now
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.store.compression import decompress
-from offnominal_agent.store.sqlite import SIDE_FILES, SqliteFile, in_turn, is_damage, turn_file
+from offnominal_agent.store.locks import locked
+from offnominal_agent.store.sqlite import SIDE_FILES, SqliteFile, is_damage, turn_file
 
 SET_ASIDE = ".damaged-"
 _PACKED = ("batches", "receipts", "checkpoints", "history", "evidence")
@@ -46,8 +47,7 @@ def salvage(path: Path, create: Callable[[Path], SqliteFile]) -> Path:
     """Returns where the damaged file now is. `create` makes an empty one of its kind in a folder."""
     aside = path.with_name(f"{path.name}{SET_ASIDE}{iso_seconds(now()).replace(':', '')}")
     with (
-        turn_file(path) as turn,
-        in_turn(turn),
+        locked(turn_file(path)),
         tempfile.TemporaryDirectory(prefix=".salvage-", dir=path.parent) as scratch,
     ):
         create(Path(scratch)).close()

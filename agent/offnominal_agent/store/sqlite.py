@@ -1,13 +1,13 @@
 """A SQLite file with a format version, durable commits and one writer at a time."""
 
-import fcntl
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import Any, Self
 
 from offnominal_agent.errors import UserError
+from offnominal_agent.store.locks import locked
 
 SIDE_FILES = ("-wal", "-shm")
 _SPARE_PAGES = 256
@@ -19,18 +19,9 @@ def is_damage(error: sqlite3.Error) -> bool:
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or "unsupported file format" in str(error)
 
 
-def turn_file(path: Path) -> IO[str]:
+def turn_file(path: Path) -> Path:
     """SQLite up to 3.51.2 can lose a commit when two connections write and checkpoint at once."""
-    return path.with_suffix(".turn").open("a")
-
-
-@contextmanager
-def in_turn(turn: IO[str]) -> Iterator[None]:
-    fcntl.flock(turn, fcntl.LOCK_EX)
-    try:
-        yield
-    finally:
-        fcntl.flock(turn, fcntl.LOCK_UN)
+    return path.with_suffix(".turn")
 
 
 class SqliteFile:
@@ -64,7 +55,6 @@ class SqliteFile:
 
     def close(self) -> None:
         self.connection.close()
-        self._turn.close()
 
     def execute(self, sql: str, *values: Any) -> sqlite3.Cursor:
         return self.connection.execute(sql, values)
@@ -100,7 +90,7 @@ class SqliteFile:
 
     @contextmanager
     def _in_turn(self) -> Iterator[None]:
-        with in_turn(self._turn):
+        with locked(self._turn):
             self._require_same_file()
             yield
 

@@ -7,8 +7,9 @@ from typing import Literal, TypeVar
 
 import msgspec
 
+from offnominal_agent.store.audit import audit
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.labels import audit
+from offnominal_agent.store.labels import check_text
 
 Outcome = Literal["promoted", "kept", "failed"]
 
@@ -95,12 +96,15 @@ def gates(database: Database, monitor: str) -> dict[str, GateResult]:
     return {gate.version: gate for gate in found}
 
 
-def write(database: Database, monitor: str, fact: Retrain | GateResult | Drift | Declared) -> None:
+def write(database: Database, monitor: str, record: Retrain | GateResult | Drift | Declared) -> None:
     """Call it inside a transaction."""
-    key = f"gate/{fact.version}" if isinstance(fact, GateResult) else _key(type(fact))
-    if isinstance(fact, Declared):
-        audit(database, fact.who, "baseline", monitor, None, read(database, monitor, Declared), fact)
-    database.execute("REPLACE INTO facts VALUES (?, ?, ?)", monitor, key, msgspec.json.encode(fact).decode())
+    key = f"gate/{record.version}" if isinstance(record, GateResult) else _key(type(record))
+    if isinstance(record, Declared):
+        check_text("note", record.note)
+        audit(database, record.who, "baseline", monitor, None, read(database, monitor, Declared), record)
+    database.execute(
+        "REPLACE INTO facts VALUES (?, ?, ?)", monitor, key, msgspec.json.encode(record).decode()
+    )
 
 
 def forget_gate(database: Database, monitor: str, version: str) -> None:

@@ -22,3 +22,19 @@ def read(database: Database, monitor: str, since: int) -> list[tuple[int, float,
         *(MINUTE, monitor, since // MINUTE),
     )
     return [tuple(row) for row in rows]
+
+
+def peaks(database: Database, monitor: str, ends: list[int], minutes: int) -> list[float | None]:
+    """The highest score in each span of so many minutes, given the last minute of each."""
+    rows = database.execute(
+        "SELECT (SELECT max(peak) FROM trend WHERE monitor = ? AND minute > value - ? AND minute <= value)"
+        " FROM json_each(?) ORDER BY key",
+        *(monitor, minutes, str(ends)),
+    )
+    return [peak for (peak,) in rows]
+
+
+def latest(database: Database, monitor: str) -> int:
+    """When it last scored, by this box's clock, or 0."""
+    [minute] = database.execute("SELECT max(minute) FROM trend WHERE monitor = ?", monitor).fetchone()
+    return int(minute or 0) * MINUTE

@@ -12,7 +12,8 @@ from pathlib import Path
 import msgspec
 
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.files import locked, replacing
+from offnominal_agent.store.files import replacing
+from offnominal_agent.store.locks import locked
 
 FORMAT = 1
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 8, 1024
@@ -92,6 +93,7 @@ def revoke_tokens(data_dir: Path, name: str) -> None:
 
 @contextmanager
 def _editing(data_dir: Path) -> Iterator[dict[str, User]]:
+    data_dir.mkdir(parents=True, exist_ok=True)
     with locked(data_dir):
         users = read(data_dir)
         yield users

@@ -3,11 +3,11 @@
 import shutil
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.errors import UserError
+from offnominal_agent.errors import Conflict, UserError
 from offnominal_agent.store import training_records
+from offnominal_agent.store.audit import audit
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.labels import Conflict, audit
 
 KEPT = 10
 

@@ -9,13 +9,14 @@ from offnominal_agent.clock import now
 from offnominal_agent.config import Duration
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import UserError
-from offnominal_agent.queries import models, monitors
+from offnominal_agent.queries import monitors
 from offnominal_agent.store import episodes, labels, review_queue, shelving, trend, users, versions
+from offnominal_agent.store.audit import audit, trail
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.web import downloads, training
 from offnominal_agent.web.context import Body, Id, Page, RequestContext, parse_time
-from offnominal_agent.web.figures import HOUR
 from offnominal_agent.web.pages import Hours
+from offnominal_agent.web.plots import HOUR
 from offnominal_agent.web.render import as_json
 from offnominal_agent.web.sessions import LIFETIME
 
@@ -90,7 +91,7 @@ def log_out(context: RequestContext) -> Response:
 
 
 def monitor_list(context: RequestContext) -> Response:
-    return as_json(monitors.views(context))
+    return as_json(monitors.views(context.status, context.database))
 
 
 def monitor_trend(context: RequestContext) -> Response:
@@ -149,18 +150,18 @@ def shelve(context: RequestContext) -> Response:
     return as_json({"shelved_until": until and iso(until)})
 
 
-def audit(context: RequestContext) -> Response:
+def audit_trail(context: RequestContext) -> Response:
     limit = context.parameter("limit", Limit, 1000)
     chosen = (
         context.parameter("monitor"),
         context.parameter("episode", Id),
         context.parameter("before_id", Id),
     )
-    return _paged(context, labels.trail(context.database, limit + 1, *chosen), limit)
+    return _paged(context, trail(context.database, limit + 1, *chosen), limit)
 
 
 def model_versions(context: RequestContext) -> Response:
-    return as_json(models.describe(context, context.monitor()))
+    return as_json(context.models(context.monitor()))
 
 
 def choose_model(context: RequestContext) -> Response:
@@ -173,7 +174,7 @@ def choose_model(context: RequestContext) -> Response:
 def retrain(context: RequestContext) -> Response:
     name = context.monitor()
     with context.database.writing():
-        labels.audit(context.database, context.who, "retrain", name)
+        audit(context.database, context.who, "retrain", name)
         context.retrains.start(context.config, name)
     return as_json({"retraining": True}, 202)
 
@@ -218,7 +219,7 @@ ROUTES = (
     ("GET", "/api/queue", queue),
     ("POST", "/api/queue/label", label_group),
     ("POST", "/api/undo", undo),
-    ("GET", "/api/audit", audit),
+    ("GET", "/api/audit", audit_trail),
     ("GET", "/api/audit.csv", downloads.audit_csv),
     ("GET", "/api/models/{name:text}", model_versions),
     ("POST", "/api/models/{name:text}", choose_model),

@@ -12,12 +12,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
+from starlette.staticfiles import StaticFiles
 
 from offnominal_agent.config import Config
-from offnominal_agent.errors import UserError
+from offnominal_agent.errors import Conflict, Missing, UserError
 from offnominal_agent.queries.status import AgentStatus
-from offnominal_agent.store.labels import Conflict, Missing
-from offnominal_agent.web import access, api, downloads, pages
+from offnominal_agent.web import access, api, pages
 from offnominal_agent.web.context import RequestContext
 from offnominal_agent.web.render import as_json, as_page
 from offnominal_agent.web.sessions import Sessions
@@ -35,11 +35,11 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+_STATIC = StaticFiles(packages=[("offnominal_agent.web", "static")])
 _PUBLIC = (
     ("GET", "/healthz", api.health),
     ("GET", "/login", pages.log_in),
     ("POST", "/api/login", api.log_in),
-    ("GET", "/static/{file}", downloads.static),
 )
 
 
@@ -76,12 +76,20 @@ def create_app(config: Callable[[], Config], status: Callable[[], AgentStatus]) 
 
         return await endpoint(refuse, public=False)(request)
 
+    async def static(request: Request) -> Response:
+        access.refuse_foreign_host(config().web, request.headers)
+        response = await _STATIC.get_response(request.path_params["file"], request.scope)
+        response.headers.update(_HEADERS)
+        return response
+
     routes = [
         Route(path, endpoint(handler, public=table is _PUBLIC), methods=[method])
         for table in (_PUBLIC, pages.ROUTES, api.ROUTES)
         for method, path, handler in table
     ]
-    app = Starlette(routes=routes, exception_handlers={HTTPException: unrouted})
+    app = Starlette(
+        routes=[*routes, Route("/static/{file}", static)], exception_handlers={HTTPException: unrouted}
+    )
     # That redirect would be built from the Host header, before the guards have seen it.
     app.router.redirect_slashes = False
     return app

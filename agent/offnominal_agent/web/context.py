@@ -8,14 +8,14 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from starlette.requests import Request
 
-from offnominal_agent.config import Config, configured_name
+from offnominal_agent.config import Config
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.errors import UserError
+from offnominal_agent.queries.models import details
+from offnominal_agent.queries.monitors import require
 from offnominal_agent.queries.status import AgentStatus
 from offnominal_agent.store import episodes, users
-from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.labels import Missing
 from offnominal_agent.web.access import is_local
 from offnominal_agent.web.sessions import Sessions
 from offnominal_agent.web.training import Retrains
@@ -84,15 +84,17 @@ class RequestContext:
         return episodes.get(self.database, self.parameter("id", Id))
 
     def monitor(self) -> str:
-        """The monitor that the path names: one in the config, or an asset that is seen or has a model."""
+        """The one that the path names."""
         name: str = self.request.path_params["name"]
-        if configured_name(name) in self.config.monitors and (
-            name in self.config.monitors
-            or any(each.name == name for each in self.status.monitors)
-            or name in Bundles.names(self.config.data_dir)
-        ):
-            return name
-        raise Missing(f'the agent has no monitor "{name}". The overview lists those that it has.')
+        require(self.config, self.database, name, self.status.monitors)
+        return name
+
+    def models(self, name: str) -> dict[str, Any]:
+        running = {
+            "retraining": self.retrains.running == name,
+            "retrain_failure": self.retrains.failures.get(name),
+        }
+        return details(self.config, self.database, name) | running
 
     def wanted(self) -> episodes.Filter:
         fields = {name: self.parameter(name) for name in ("monitor", "verdict", "label", "look")}

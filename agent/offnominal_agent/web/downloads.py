@@ -1,17 +1,18 @@
-"""Answers that are files: CSV exports, pictures, and the page's own style and script."""
+"""Answers that are files: CSV exports and pictures."""
 
 import csv
 import io
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
-from starlette.responses import FileResponse, Response, StreamingResponse
+from starlette.responses import Response, StreamingResponse
 
-from offnominal_agent.store import episodes, labels
+from offnominal_agent.errors import Missing
+from offnominal_agent.store import episodes
+from offnominal_agent.store.audit import trail
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.spreadsheet import as_text
+from offnominal_agent.text import as_text
 from offnominal_agent.web.context import Id, RequestContext
 
 _BATCH = 1000
@@ -22,7 +23,6 @@ _EPISODE_COLUMNS = (
 )
 _AUDIT_COLUMNS = ("id", "at", "who", "action", "monitor", "episode", "before", "after")
 _IMAGES = {b"\xff\xd8": "image/jpeg", b"\x89P": "image/png", b"RI": "image/webp", b"BM": "image/bmp"}
-_STATIC = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _Read = Callable[[Database, int | None], list[dict[str, Any]]]
 """Gives the batch of rows whose ids are below one."""
 
@@ -40,7 +40,7 @@ def audit_csv(context: RequestContext) -> Response:
     monitor = context.parameter("monitor")
 
     def read(database: Database, before_id: int | None) -> list[dict[str, Any]]:
-        return labels.trail(database, _BATCH, monitor, before_id=before_id)
+        return trail(database, _BATCH, monitor, before_id=before_id)
 
     return _csv(context, "audit.csv", _AUDIT_COLUMNS, read)
 
@@ -49,16 +49,9 @@ def picture(context: RequestContext) -> Response:
     episode, name = context.parameter("id", Id), context.parameter("picture")
     body = episodes.picture(context.database, episode, name)
     if body is None:
-        raise labels.Missing(f'episode {episode} has no picture "{name}"')
+        raise Missing(f'episode {episode} has no picture "{name}"')
     # A camera chose these bytes, so they are never served as anything that a browser would run.
     return Response(body, media_type=_IMAGES.get(body[:2], "application/octet-stream"))
-
-
-def static(context: RequestContext) -> Response:
-    name = context.parameter("file")
-    if name not in _STATIC:
-        raise labels.Missing("there is no such file")
-    return FileResponse(Path(__file__).with_name("static") / name, media_type=_STATIC[name])
 
 
 def _csv(context: RequestContext, name: str, columns: Sequence[str], read: _Read) -> Response:

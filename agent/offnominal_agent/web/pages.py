@@ -8,9 +8,9 @@ from starlette.responses import RedirectResponse, Response
 
 from offnominal_agent.config import configured_name
 from offnominal_agent.queries import models, monitors
-from offnominal_agent.store import episodes, labels, review_queue, shelving, training_records, users
-from offnominal_agent.store.bundles import Bundles
-from offnominal_agent.web import figures
+from offnominal_agent.store import episodes, labels, review_queue, shelving, users
+from offnominal_agent.store.audit import trail
+from offnominal_agent.web import plots
 from offnominal_agent.web.context import Id, Page, RequestContext
 from offnominal_agent.web.render import as_page
 
@@ -19,7 +19,7 @@ Hours = Annotated[int, Meta(ge=1, le=30 * 24)]
 
 
 def overview(context: RequestContext) -> Response:
-    return _overview(context, monitors.views(context))
+    return _overview(context, monitors.views(context.status, context.database))
 
 
 def _overview(
@@ -34,7 +34,7 @@ def _overview(
         "overview.html",
         whole=whole,
         shelved=whole in shelving.shelved(context.database),
-        rows=[(each, figures.trend_sparkline(context.database, each)) for each in shown],
+        rows=[(each, plots.trend_sparkline(context.database, each)) for each in shown],
         tally=monitors.tally(every),
         waiting=sum(sum(each.waiting.values()) for each in every),
         page=page,
@@ -43,7 +43,7 @@ def _overview(
 
 
 def monitor(context: RequestContext) -> Response:
-    name, every = context.monitor(), monitors.views(context)
+    name, every = context.monitor(), monitors.views(context.status, context.database)
     view = next((each for each in every if each.name == name), None)
     if view is None:
         return _overview(context, [each for each in every if configured_name(each.name) == name], name)
@@ -55,7 +55,7 @@ def monitor(context: RequestContext) -> Response:
         shelved=name in shelving.shelved(context.database),
         tally=next(each.tally for each in context.status.monitors if each.name == name),
         hours=hours,
-        plot=figures.trend_plot(context.database, view, hours),
+        plot=plots.trend_plot(context.database, view, hours),
         episodes=episodes.find(context.database, monitor=name, limit=10),
     )
 
@@ -70,7 +70,7 @@ def queue(context: RequestContext) -> Response:
             "queue.html",
             queue=found,
             page=page,
-            sparklines={each: figures.episode_sparkline(database, each) for each in newest},
+            sparklines={each: plots.episode_sparkline(database, each) for each in newest},
             pictured={each for each in newest if "frame" in episodes.picture_names(database, each)},
         )
 
@@ -92,11 +92,11 @@ def episode(context: RequestContext) -> Response:
             "episode.html",
             episode=record,
             revision=database.revision(),
-            plots=figures.episode_plots(database, record),
+            plots=plots.episode_plots(database, record),
             pictures=episodes.picture_names(database, record["id"]),
             group=None if record["label"] else review_queue.around(database, record),
             precedents=review_queue.precedents(database, record),
-            trail=labels.trail(database, 20, episode=record["id"]),
+            trail=trail(database, 20, episode=record["id"]),
             kinds=labels.fault_kinds(database),
         )
 
@@ -110,21 +110,12 @@ def next_episode(context: RequestContext) -> Response:
 
 def model_list(context: RequestContext) -> Response:
     config, page = context.config, context.parameter("page", Page, 1)
-    assets = [name for name in Bundles.names(config.data_dir) if configured_name(name) in config.monitors]
-    names = sorted({*config.monitors, *assets})
+    names = sorted(models.with_assets(config))
     shown = names[(page - 1) * ROWS : page * ROWS]
     return as_page(
         context,
         "models.html",
-        rows=[
-            (
-                name,
-                Bundles(config.data_dir, name).current(),
-                training_records.read(context.database, name, training_records.Retrain),
-                training_records.read(context.database, name, training_records.Drift),
-            )
-            for name in shown
-        ],
+        rows=models.overview(config, context.database, shown),
         page=page,
         more=max(len(names) - page * ROWS, 0),
     )
@@ -133,12 +124,12 @@ def model_list(context: RequestContext) -> Response:
 def model_versions(context: RequestContext) -> Response:
     name = context.monitor()
     in_use = next((each.model for each in context.status.monitors if each.name == name), None)
-    return as_page(context, "versions.html", in_use=in_use, **models.describe(context, name))
+    return as_page(context, "versions.html", in_use=in_use, **context.models(name))
 
 
 def audit(context: RequestContext) -> Response:
     monitor, before_id = context.parameter("monitor"), context.parameter("before_id", Id)
-    found = labels.trail(context.database, ROWS + 1, monitor, before_id=before_id)
+    found = trail(context.database, ROWS + 1, monitor, before_id=before_id)
     return as_page(context, "audit.html", trail=found[:ROWS], more=len(found) > ROWS)
 
 

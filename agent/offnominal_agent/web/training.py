@@ -1,24 +1,20 @@
 """Runs offnominal-train on request."""
 
-import os
 import subprocess
 import tempfile
 import threading
 from typing import IO
 
 from offnominal_agent.config import Config
-from offnominal_agent.errors import UserError
-from offnominal_agent.store.labels import Conflict
+from offnominal_agent.errors import Conflict, UserError
 from offnominal_agent.trainer import train_command
 
 
 def declare_baseline(config: Config, name: str, options: dict[str, str], who: str) -> None:
     """`options` are the command's own. Empty ones are left to its defaults."""
     given = [f"--{option}={value}" for option, value in options.items() if value]
-    # The command signs the audit trail with the log-in name.
-    environment = os.environ | {"LOGNAME": who}
-    command = train_command("baseline", config.path, *given, "--", name)
-    done = subprocess.run(command, env=environment, capture_output=True)
+    command = train_command("baseline", config.path, *given, f"--user={who}", "--", name)
+    done = subprocess.run(command, capture_output=True)
     if done.returncode:
         raise UserError(done.stderr.decode(errors="replace").removeprefix("Error: ").strip())
 
@@ -29,7 +25,7 @@ class Retrains:
     def __init__(self) -> None:
         self.running: str | None = None
         self.failures: dict[str, str] = {}
-        """By monitor, the last words of a run that failed. One that is killed can record nothing itself."""
+        """By monitor, what a failed run last printed. One that is killed can record nothing itself."""
         self._turn = threading.Lock()
 
     def start(self, config: Config, name: str) -> None:
@@ -48,6 +44,6 @@ class Retrains:
         with output:
             if process.wait():
                 output.seek(max(output.tell() - 600, 0))
-                last_words = output.read().decode(errors="replace").strip()
-                self.failures[name] = f"it ended with status {process.returncode}. {last_words}"
+                ending = output.read().decode(errors="replace").strip()
+                self.failures[name] = f"it ended with status {process.returncode}. {ending}"
         self.running = None

@@ -2,6 +2,7 @@
 
 from offnominal_detectors.contract import Array, Detector, Options, Progress, Scorer, State, silent
 from offnominal_detectors.kernel import scoring
+from offnominal_detectors.options import refuse_unknown
 
 
 class KernelDetector(Detector):
@@ -16,9 +17,7 @@ class KernelDetector(Detector):
         from offnominal_detectors.kernel import estimator
 
         model = getattr(estimator, self._estimator)()
-        known = model.get_params()
-        if unknown := sorted(set(options) - set(known)):
-            raise ValueError(f'{self._estimator} has no option "{unknown[0]}". Known: {", ".join(known)}')
+        refuse_unknown(options, model.get_params())
         # TOML has no None.
         given = {name: None if value == "none" else value for name, value in options.items()}
         state: State = model.set_params(**given).fit(X, progress=progress).state_

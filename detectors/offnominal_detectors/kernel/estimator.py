@@ -11,6 +11,7 @@ from offnominal_detectors.contract import Array, Floats, Progress, silent
 from offnominal_detectors.kernel import fitting, groups, scoring
 from offnominal_detectors.kernel.neighbours import fingerprints
 from offnominal_detectors.kernel.problem import Group
+from offnominal_detectors.options import read_options
 from offnominal_detectors.vectors import checked
 
 
@@ -25,7 +26,7 @@ class _KernelEstimator(AnomalyEstimator):
     _linear_shape = "sphere"
 
     @abstractmethod
-    def _groups(self, count: int) -> list[Group]: ...
+    def _groups(self, count: int, given: groups.Parameters) -> list[Group]: ...
 
     @abstractmethod
     def _describe(self, fit: fitting.Fit, count: int) -> None:
@@ -66,17 +67,14 @@ class _KernelEstimator(AnomalyEstimator):
         return scores
 
     def _recipe(self, count: int) -> fitting.Recipe:
-        choices = {"kernel": ("gaussian", "linear"), "scale": ("standard", None), "solver": ("smo", "cvxpy")}
-        for name, allowed in choices.items():
-            if getattr(self, name) not in allowed:
-                raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}")
+        given = read_options(groups.Parameters, self.get_params())
         return fitting.Recipe(
             shape="gaussian" if self.kernel == "gaussian" else self._linear_shape,
-            groups=self._groups(count),
-            sigma=None if self.sigma is None else groups.number("sigma", self.sigma, 0),
+            groups=self._groups(count, given),
+            sigma=given.sigma,
             scale=self.scale,
             solver=self.solver,
-            tol=groups.number("tol", self.tol, 0, 1),
+            tol=given.tol,
             calibrate=self._calibrates(),
         )
 
@@ -122,8 +120,8 @@ class OneClassSVM(_KernelEstimator):
     def anomaly_score(self, X: Any) -> Floats:
         return self._as_libsvm(super().anomaly_score(X))
 
-    def _groups(self, count: int) -> list[Group]:
-        return groups.one_boundary(count, self.nu)
+    def _groups(self, count: int, given: groups.Parameters) -> list[Group]:
+        return groups.one_boundary(count, given)
 
     def _describe(self, fit: fitting.Fit, count: int) -> None:
         self.alpha_ = fit.weights
@@ -171,8 +169,8 @@ class SVDD(_KernelEstimator):
         self.solver = solver
         self.tol = tol
 
-    def _groups(self, count: int) -> list[Group]:
-        return groups.one_boundary(count, self.nu, self.C)
+    def _groups(self, count: int, given: groups.Parameters) -> list[Group]:
+        return groups.one_boundary(count, given)
 
     def _describe(self, fit: fitting.Fit, count: int) -> None:
         self.alpha_ = fit.weights
@@ -226,11 +224,9 @@ class DSHDD(_KernelEstimator):
     def _calibrates(self) -> bool:
         return self.sigma is None or self.C is None
 
-    def _groups(self, count: int) -> list[Group]:
-        self.C_, self.delta_ = groups.paper_parameters(
-            count, self.review_rate, self.alarm_rate, self.C, self.delta, self.k
-        )
-        return groups.two_boundaries(count, self.C_, self.delta_, self.k)
+    def _groups(self, count: int, given: groups.Parameters) -> list[Group]:
+        self.C_, self.delta_ = groups.paper_parameters(count, given)
+        return groups.two_boundaries(count, self.C_, self.delta_, given.k)
 
     def _describe(self, fit: fitting.Fit, count: int) -> None:
         self.alpha_ = 2 * fit.weights

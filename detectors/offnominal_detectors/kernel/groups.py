@@ -1,42 +1,46 @@
 """Each method's parameters, checked and turned into the groups of the shared programme."""
 
-import math
-from numbers import Real
+import sys
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from offnominal_detectors.kernel.problem import Group
 
-
-def number(
-    name: str, value: object, low: float, high: float = math.inf, *, or_equal: float | None = None
-) -> float:
-    """`value`, if it lies strictly between the bounds or is `or_equal`."""
-    if isinstance(value, Real) and not isinstance(value, bool):
-        given = float(value)
-        if low < given < high or given == or_equal:
-            return given
-    lower = f"at least {low:g}" if or_equal == low else f"above {low:g}"
-    upper = f"at most {high:g}" if or_equal == high else f"below {high:g}"
-    bounds = lower if high == math.inf else f"{lower} and {upper}"
-    raise ValueError(f"{name} must be a number {bounds}, not {value!r}")
+_Positive = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
 
 
-def one_boundary(count: int, nu: float, C: float | None = None) -> list[Group]:
-    nu = number("nu", nu, 0, 1, or_equal=1)
-    cap = 1 / (nu * count) if C is None else number("C", C, 0)
+@dataclass(kw_only=True)
+class Parameters:
+    """The bounds of all three estimators' parameters. Each estimator has its own defaults."""
+
+    kernel: Literal["gaussian", "linear"]
+    sigma: _Positive | None
+    scale: Literal["standard", None]
+    solver: Literal["smo", "cvxpy"]
+    tol: Annotated[float, Meta(gt=0, lt=1)]
+    nu: Annotated[float, Meta(gt=0, le=1)] = 1
+    C: _Positive | None = None
+    delta: Annotated[float, Meta(gt=1, le=sys.float_info.max)] | None = None
+    k: Annotated[float, Meta(ge=-1, lt=1)] = 0
+    review_rate: Annotated[float, Meta(ge=0, lt=1)] = 0
+    alarm_rate: Annotated[float, Meta(gt=0, lt=1)] = 0.5
+
+
+def one_boundary(count: int, given: Parameters) -> list[Group]:
+    cap = 1 / (given.nu * count) if given.C is None else given.C
     _require_feasible(cap, 1 / count, count)
     return [Group(min(cap, 2), 1)]
 
 
-def paper_parameters(
-    count: int, review_rate: float, alarm_rate: float, C: float | None, delta: float | None, k: float
-) -> tuple[float, float]:
+def paper_parameters(count: int, given: Parameters) -> tuple[float, float]:
     """C and δ. Where not given they follow from the rates.
 
     At most (1+k)/C rows lie outside r, and at most (1−k)/((δ−1)C) outside R.
     """
-    k = number("k", k, -1, 1, or_equal=-1)
-    alarm_rate = number("alarm_rate", alarm_rate, 0, 1)
-    outside = alarm_rate + number("review_rate", review_rate, 0, 1, or_equal=0)
+    C, delta, k, alarm_rate = given.C, given.delta, given.k, given.alarm_rate
+    outside = alarm_rate + given.review_rate
     if outside >= 1:
         raise ValueError(f"review_rate and alarm_rate add up to {outside:g}, which leaves no row normal")
     if k == -1 and (C is None or delta is None):
@@ -45,7 +49,7 @@ def paper_parameters(
         C = (1 + k) / (outside * count)
     if delta is None:
         delta = 1 + (1 - k) / (1 + k) * outside / alarm_rate
-    return number("C", C, 0), number("delta", delta, 1)
+    return C, delta
 
 
 def two_boundaries(count: int, C: float, delta: float, k: float) -> list[Group]:

@@ -1,6 +1,7 @@
 """RaPP: reconstruction along the projection pathway (Kim et al., ICLR 2020)."""
 
 from offnominal_detectors.contract import Array, Detector, Options, Progress, Scorer, State, silent
+from offnominal_detectors.options import read_options
 from offnominal_detectors.rapp.scorer import RappScorer
 from offnominal_detectors.rapp.settings import Settings
 
@@ -9,12 +10,12 @@ class RappDetector(Detector):
     inputs = ("windows", "vectors")
 
     def window(self, options: Options, history: int) -> int:
-        return Settings.read(options).window
+        return read_options(Settings, options).window
 
     def fit(self, X: Array, options: Options, progress: Progress = silent) -> State:
         from offnominal_detectors.rapp.fitting import fit
 
-        return fit(X, Settings.read(options), progress)
+        return fit(X, read_options(Settings, options), progress)
 
     def load(self, state: State, device: str = "auto") -> Scorer:
         return RappScorer(state)

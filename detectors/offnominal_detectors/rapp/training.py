@@ -1,11 +1,14 @@
 """Trains the autoencoder. The only part of RaPP that imports torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.functional import softplus
+from torch.optim.adam import adam
 
 from offnominal_detectors.contract import Floats, Progress
 from offnominal_detectors.rapp.network import Layers, activations
@@ -13,6 +16,14 @@ from offnominal_detectors.rapp.settings import Settings
 
 BATCH = 128
 LEARNING_RATE = 0.01
+ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.99,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
 PRIOR_WEIGHT = 0.1
 """How hard the variational and adversarial kinds pull their codes towards a standard normal."""
 
@@ -23,11 +34,26 @@ def train(columns: Floats, settings: Settings, progress: Progress) -> tuple[Laye
     inputs = torch.tensor(columns.T, dtype=torch.float32)
     model = _Autoencoder(len(columns), settings, random)
     steps = settings.steps or int(np.clip(len(inputs) // 3, 120, 1000))
-    optimiser = _Adam([*model.encoder, *model.decoder, *model.spread, *model.critic])
+    weights = list(chain(*model.encoder, *model.decoder, *model.spread, *model.critic))
+    # The class torch.optim.Adam imports the compiler, which takes longer than a whole fit. This does not.
+    descend: Callable[..., None] = partial(
+        adam,
+        weights,
+        exp_avgs=[torch.zeros_like(weight) for weight in weights],
+        exp_avg_sqs=[torch.zeros_like(weight) for weight in weights],
+        max_exp_avg_sqs=[],
+        state_steps=[torch.zeros(()) for _ in weights],
+        fused=True,
+        **ADAM,
+    )
     with torch.enable_grad():
         for step in range(steps):
             batch = inputs[torch.randint(len(inputs), (BATCH,), generator=random)].T
-            optimiser.descend(model.loss(batch), LEARNING_RATE * (1 - step / steps))
+            gradients = torch.autograd.grad(model.loss(batch), weights)
+            with torch.no_grad():
+                descend(
+                    grads=[each.contiguous() for each in gradients], lr=LEARNING_RATE * (1 - step / steps)
+                )
             if step % 50 == 0:
                 progress(step / steps)
     return _exported(model.encoder), _exported(model.decoder)
@@ -76,28 +102,6 @@ class _Autoencoder:
             bias = torch.randn(after, 1, generator=self._random) / 3
             layers.append((weight.requires_grad_(), bias.requires_grad_()))
         return layers
-
-
-class _Adam:
-    """Adam (Kingma and Ba 2015). torch.optim imports the compiler, which takes longer than a whole fit."""
-
-    def __init__(self, layers: Layers) -> None:
-        self._weights = list(chain.from_iterable(layers))
-        self._sizes = [weight.numel() for weight in self._weights]
-        self._mean = torch.zeros(sum(self._sizes))
-        self._square = torch.zeros(sum(self._sizes))
-        self._steps = 0
-
-    def descend(self, loss: torch.Tensor, rate: float) -> None:
-        gradient = torch.cat([each.flatten() for each in torch.autograd.grad(loss, self._weights)])
-        self._steps += 1
-        self._mean.lerp_(gradient, 0.1)
-        self._square.lerp_(gradient.square(), 0.01)
-        unbiased = (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
-        change = self._mean / (self._square.sqrt() + 1e-8) * (rate * unbiased)
-        with torch.no_grad():
-            for weight, part in zip(self._weights, change.split(self._sizes), strict=True):
-                weight -= part.view_as(weight)
 
 
 def _exported(layers: Layers) -> Layers:

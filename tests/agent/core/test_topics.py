@@ -102,7 +102,7 @@ def test_a_channel_that_no_topic_can_carry_is_named(setting, channel):
 
 
 @pytest.mark.parametrize(
-    ("module", "heavy"), [("topics", ["numpy"]), ("decode", ["scipy", "google.protobuf"])]
+    ("module", "heavy"), [("runtime.intake", ["numpy"]), ("formats.decoder", ["scipy", "google.protobuf"])]
 )
 def test_importing_stays_light(module, heavy):
     code = f"import sys, offnominal_agent.{module}; assert not sys.modules.keys() & {heavy}"

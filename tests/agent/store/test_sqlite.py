@@ -10,7 +10,7 @@ from offnominal_agent.store.sqlite import turn_file
 
 
 def test_a_writer_keeps_others_out_until_its_commit_and_checkpoint_are_over(tmp_path):
-    with Database(tmp_path) as database, turn_file(database.path) as other:
+    with Database(tmp_path) as database, turn_file(database.path).open("a") as other:
         with database.writing(), pytest.raises(BlockingIOError):
             fcntl.flock(other, fcntl.LOCK_EX | fcntl.LOCK_NB)
         fcntl.flock(other, fcntl.LOCK_EX | fcntl.LOCK_NB)

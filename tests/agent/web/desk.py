@@ -52,7 +52,9 @@ class Desk:
             path=folder / "offnominal.toml", data_dir=folder / "data", monitors=monitors, web=Web(**web)
         )
         self.database = Database(self.config.data_dir)
-        self.status = AgentStatus(broker=BrokerStatus(connected=True, problem=None), parts={}, monitors=[])
+        self.status = AgentStatus(
+            broker=BrokerStatus(connected=True, problem=None), processes={}, monitors=[]
+        )
         self.watch("pump")
 
     def watch(self, name, state="normal", **fields):

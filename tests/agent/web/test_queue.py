@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from offnominal_agent.core.episodes.episode import Driver
+from offnominal_agent.errors import Conflict
 from offnominal_agent.store import episodes, labels, review_queue
 from offnominal_agent.store.database import Database
 from tests.agent.web.desk import episode
@@ -68,7 +69,7 @@ def test_of_many_people_who_label_at_once_one_wins_and_the_rest_are_told(desk):
         with Database(desk.config.data_dir) as database:
             try:
                 labels.label_as_seen(database, number, labels.Label("fault"), who, seen)
-            except labels.Conflict:
+            except Conflict:
                 return None
         return who
 

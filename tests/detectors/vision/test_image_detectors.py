@@ -99,9 +99,9 @@ def test_unsuitable_frames_are_refused(model, frames, complaint):
     ("options", "complaint"),
     [
         ({"sise": 64}, 'no option "sise". Known: .*size'),
-        ({"size": 10**6}, "size must be a whole number from"),
-        ({"size": "64"}, "size must be a whole number from"),
-        ({"contamination": 2}, "contamination must be"),
+        ({"size": 10**6}, "size cannot be 1000000. .* <= "),
+        ({"size": "64"}, "size cannot be '64'"),
+        ({"contamination": 2}, "contamination cannot be"),
         ({"device": "gpu"}, "device must be"),
         ({"device": "cuda:99"}, "CUDA devices"),
     ],

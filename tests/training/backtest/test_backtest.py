@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from offnominal_agent import kinds
 from offnominal_agent.config.load import load_config
 from offnominal_agent.store.bundles import Bundles
-from offnominal_training import offline
 from offnominal_training.backtest.episodes import EpisodeSpans
 from offnominal_training.cli import main
 from tests.support import cameras, plant
+from tests.support.models import run_model
 from tests.support.recording import running
 
 NAMES = ("<b>flow</b>", *plant.CHANNELS[1:])
@@ -117,8 +118,8 @@ def test_episodes_are_those_that_the_agent_would_open(config, bumps, delay):
     monitor = replace(load_config(config).monitor("pump"), delay=delay, clear_after=10)
     model = Bundles(config.parent / "data", "pump").load_for(monitor)
     values = running(600, 0, *((at, at + length, "temperature", size) for at, length, size in bumps)).values
-    run = offline.run(monitor, model, [plant.samples(values, 0, NAMES)])
-    found, times = EpisodeSpans.of(monitor, run.steps.verdicts), run.steps.times
+    run = run_model(monitor, model, [plant.samples(values, 0, NAMES)])
+    found, times = EpisodeSpans.of(kinds.of(monitor).episode_rule, run.steps.verdicts), run.steps.times
     assert list(zip(times[found.first], times[found.last], found.alarmed >= 0, strict=True)) == [
         (episode.started, episode.ended, episode.verdict == "anomaly") for episode in run.episodes
     ]

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 
+from offnominal_agent import kinds
 from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.limits import VERDICT_NAMES
-from offnominal_agent.kinds.frames.inspection import FrameJudge
-from offnominal_agent.kinds.frames.pipeline import CameraPipeline, score_inspections
+from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.kinds.frames.pipeline import score_inspections
 from offnominal_agent.store import episodes, frames
-from offnominal_training.kinds.frames import score_frames
 from tests.support import cameras
+from tests.support.models import score_frames
 from tests.support.recording import Recording
 
 
@@ -17,8 +18,8 @@ def plates(count, start, brighter=0, spot=None):
 
 
 def record(line, shown):
-    pipeline, found = CameraPipeline(line.monitor), {}
-    pipeline.judge = FrameJudge(line.monitor, line.model) if line.bundles.current() else None
+    pipeline, found = kinds.of(line.monitor).pipeline(), {}
+    pipeline.use(LoadedModel(line.monitor, line.model) if line.bundles.current() else None)
     with line.database.writing():
         for frame in shown:
             score_inspections([(pipeline, seen := pipeline.inspect(frame))])

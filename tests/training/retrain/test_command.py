@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from offnominal_agent.store import training_records
+from offnominal_agent.store.locks import locked
 from offnominal_training.retrain import job
 from tests.support.recording import alarms, running
 from tests.support.services import BIN, Site, eventually
@@ -25,28 +26,28 @@ options.steps = 30
 
 
 @pytest.fixture
-def new_normal_ids(pump, tmp_path):
+def taught(pump, tmp_path):
     pump.label(alarms(pump.record(running(600, 0, (200, 400, "temperature", 5)))), "normal")
     with Site(tmp_path) as site:
         yield site.configure(MONITORS)
 
 
-def test_one_monitors_failure_does_not_stop_the_next_and_rollback_undoes_a_promotion(pump, new_normal_ids):
+def test_one_monitors_failure_does_not_stop_the_next_and_rollback_undoes_a_promotion(pump, taught):
     first = pump.model.version
-    done = new_normal_ids.run("offnominal-train", "retrain", "--json", check=False)
+    done = taught.run("offnominal-train", "retrain", "--json", check=False)
     assert done.returncode == 1 and "gone.csv" in done.stderr
     assert [each["outcome"] for each in json.loads(done.stdout)] == ["failed", "promoted"]
     assert training_records.read(pump.database, "lost", training_records.Retrain).outcome == "failed"
     assert pump.model.version != first
 
-    new_normal_ids.run("offnominal-train", "rollback", "pump")
+    taught.run("offnominal-train", "rollback", "pump")
     assert pump.model.version == first
     assert pump.retrain()[0].outcome == "kept"
 
 
-def test_a_second_retrain_waits_at_low_priority_and_then_finds_nothing_new(pump, new_normal_ids):
-    command = [BIN / "offnominal-train", "retrain", "pump", "-c", new_normal_ids.config]
-    with job.alone(pump.config.data_dir, pytest.fail):
+def test_a_second_retrain_waits_at_low_priority_and_then_finds_nothing_new(pump, taught):
+    command = [BIN / "offnominal-train", "retrain", "pump", "-c", taught.config]
+    with locked(pump.config.data_dir / "retrain.lock", pytest.fail):
         second = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         assert "Waiting" in second.stderr.readline()
         assert eventually(lambda: os.getpriority(os.PRIO_PROCESS, second.pid) >= 10)
@@ -56,7 +57,7 @@ def test_a_second_retrain_waits_at_low_priority_and_then_finds_nothing_new(pump,
     assert (second.returncode, len(pump.bundles.versions())) == (0, 2)
 
 
-def test_a_retrain_that_dies_as_it_promotes_changes_nothing(pump, new_normal_ids, monkeypatch):
+def test_a_retrain_that_dies_as_it_promotes_changes_nothing(pump, taught, monkeypatch):
     def die(*_):
         raise SystemExit
 
@@ -68,7 +69,7 @@ def test_a_retrain_that_dies_as_it_promotes_changes_nothing(pump, new_normal_ids
     assert pump.retrain()[0].outcome == "promoted"
 
 
-def test_a_model_chosen_meanwhile_is_not_replaced(pump, new_normal_ids):
+def test_a_model_chosen_meanwhile_is_not_replaced(pump, taught):
     work = job.prepare(pump.config, pump.database, "pump", lambda share: None)
     chosen = pump.bundles.save(pump.model).version
     pump.bundles.activate(chosen)

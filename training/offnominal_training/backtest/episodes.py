@@ -1,12 +1,11 @@
-"""Where a whole run's episodes lie, from its verdicts alone, by the rules that the agent applies live."""
+"""Where a whole run's episodes lie, from its verdicts alone."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from offnominal_agent.config import Monitor
+from offnominal_agent.core.episodes.tracker import EpisodeRule, Tracker
 from offnominal_agent.core.limits import Codes, Verdict
-from offnominal_agent.core.run_lengths import run_length
 from offnominal_detectors.contract import Array
 
 
@@ -20,21 +19,12 @@ class EpisodeSpans:
     """Where its alarm was raised, or -1 for a review."""
 
     @classmethod
-    def of(cls, monitor: Monitor, verdicts: Codes) -> "EpisodeSpans":
-        delay = monitor.steps_to_open
-        each_alone = monitor.kind == "frames" and monitor.feed == "parts"
-        group = np.cumsum(
-            run_length(verdicts == Verdict.NORMAL) >= (0 if each_alone else monitor.steps_to_close)
-        )
-        opening = np.flatnonzero(sustained(monitor, verdicts, Verdict.REVIEW))
-        groups, firsts = np.unique(group[opening], return_index=True)
+    def of(cls, rule: EpisodeRule, verdicts: Codes) -> "EpisodeSpans":
+        stretches = Tracker().advance(rule, verdicts, is_open=False)
+        bounds = [(each.start, each.stop, -1 if each.alarmed is None else each.alarmed) for each in stretches]
+        first, stop, alarmed = np.array(bounds, int).reshape(-1, 3).T
         flagged = np.flatnonzero(verdicts >= Verdict.REVIEW)
-        last = flagged[np.searchsorted(group[flagged], groups, "right") - 1]
-        alarming = np.flatnonzero(sustained(monitor, verdicts, Verdict.ANOMALY))
-        with_alarm, earliest = np.unique(group[alarming], return_index=True)
-        alarmed = np.full(len(groups), -1)
-        alarmed[np.searchsorted(groups, with_alarm)] = alarming[earliest]
-        return cls(opening[firsts] - (0 if each_alone else delay - 1), last, alarmed)
+        return cls(first, flagged[flagged.searchsorted(stop) - 1], alarmed)
 
     def __len__(self) -> int:
         return len(self.first)
@@ -42,9 +32,3 @@ class EpisodeSpans:
     @property
     def alarms(self) -> int:
         return int((self.alarmed >= 0).sum())
-
-
-def sustained(monitor: Monitor, verdicts: Codes, level: Verdict) -> Array:
-    """The steps at which the verdict has been this bad for long enough to count."""
-    lasted: Array = run_length(verdicts >= level) >= monitor.steps_to_open
-    return lasted

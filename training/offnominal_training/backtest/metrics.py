@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offnominal_agent.config import Monitor
 from offnominal_agent.core.limits import Verdict
 from offnominal_agent.core.model import Model
 from offnominal_agent.core.run_lengths import run_length, spans
 from offnominal_agent.core.samples import DAY, SECOND
+from offnominal_agent.core.scoring import Scores
+from offnominal_agent.kinds.kind import Kind
 from offnominal_detectors.contract import Array
-from offnominal_training.backtest.episodes import EpisodeSpans, sustained
-from offnominal_training.offline import Scores
+from offnominal_training.backtest.episodes import EpisodeSpans
 
 WEEK = 7 * DAY
 
@@ -44,14 +44,14 @@ class DetectionMetrics:
     f1: float | None
 
 
-def faults_in(monitor: Monitor, steps: Scores, truth: Array) -> list[KnownFault]:
-    """In a series, a run of faulty steps is one fault. Each part, burst or frame is one of its own."""
-    in_runs = monitor.kind == "series" or monitor.feed == "video"
+def faults_in(kind: Kind, steps: Scores, truth: Array) -> list[KnownFault]:
+    """In a stream, a run of faulty steps is one fault. Each part, burst or frame is one of its own."""
+    in_runs, rule = kind.is_continuous, kind.episode_rule
     runs = spans(truth) if in_runs else [(at, at + 1) for at in np.flatnonzero(truth).tolist()]
-    alarming = sustained(monitor, steps.verdicts, Verdict.ANOMALY)
+    alarming = rule.sustained(steps.verdicts, Verdict.ANOMALY)
     alarms, reviews = (
         np.flatnonzero(alarming),
-        np.flatnonzero(sustained(monitor, steps.verdicts, Verdict.REVIEW)),
+        np.flatnonzero(rule.sustained(steps.verdicts, Verdict.REVIEW)),
     )
     starts = np.array([start for start, _ in runs], int)
     next_alarm, next_review = (

@@ -13,8 +13,8 @@ from offnominal_agent.config import Duration
 from offnominal_agent.core.limits import Limits
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.timestamps import moment
+from offnominal_agent.plots.time_series import AMBER, GREY, RED, Line, Span, limit_levels, time_plot
 from offnominal_agent.text import printable
-from offnominal_agent.web.plots import AMBER, GREY, RED, Line, Span, limit_levels, time_plot
 from offnominal_detectors.contract import Array
 from offnominal_training.backtest import gallery
 from offnominal_training.backtest.job import Backtest
@@ -63,7 +63,7 @@ def _plots(result: Backtest) -> list[Markup]:
     flagged = _shading(steps.times, episodes.first[~alarmed], episodes.last[~alarmed], AMBER, "review")
     flagged += _shading(steps.times, episodes.first[alarmed], episodes.last[alarmed], RED, "alarm")
     flagged += [
-        Span(each.started, each.ended, GREY, each.summary) for each in result.replay.conditions[:MOST_ROWS]
+        Span(each.started, each.ended, GREY, each.summary) for each in result.replay.episodes[:MOST_ROWS]
     ]
     firsts, lasts = np.array([(fault.first, fault.last) for fault in result.faults], int).reshape(-1, 2).T
     faults = _shading(steps.times, firsts, lasts, _FAULT, "known fault")
@@ -130,9 +130,9 @@ def _tables(result: Backtest) -> list[_Listing]:
         _Listing("Episodes", ("Start", "Length", "Verdict", "Peak score", "At the peak"), rows, len(episodes))
     )
 
-    if conditions := result.replay.conditions:
-        rows = [(*when(each.started, each.ended), each.summary) for each in conditions[:MOST_ROWS]]
-        tables.append(_Listing("Instruments and modes", ("Start", "Length", "What"), rows, len(conditions)))
+    if others := result.replay.episodes:
+        rows = [(*when(each.started, each.ended), each.summary) for each in others[:MOST_ROWS]]
+        tables.append(_Listing("Instruments and modes", ("Start", "Length", "What"), rows, len(others)))
     return tables
 
 

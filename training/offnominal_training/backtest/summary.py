@@ -22,9 +22,9 @@ def summary(result: Backtest) -> dict[str, Any]:
         "unscored": result.unscored,
         "alarms": result.episodes.alarms,
         "reviews": len(result.episodes) - result.episodes.alarms,
-        "other_episodes": len(result.replay.conditions),
+        "other_episodes": len(result.replay.episodes),
         "labels": result.truth_from,
-        "figures": result.figures and asdict(result.figures),
+        "figures": result.metrics and asdict(result.metrics),
         "notes": result.notes,
     }
 
@@ -41,26 +41,26 @@ def headlines(result: Backtest) -> list[tuple[str, str, str]]:
         ),
         ("Alarms", f"{episodes.alarms:,}", f"and {len(episodes) - episodes.alarms:,} for review"),
     ]
-    if result.replay.conditions:
-        lines.append(("Instrument and mode episodes", f"{len(result.replay.conditions):,}", ""))
-    if (figures := result.figures) is None:
+    if result.replay.episodes:
+        lines.append(("Instrument and mode episodes", f"{len(result.replay.episodes):,}", ""))
+    if (metrics := result.metrics) is None:
         return lines
-    reviewed = f"{figures.reviewed_only:,} more went to review; " if figures.reviewed_only else ""
+    reviewed = f"{metrics.reviewed_only:,} more went to review; " if metrics.reviewed_only else ""
     lines.append(
-        ("Faults caught", f"{figures.caught:,} of {figures.faults:,}", f"{reviewed}by {result.truth_from}")
+        ("Faults caught", f"{metrics.caught:,} of {metrics.faults:,}", f"{reviewed}by {result.truth_from}")
     )
-    if figures.median_delay_seconds is not None:
-        lines.append(("Delay", str(Duration(figures.median_delay_seconds)), "median, to the first alarm"))
-    if figures.false_alarms_per_week is None:
-        lines.append(("False alarms", f"{figures.false_alarms:,}", ""))
+    if metrics.median_delay_seconds is not None:
+        lines.append(("Delay", str(Duration(metrics.median_delay_seconds)), "median, to the first alarm"))
+    if metrics.false_alarms_per_week is None:
+        lines.append(("False alarms", f"{metrics.false_alarms:,}", ""))
     else:
-        basis = f"{figures.false_alarms:,} in {Duration(figures.normal_seconds or 0)} of normal running"
-        lines.append(("False alarms a week", f"{figures.false_alarms_per_week:,.1f}", basis))
-    if figures.f1 is not None:
-        shares = f"alarms on {figures.recall:.0%} of faulty steps"
-        if figures.false_alarm_share is not None:
-            shares += f" and {figures.false_alarm_share:.1%} of normal ones"
-        lines.append(("F1", f"{figures.f1:.2f}", shares))
+        basis = f"{metrics.false_alarms:,} in {Duration(metrics.normal_seconds or 0)} of normal running"
+        lines.append(("False alarms a week", f"{metrics.false_alarms_per_week:,.1f}", basis))
+    if metrics.f1 is not None:
+        shares = f"alarms on {metrics.recall:.0%} of faulty steps"
+        if metrics.false_alarm_share is not None:
+            shares += f" and {metrics.false_alarm_share:.1%} of normal ones"
+        lines.append(("F1", f"{metrics.f1:.2f}", shares))
     return lines
 
 

@@ -55,6 +55,7 @@ def calibrate(
     budget: Budget,
     progress: Progress = silent,
     times: Array | None = None,
+    device: str = "auto",
 ) -> Calibration:
     """`usable` holds the ascending indices of the inputs that may be used. X is never copied whole.
 
@@ -67,7 +68,7 @@ def calibrate(
             f"too little history: it gives {len(usable)} usable {inputs}, and at least {fewest} are needed. "
             "Record or supply more normal history"
         )
-    fitter = Fitter(detectors, X, progress, times)
+    fitter = Fitter(detectors, X, progress, times, device)
     trial = _split(fitter, usable) if inputs == "frames" else _cross_validate(fitter, X, usable, window)
     centres, spreads = _scales(trial.scores)
     scaled = zip(detectors, trial.states, centres.tolist(), spreads.tolist(), strict=True)
@@ -146,7 +147,7 @@ def _scales(scores: Floats) -> tuple[Floats, Floats]:
 
 
 def _combined(scores: Floats, held_out: Floats) -> Floats:
-    """What the panel gives for its members' `scores`, once scaled on `held_out`."""
+    """What the ensemble gives for its members' `scores`, once scaled on `held_out`."""
     centres, spreads = _scales(held_out)
     combined: Floats = ((scores - centres[:, None]) / spreads[:, None]).max(axis=0)
     return combined

@@ -21,9 +21,9 @@ class Fitter:
     """Fits and scores every detector on chosen inputs, and reports how far the whole job has come."""
 
     def __init__(
-        self, detectors: Mapping[str, Options], X: Array, progress: Progress, times: Array | None
+        self, detectors: Mapping[str, Options], X: Array, progress: Progress, times: Array | None, device: str
     ) -> None:
-        self._times = times
+        self._times, self._device = times, device
         self._detectors = detectors
         self._X = X
         self._progress = progress
@@ -59,7 +59,7 @@ class Fitter:
         size = max(1, SCORED_BYTES // self._X[0].nbytes)
         scores = np.empty((len(states), len(indices)))
         for row, name, state in zip(scores, self._detectors, states, strict=True):
-            scorer = registry.find(name).load(state)
+            scorer = registry.find(name).load(state, self._device)
             for start in range(0, len(indices), size):
                 row[start : start + size] = scorer.score(self._X[indices[start : start + size]])
             if not np.isfinite(row).all():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from offnominal_agent.cli.shared import config_option, json_option, load, print_json
+from offnominal_agent.cli.shared import config_option, json_option, load, print_json, user_name
 from offnominal_agent.errors import UserError
 from offnominal_training.cli.options import monitors_argument, print_lines, scheduler_option
 
@@ -27,18 +27,20 @@ def fit(
     as_json: bool,
 ) -> None:
     """Fit, calibrate and activate a model from normal history. All monitors by default."""
-    from offnominal_training.cli.reports import describe, summary
+    from offnominal_agent.queries.models import summary
+    from offnominal_training.cli.reports import describe
     from offnominal_training.executor import JobFailure
     from offnominal_training.fit import fit_all
 
     failures, summaries = [], []
-    for name, model in fit_all(load(config_path), monitors, use, skip, scheduler):
+    config = load(config_path)
+    for name, model in fit_all(config, monitors, use, skip, scheduler, user_name()):
         if isinstance(model, JobFailure):
             failures.append(f"{name}: {model.reason}")
             continue
-        summaries.append(summary(name, model))
+        summaries.append({"monitor": name} | summary(model))
         if not as_json:
-            print_lines(describe(name, model))
+            print_lines(describe(name, config.monitor(name), model))
     if as_json:
         print_json(summaries)
     if failures:

@@ -30,12 +30,12 @@ def retrain(monitors: tuple[str, ...], scheduler: str | None, config_path: Path,
         click.echo("Waiting for another retrain to end.", err=True)
 
     failures, summaries = [], []
-    for name, fact, gate in retrain_all(load(config_path), monitors, scheduler, on_wait):
-        summaries.append(retrain_summary(name, fact, gate))
-        if fact.outcome == "failed":
-            failures.append(f"{name}: {fact.reason}")
+    for name, result, gate in retrain_all(load(config_path), monitors, scheduler, on_wait):
+        summaries.append(retrain_summary(name, result, gate))
+        if result.outcome == "failed":
+            failures.append(f"{name}: {result.reason}")
         elif not as_json:
-            print_lines(describe_retrain(name, fact, gate))
+            print_lines(describe_retrain(name, result, gate))
     if as_json:
         print_json(summaries)
     if failures:
@@ -54,11 +54,11 @@ def drift(monitors: tuple[str, ...], config_path: Path, as_json: bool) -> None:
 
     failures = []
     rows: list[dict[str, Any]] = []
-    for name, fact in refresh_all(load(config_path), monitors):
-        if isinstance(fact, Drift):
-            rows.append({"monitor": name, "due": fact.due, "on": fact.on, "reason": fact.reason})
-        elif isinstance(fact, JobFailure):
-            failures.append(f"{name}: {fact.reason}")
+    for name, result in refresh_all(load(config_path), monitors):
+        if isinstance(result, Drift):
+            rows.append({"monitor": name, "due": result.due, "on": result.on, "reason": result.reason})
+        elif isinstance(result, JobFailure):
+            failures.append(f"{name}: {result.reason}")
         else:
             rows.append({"monitor": name, "due": None, "on": [], "reason": "It has no usable model."})
     if as_json:
@@ -77,13 +77,14 @@ def drift(monitors: tuple[str, ...], config_path: Path, as_json: bool) -> None:
     "--for", "length", default="1d", show_default=True, help="The length of the new reference period."
 )
 @click.option("--note", default="", help="What was repaired, for the audit trail.")
+@click.option("--user", default=user_name, hidden=True, help="Who asked for it on the review page.")
 @config_option
-def baseline(monitor: str, since: str | None, length: str, note: str, config_path: Path) -> None:
+def baseline(monitor: str, since: str | None, length: str, note: str, user: str, config_path: Path) -> None:
     """Declare, after a repair, that the machine as it now runs is normal. `retrain` then learns it."""
     from offnominal_agent.core.timestamps import iso_seconds
     from offnominal_training.retrain.baseline import declare
 
-    for name, repair in declare(load(config_path), monitor, since, length, user_name(), note).items():
+    for name, repair in declare(load(config_path), monitor, since, length, user, note).items():
         period = f"{iso_seconds(repair.since)} to {iso_seconds(repair.until)}"
         print_lines(
             [f"{name}: the reference period is now {period}. Learn it with: offnominal-train retrain"]

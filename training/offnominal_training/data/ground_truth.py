@@ -6,22 +6,21 @@ import numpy as np
 from msgspec import structs
 
 from offnominal_agent.config import Monitor
+from offnominal_agent.core.channel_names import marks_faults
 from offnominal_agent.core.readings import NORMAL_WORDS, marks_fault
 from offnominal_agent.core.run_lengths import ffill_index
 from offnominal_agent.core.samples import ABSENT, Samples
 from offnominal_detectors.contract import Array
 
-OBVIOUS = ("anomaly", "is_anomaly", "anomalous", "fault", "is_fault", "faulty", "failure", "label")
 
-
-class Labelled(Monitor, frozen=True, kw_only=True):
+class WithLabelColumn(Monitor, frozen=True, kw_only=True):
     """Settings under which a file's label column is read, though the monitor ignores it."""
 
     column: str | None = None
-    """It must be there, and may hold words, as a mode may. Without it, any OBVIOUS column is read."""
+    """It must be there, and may hold words, as a mode may. Without it, any that is named like one is read."""
 
     @classmethod
-    def of(cls, monitor: Monitor, column: str | None) -> "Labelled":
+    def of(cls, monitor: Monitor, column: str | None) -> "WithLabelColumn":
         return cls(**structs.asdict(monitor), column=column)
 
     @property
@@ -29,7 +28,7 @@ class Labelled(Monitor, frozen=True, kw_only=True):
         return (*super().context, *filter(None, [self.column]))
 
     def channel_for(self, name: str) -> str | None:
-        return super().channel_for(name) or (name if name.casefold() in OBVIOUS else None)
+        return super().channel_for(name) or (name if marks_faults(name) else None)
 
 
 def readings(samples: Samples, column: str) -> Array:

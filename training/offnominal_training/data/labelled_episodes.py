@@ -17,6 +17,14 @@ class LabelledEpisode(msgspec.Struct, frozen=True):
     steps: Segment | None = None
     frames: list[Frame] = []
 
+    @classmethod
+    def of(cls, episode: int, label: str, segment: Segment) -> "LabelledEpisode":
+        return (
+            cls(episode, label, frames=segment.frames)
+            if segment.values.dtype == object
+            else cls(episode, label, segment)
+        )
+
     @property
     def segment(self) -> Segment:
         return Segment.of_frames(self.frames) if self.steps is None else self.steps
@@ -25,5 +33,5 @@ class LabelledEpisode(msgspec.Struct, frozen=True):
 class LabelledEpisodes(RetainedData, frozen=True):
     file: ClassVar[str] = "labelled"
     shape: str
-    """What the clips' steps are made of. They are of no use to a model of another shape."""
+    """What the steps are made of. They are of no use to a model of another shape."""
     episodes: list[LabelledEpisode] = msgspec.field(name="lessons")

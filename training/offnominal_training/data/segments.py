@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from offnominal_agent.core.frame import Frame
-from offnominal_agent.core.run_lengths import ffill_index, run_length
+from offnominal_agent.core.run_lengths import ffill_index, run_length, stride_for
 from offnominal_agent.core.samples import Times
+from offnominal_agent.core.steps import Steps
 from offnominal_detectors.contract import Array
 
 
@@ -35,6 +36,10 @@ class Segment:
     @property
     def frames(self) -> list[Frame]:
         return list(self.values[:, 0])
+
+    @property
+    def steps(self) -> Steps:
+        return Steps(self.times, self.values, self.modes, self.reasons, self.ages, None, 0)
 
     def __len__(self) -> int:
         return len(self.times)
@@ -78,7 +83,6 @@ class BlockSampler:
         self._most = max(most, 2 * self._block)
         self._stride = 1
         self._offered = 0
-        self._kept = 0
         none = np.zeros(0, np.int64)
         self._parts = [(none, none, Segment.blank(none, np.zeros((0, width))))]
 
@@ -89,13 +93,12 @@ class BlockSampler:
         self._offered += len(at)
         kept = blocks % self._stride == 0
         self._parts.append((blocks[kept], first + at[kept], steps.rows(at[kept])))
-        self._kept += int(kept.sum())
-        while self._kept > self._most:
-            self._stride *= 2
+        stride = stride_for(-(-self._offered // self._block), self._most // self._block)
+        if stride > self._stride:
+            self._stride = stride
             blocks, numbers, segment = self._whole()
-            kept = blocks % self._stride == 0
+            kept = blocks % stride == 0
             self._parts = [(blocks[kept], numbers[kept], segment.rows(kept))]
-            self._kept = int(kept.sum())
 
     def segment(self) -> Segment:
         _, numbers, segment = self._whole()

@@ -1,13 +1,13 @@
 """Which times a fit may learn from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.model import FOREVER
-from offnominal_agent.core.samples import Times
+from offnominal_agent.core.samples import Flag, Samples, Times
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables import parse_time
 from offnominal_detectors.contract import Array
@@ -29,6 +29,18 @@ class Selection:
 
     def allows(self, times: Times) -> Array:
         return (within(times, self.use) if self.use else True) & ~within(times, self.skip)
+
+    def cut(self, chunks: Iterable[Samples]) -> Iterator[Samples]:
+        """The selected rows. Where others were left out, the next is marked as a break."""
+        broken = False
+        for chunk in chunks:
+            if self.use or self.skip:
+                allowed = self.allows(chunk.times)
+                after_gap = np.concatenate([[broken], ~allowed[:-1]])
+                broken = not allowed[-1]
+                chunk = replace(chunk, flags=chunk.flags | after_gap * np.uint8(Flag.BREAK)).take(allowed)
+            if len(chunk):
+                yield chunk
 
 
 def parse_span(text: str, monitor: Monitor) -> tuple[int, int]:

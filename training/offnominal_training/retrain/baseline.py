@@ -6,13 +6,13 @@ from offnominal_agent.clock import now
 from offnominal_agent.config import Config, Duration
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables import parse_time
-from offnominal_agent.store import frames, history, training_records
+from offnominal_agent.store import history, training_records
 from offnominal_agent.store.database import Database
 from offnominal_detectors.contract import silent
-from offnominal_training.data import sources
 from offnominal_training.data.retained_data import Reference
+from offnominal_training.data.targets import targets
 from offnominal_training.data.time_ranges import Selection
-from offnominal_training.reference import of_frames, of_samples
+from offnominal_training.kinds import trainer_for
 
 
 def declare(
@@ -26,8 +26,8 @@ def declare(
     start = parse_time(since, config.monitor(monitor)) if since else None
     repairs = {}
     with Database(config.data_dir) as database, database.writing():
-        for name in sources.targets(config, database, (monitor,), every_asset=True):
-            latest = sources.last_recorded(database, name)
+        for name in targets(config, database, (monitor,), every_asset=True):
+            latest = history.last_recorded(database, name)
             if latest is None:
                 raise UserError(f"{name} has recorded nothing. Fit it instead: offnominal-train fit {name}")
             first = latest + 1 if start is None else start
@@ -41,16 +41,10 @@ def declare(
 def declared(
     config: Config, database: Database, name: str, repair: training_records.Declared
 ) -> Reference | None:
-    """What has been recorded of a declared period. The old model's alarms say nothing about it."""
-    monitor, latest = config.monitor(name), sources.last_recorded(database, name)
+    """What has been recorded of a declared period."""
+    monitor, latest = config.monitor(name), history.last_recorded(database, name)
     if latest is None or latest < repair.since:
         return None
-    selection = Selection(
-        [(repair.since, repair.until)], sources.doubtful_spans(database, name, labelled=True)
-    )
-    if monitor.kind == "frames":
-        taken = of_frames(monitor, frames.recorded(database, name), selection, [])
-    else:
-        source = sources.History(1, history.read(database, name, selection.use))
-        taken = of_samples(monitor, source, selection, silent)
-    return structs.replace(taken.reference, created=repair.at, declared=True, growing=latest < repair.until)
+    selection = Selection([(repair.since, repair.until)])
+    taken = trainer_for(monitor).read_recorded(database, name, selection, "baseline", [], silent)
+    return structs.replace(taken, created=repair.at, declared=True, growing=latest < repair.until)

@@ -3,24 +3,21 @@
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec.structs import replace
 
-from offnominal_agent.config import Monitor
 from offnominal_agent.core.limits import Verdict
 from offnominal_agent.core.model import Model
 from offnominal_agent.core.run_lengths import run_length
-from offnominal_agent.core.samples import SECOND
 from offnominal_agent.store.training_records import Check
 from offnominal_detectors.contract import Progress
-from offnominal_training.calibration.calibrate import needed
+from offnominal_training.calibration.calibrate import Budget, needed
 from offnominal_training.data.segments import Segment
-from offnominal_training.kinds.sensors.fitting import budget_for
-from offnominal_training.retrain.dataset import Predictor, RetrainData
+from offnominal_training.kinds.trainer import Predictor
+from offnominal_training.retrain.dataset import RetrainData
 from offnominal_training.retrain.gate import Gate, episodes_named
 
 HELD_OUT = 0.25
 WORTH_LEARNING = 0.1
-"""History alone is news once it has grown by this share."""
+"""History alone is worth a candidate once it has grown by this share."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,10 +71,11 @@ def _enough(history: Segment, after: int, current: Model) -> bool:
 
 def best_candidate(data: RetrainData, changes: LabelChanges, progress: Progress) -> Candidate | None:
     """The candidate that passes, or else the last that was tried. None if there is nothing to learn."""
-    trainer, labelled_episodes = data.trainer, list(data.normal.values())
-    notes = [f"Learned as normal: {episodes_named(list(data.normal))}."] if labelled_episodes else []
-    reference_model = trainer.fit(
-        [data.reference], labelled_episodes, notes, lambda share: progress(0.4 * share)
+    trainer, normal = data.trainer, list(data.normal.values())
+    notes = [f"Learned as normal: {episodes_named(list(data.normal))}."] if normal else []
+    budget = trainer.budget(data.current.layout.period)
+    reference_model = trainer.refit(
+        data.current, [data.reference], normal, budget, notes, lambda share: progress(0.4 * share)
     )
     by_reference = trainer.predictor(reference_model)
 
@@ -97,39 +95,37 @@ def best_candidate(data: RetrainData, changes: LabelChanges, progress: Progress)
         data, current, by_reference, unseen, trials, wear, changes.new_normal_ids, changes.from_people
     )
 
-    entry = None
+    candidate = None
     if len(admitted) >= needed(reference_model.inputs, reference_model.window):
         notes = [*notes, f"Besides the reference period, learned from {len(admitted):,} recorded steps."]
         whole_share = len(data.reference) / (len(data.reference) + len(admitted))
-        model = trainer.under(_with_tail_in(data.monitor, whole_share)).fit(
-            [data.reference, admitted], labelled_episodes, notes, lambda share: progress(0.5 + 0.4 * share)
+        history, budget = [data.reference, admitted], _with_tail_in(budget, whole_share)
+        model = trainer.refit(
+            data.current, history, normal, budget, notes, lambda share: progress(0.5 + 0.4 * share)
         )
-        entry = Candidate(model, gate.examine(trainer.predictor(model)), through)
-    if changes.from_people and not (entry and entry.passed):
+        candidate = Candidate(model, gate.examine(trainer.predictor(model)), through)
+    if changes.from_people and not (candidate and candidate.passed):
         # History that has begun to wear must not keep a person's labels from taking effect.
-        entry = Candidate(reference_model, gate.examine(by_reference), through)
-    return entry
+        candidate = Candidate(reference_model, gate.examine(by_reference), through)
+    return candidate
 
 
-def _with_tail_in(monitor: Monitor, share: float) -> Monitor:
-    """Budgets for a training set of which only this share still has its highest scores.
+def _with_tail_in(budget: Budget, share: float) -> Budget:
+    """For a training set of which only this share still has its highest scores.
 
     Recorded history lacks every part that was flagged. A limit at the usual share of it would sit too low,
     and lower again after each retrain.
     """
-    budget = budget_for(monitor, SECOND)
-    if budget.episodes or monitor.feed == "video":
-        return monitor
-    return replace(monitor, alarm_rate=budget.alarm * share, review_rate=budget.review * share)
+    return budget if budget.episodes else Budget(budget.alarm * share, budget.review * share, episodes=False)
 
 
 def _passed_by(reference_model: Predictor, history: Segment, data: RetrainData) -> Segment:
     """The history that the reference period vouches for. Wear cannot creep past it a week at a time."""
     verdicts = reference_model(history)
-    window, delay = data.current.window, data.monitor.steps_to_open
+    window, rule = data.current.window, data.trainer.kind.episode_rule
     unknown_mode = (verdicts == Verdict.UNKNOWN) & (history.ages >= window)
     # A lone flagged step opens no episode, and leaving those out would cut the tail off normal scores.
-    doubted = (run_length(verdicts >= Verdict.REVIEW) >= delay) | unknown_mode
-    reach = window + delay - 1 if window > 1 else 0
+    doubted = rule.sustained(verdicts, Verdict.REVIEW) | unknown_mode
+    reach = window + rule.delay - 1 if window > 1 else 0
     after, before = run_length(~doubted, reach + 1), run_length(~doubted[::-1], reach + 1)[::-1]
     return history.where((after > reach) & (before > reach))

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from river.drift import ADWIN
 
+from offnominal_agent import kinds
 from offnominal_agent.clock import now
 from offnominal_agent.config import Config, Monitor
 from offnominal_agent.core.model import FOREVER, Model
@@ -18,9 +19,10 @@ from offnominal_agent.errors import UserError
 from offnominal_agent.store import history, training_records, trend
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
+from offnominal_agent.store.history import last_recorded
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Floats
-from offnominal_training.data.sources import last_recorded, targets
+from offnominal_training.data.targets import targets
 from offnominal_training.executor import JobFailure, guarded
 
 SCORES_OVER = 7 * DAY
@@ -52,12 +54,12 @@ def refresh(config: Config, database: Database, name: str) -> training_records.D
     reason = "Nothing has been recorded."
     if latest is not None:
         moved = _moved_channels(database, name, monitor, model, latest)
-        moved += ["score"] if _score_has_risen(database, name, model, latest) else []
+        moved += ["score"] if _score_has_risen(database, name, model) else []
         reason = _reason(moved)
-    fact = training_records.Drift(at=now(), version=model.version, due=bool(moved), reason=reason, on=moved)
+    result = training_records.Drift(at=now(), version=model.version, due=bool(moved), reason=reason, on=moved)
     with database.writing():
-        training_records.write(database, name, fact)
-    return fact
+        training_records.write(database, name, result)
+    return result
 
 
 def _reason(moved: list[str]) -> str:
@@ -71,7 +73,7 @@ def _moved_channels(database: Database, name: str, monitor: Monitor, model: Mode
     if not layout.channels:
         return []
     since = latest - min(LATEST_STEPS * layout.period, FOREVER)
-    stepper = Stepper(monitor, layout)
+    stepper = Stepper(monitor, layout, None, is_continuous=kinds.of(monitor).is_continuous)
     beyond = [np.zeros((0, len(layout.channels)), bool)]
     for chunk in history.read(database, name, [(since, latest)]):
         for steps in map(stepper.feed, chunk.batches()):
@@ -91,10 +93,12 @@ def _moved_channels(database: Database, name: str, monitor: Monitor, model: Mode
     ]
 
 
-def _score_has_risen(database: Database, name: str, model: Model, latest: int) -> bool:
+def _score_has_risen(database: Database, name: str, model: Model) -> bool:
     """Only this model's own scores count, since each model has its own scale."""
-    minutes = trend.read(database, name, max(latest - SCORES_OVER, model.created + trend.MINUTE))
-    limit = max(baseline.limits.review for baseline in model.mode_models)
+    # The trend is dated by this box's clock, and history by the source's.
+    since = max(trend.latest(database, name) - SCORES_OVER, model.created + trend.MINUTE)
+    minutes = trend.read(database, name, since)
+    limit = max(each.limits.review for each in model.mode_models)
     means = np.array([mean for _, _, mean in minutes])
     if len(means) < 30 or (began := np.median(means[: len(means) // 4])) >= limit:
         return False

@@ -4,20 +4,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from msgspec.structs import replace
 from scipy.stats import poisson
 
-from offnominal_agent.config import Monitor
+from offnominal_agent.core.episodes.tracker import EpisodeRule
 from offnominal_agent.core.limits import Codes, Verdict
-from offnominal_agent.core.run_lengths import run_length
 from offnominal_agent.store.training_records import Check
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array
 from offnominal_training.backtest.episodes import EpisodeSpans
 from offnominal_training.calibration.contamination import MOST_SHARE
 from offnominal_training.data.segments import Segment, joined
-from offnominal_training.kinds.sensors.fitting import budget_for
-from offnominal_training.retrain.dataset import Predictor, RetrainData, Trials, Wear
+from offnominal_training.kinds.trainer import Predictor, Trials, Wear
+from offnominal_training.retrain.dataset import RetrainData
 
 SENSITIVITY = 0.9
 """The share of another model's catches, of injected faults, that a candidate must match."""
@@ -42,6 +40,10 @@ class Gate:
     new_normal_ids: list[int]
     """Episodes labelled normal that the current model has not learned."""
     widened: bool
+
+    @property
+    def _rule(self) -> EpisodeRule:
+        return self.data.trainer.kind.episode_rule
 
     def examine(self, candidate: Predictor) -> list[Check]:
         checks = [self._faults(candidate), self._unlabelled(candidate), *self._wear(candidate)]
@@ -100,11 +102,10 @@ class Gate:
         return checks or [Check("injected faults", False, "It flags the normal data that they go into.")]
 
     def _false_alarms(self, candidate: Predictor) -> list[Check]:
-        monitor, segment = self.data.monitor, self.unseen
+        segment = self.unseen
         if not (segment.ages >= self.data.current.window).any():
             return [self._reference(candidate)]
-        in_time = replace(monitor, kind="series") if monitor.feed == "video" else monitor
-        budget = budget_for(in_time, self.data.current.layout.period)
+        budget = self.data.trainer.budget(self.data.current.layout.period)
         ours, theirs = candidate(segment), self.current(segment)
         scored = int((ours > 0).sum())
         checks = []
@@ -113,7 +114,7 @@ class Gate:
             ("reviews", Verdict.REVIEW, budget.alarm + budget.review),
         ):
             raised, before = (
-                _raised(monitor, verdicts, level, episodes=budget.episodes) for verdicts in (ours, theirs)
+                _raised(self._rule, verdicts, level, episodes=budget.episodes) for verdicts in (ours, theirs)
             )
             allowed = int(poisson.ppf(CONFIDENCE, rate * scored))
             detail = (
@@ -152,7 +153,7 @@ class Gate:
         each = np.split(
             model(joined(segments)), np.cumsum([len(segment) for segment in segments[:-1]], dtype=int)
         )
-        return {episode: _grade(self.data.monitor, part) for episode, part in zip(faults, each, strict=True)}
+        return {episode: _grade(self._rule, part) for episode, part in zip(faults, each, strict=True)}
 
     @cached_property
     def _departures(self) -> Array:
@@ -177,16 +178,15 @@ class Gate:
 
     def _caught(self, verdicts: Codes) -> Array:
         """For each row, whether it would open an episode."""
-        delay = min(self.data.monitor.steps_to_open, verdicts.shape[1])
-        caught: Array = run_length(verdicts.T >= Verdict.REVIEW).max(axis=0) >= delay
-        return caught
+        rule = self._rule._replace(delay=min(self._rule.delay, verdicts.shape[1]))
+        return np.asarray(rule.sustained(verdicts.T, Verdict.REVIEW).any(axis=0))
 
 
-def _raised(monitor: Monitor, verdicts: Codes, level: Verdict, *, episodes: bool) -> int:
+def _raised(rule: EpisodeRule, verdicts: Codes, level: Verdict, *, episodes: bool) -> int:
     """How many episodes, or else steps, reach this verdict."""
     if not episodes:
         return int((verdicts >= level).sum())
-    found = EpisodeSpans.of(monitor, verdicts)
+    found = EpisodeSpans.of(rule, verdicts)
     return found.alarms if level == Verdict.ANOMALY else len(found)
 
 
@@ -194,9 +194,7 @@ def episodes_named(episodes: list[int]) -> str:
     return f"episode{'s' * (len(episodes) > 1)} {listed(episodes)}"
 
 
-def _grade(monitor: Monitor, verdicts: Codes) -> int:
+def _grade(rule: EpisodeRule, verdicts: Codes) -> int:
     """0 for a miss, 1 for a review and 2 for an alarm."""
-    delay = min(monitor.steps_to_open, max(int((verdicts > 0).sum()), 1))
-    return sum(
-        bool((run_length(verdicts >= level) >= delay).any()) for level in (Verdict.REVIEW, Verdict.ANOMALY)
-    )
+    rule = rule._replace(delay=min(rule.delay, max(int((verdicts > 0).sum()), 1)))
+    return sum(bool(rule.sustained(verdicts, level).any()) for level in (Verdict.REVIEW, Verdict.ANOMALY))

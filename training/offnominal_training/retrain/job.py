@@ -1,11 +1,7 @@
 """One monitor's retrain: what is read before the fitting, and what is stored after it."""
 
-import fcntl
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from offnominal_agent.clock import now
 from offnominal_agent.config import Config
@@ -15,13 +11,13 @@ from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.training_records import GateResult, Retrain
 from offnominal_detectors.contract import Progress
-from offnominal_training import reference
 from offnominal_training.calibration.calibrate import needed
 from offnominal_training.data import retained_data
 from offnominal_training.data.labelled_episodes import LabelledEpisodes
 from offnominal_training.data.retained_data import Reference
 from offnominal_training.data.time_ranges import Selection
 from offnominal_training.executor import Job
+from offnominal_training.fit import FirstFit, first_fit
 from offnominal_training.retrain import baseline
 from offnominal_training.retrain.build_dataset import build_dataset
 from offnominal_training.retrain.candidates import Candidate, LabelChanges, best_candidate, is_due, split
@@ -34,24 +30,11 @@ _NOTHING_NEW = (
 )
 
 
-@contextmanager
-def alone(data_dir: Path, on_wait: Callable[[], None]) -> Iterator[None]:
-    """Waits for any other retrain of this data folder to end. A killed one lets go by itself."""
-    data_dir.mkdir(parents=True, exist_ok=True)
-    with (data_dir / "retrain.lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            on_wait()
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
 def prepare(config: Config, database: Database, name: str, progress: Progress) -> Job[Retrain]:
     monitor, serving = config.monitor(name), Bundles.serving(config.data_dir, name)
     own = Bundles(config.data_dir, name)
     if serving.current() is None:
-        first = reference.first_fit(config, database, name, Selection(), progress)
+        first = first_fit(config, database, name, Selection(), progress)
         return Job(first, partial(_install_first, database, own, first))
 
     current = serving.load_for(monitor)
@@ -76,26 +59,27 @@ def prepare(config: Config, database: Database, name: str, progress: Progress) -
     if not is_due(changes, split(data)[0], current):
         refusal = f" The last candidate was refused. {last.reason}" if last and not last.passed else ""
         return Job.done(record(database, name, "kept", _NOTHING_NEW + refusal))
-    verdict = _Storer(database, own, serving, data, fixed, changes)
-    return Job(partial(best_candidate, data, changes), verdict.store)
+    storer = _Storer(database, own, serving, data, fixed, changes)
+    return Job(partial(best_candidate, data, changes), storer.store)
 
 
 def record(database: Database, name: str, outcome: training_records.Outcome, reason: str) -> Retrain:
-    fact = Retrain(at=now(), outcome=outcome, reason=reason)
+    result = Retrain(at=now(), outcome=outcome, reason=reason)
     with database.writing():
-        training_records.write(database, name, fact)
-    return fact
+        training_records.write(database, name, result)
+    return result
 
 
-def _install_first(database: Database, bundles: Bundles, first: reference.FirstFit, model: Model) -> Retrain:
+def _install_first(database: Database, bundles: Bundles, first: FirstFit, model: Model) -> Retrain:
     with database.writing():
         if bundles.current():
-            fact = Retrain(at=now(), outcome="kept", reason="A model was fitted while this retrain ran.")
+            result = Retrain(at=now(), outcome="kept", reason="A model was fitted while this retrain ran.")
         else:
-            version = first.install(bundles, model).version
-            fact = Retrain(at=now(), outcome="promoted", reason="It had no model.", version=version)
-        training_records.write(database, bundles.name, fact)
-    return fact
+            version = first.save(bundles, model).version
+            versions.switch(database, bundles, version, "offnominal", "fit")
+            result = Retrain(at=now(), outcome="promoted", reason="It had no model.", version=version)
+        training_records.write(database, bundles.name, result)
+    return result
 
 
 def _reference(
@@ -110,7 +94,7 @@ def _reference(
     if stored:
         return stored, True
     as_fitted = Selection(use=[(-FOREVER, current.report.last)])
-    return reference.first_fit(config, database, name, as_fitted).reference, False
+    return first_fit(config, database, name, as_fitted).reference, False
 
 
 def _label_changes(
@@ -141,45 +125,45 @@ class _Storer:
     fixed: Reference
     changes: LabelChanges
 
-    def store(self, entry: Candidate | None) -> Retrain:
+    def store(self, candidate: Candidate | None) -> Retrain:
         database, own, data = self.database, self.own, self.data
-        if entry is None:
+        if candidate is None:
             reason = "The new history departs from the reference period, and no label vouches for it."
             return record(database, own.name, "kept", reason)
         if self.serving.current() != data.current.version:
             return record(database, own.name, "kept", "The model was changed while this retrain ran.")
         against = data.current.version
-        if entry.passed and own.name != self.serving.name:
+        if candidate.passed and own.name != self.serving.name:
             # An asset leaves its monitor's shared model here, and needs its own reference and a way back.
             against = own.save(data.current).version
             retained_data.save(own, self.fixed)
-        version = own.save(entry.model).version
+        version = own.save(candidate.model).version
         gate = GateResult(
             at=now(),
             version=version,
             against=against,
-            passed=entry.passed,
-            reason=self._reason(entry),
-            checks=entry.checks,
+            passed=candidate.passed,
+            reason=self._reason(candidate),
+            checks=candidate.checks,
             normal=list(data.normal),
             faults=list(data.faults),
             reference=self.fixed.last,
-            through=entry.through,
+            through=candidate.through,
         )
-        fact = Retrain(
+        result = Retrain(
             at=gate.at, outcome="promoted" if gate.passed else "kept", reason=gate.reason, version=version
         )
         with database.writing():
             training_records.write(database, own.name, gate)
-            training_records.write(database, own.name, fact)
+            training_records.write(database, own.name, result)
             if gate.passed:
                 versions.switch(database, own, version, "offnominal", "promote")
         versions.prune(database, own)
-        return fact
+        return result
 
-    def _reason(self, entry: Candidate) -> str:
-        if not entry.passed:
-            return " ".join(check.detail for check in entry.checks if not check.passed)
+    def _reason(self, candidate: Candidate) -> str:
+        if not candidate.passed:
+            return " ".join(check.detail for check in candidate.checks if not check.passed)
         changes = self.changes
         learned = (
             [f"{episodes_named(changes.new_normal_ids)}, labelled normal"] if changes.new_normal_ids else []

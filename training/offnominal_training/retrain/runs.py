@@ -7,7 +7,8 @@ from offnominal_agent.config import Config
 from offnominal_agent.errors import UserError
 from offnominal_agent.store import training_records
 from offnominal_agent.store.database import Database
-from offnominal_training.data.sources import targets
+from offnominal_agent.store.locks import locked
+from offnominal_training.data.targets import targets
 from offnominal_training.executor import JobFailure, guarded, run_each
 from offnominal_training.progress import Bar
 from offnominal_training.retrain import drift, job
@@ -19,7 +20,8 @@ def retrain_all(
     scheduler: str | None = None,
     on_wait: Callable[[], None] = lambda: None,
 ) -> Iterator[tuple[str, training_records.Retrain, training_records.GateResult | None]]:
-    with job.alone(config.data_dir, on_wait), Database(config.data_dir) as database:
+    """It waits for any other retrain of this data folder to end."""
+    with Database(config.data_dir) as database, locked(config.data_dir / "retrain.lock", on_wait):
         waiting = targets(config, database, monitors, every_asset=True)
         try:
             for name, outcome in run_each(

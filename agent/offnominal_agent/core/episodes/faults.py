@@ -1,13 +1,18 @@
-"""Episodes that are not about the machine: a faulty instrument, or a mode that the model has not seen."""
+"""Episodes that are not about the machine: a faulty sensor or camera, or a mode with no model."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
 
 from offnominal_agent.core.episodes.episode import Driver, Episode, Evidence
 from offnominal_agent.core.episodes.machine import LEAD_STEPS
-from offnominal_agent.core.limits import Codes, Reason
-from offnominal_agent.core.run_lengths import any_true, run_length, spans
-from offnominal_agent.core.scoring import ScoreBuffer
+from offnominal_agent.core.episodes.tracker import EpisodeRule, Tracker
+from offnominal_agent.core.limits import Codes, Reason, Verdict
+from offnominal_agent.core.run_lengths import any_true
+from offnominal_agent.core.samples import Times
+from offnominal_agent.core.score_buffer import ScoreBuffer
 from offnominal_agent.core.sensor_health import SensorFault
 from offnominal_detectors.contract import Array
 
@@ -22,13 +27,39 @@ _MODE = -1
 """The key of an unknown mode. A channel's key is its column."""
 
 
-class _OpenFault(Struct):
+class OpenFault(Struct):
     episode: Episode
     clear: int = 0
 
 
+def follow_fault(
+    held: OpenFault | None,
+    active: Array,
+    sound: Array,
+    times: Times,
+    clear_after: int,
+    begin: Callable[[int], Episode],
+) -> tuple[OpenFault | None, list[Episode]]:
+    """Takes one fault through a batch. Returns what is open after it, and the episodes that it changed.
+
+    A step is `active` where the fault shows, and `sound` where it would have shown and does not.
+    `begin` makes the episode that opens at a step.
+    """
+    verdicts = np.select([active, sound], [Verdict.REVIEW, Verdict.NORMAL]).astype(np.uint8)
+    tracker, changed = Tracker(quiet=held.clear if held else 0), []
+    for stretch in tracker.advance(EpisodeRule(1, clear_after), verdicts, is_open=held is not None):
+        episode = held.episode if held else begin(stretch.start)
+        hits = stretch.start + np.flatnonzero(active[stretch.start : stretch.stop])
+        episode.steps += len(hits)
+        episode.ended = int(times[hits].max(initial=episode.ended))
+        episode.open = not stretch.closes
+        held = OpenFault(episode, tracker.quiet) if episode.open else None
+        changed += [episode] if len(hits) or stretch.closes else []
+    return held, changed
+
+
 class FaultEpisodes(Struct):
-    held: dict[int, _OpenFault] = {}
+    held: dict[int, OpenFault] = {}
 
     def feed(
         self,
@@ -43,43 +74,30 @@ class FaultEpisodes(Struct):
             return []
         first = len(buffer) - len(reasons)
         faults = np.zeros((len(reasons), len(channels)), np.uint8) if faults is None else faults
-        changed = []
+        # A stopped machine shows neither a stuck sensor nor a wrong mode, and is no proof of repair.
+        running = np.isin(reasons, (Reason.MACHINE_OFF, Reason.SETTLING), invert=True)
+
+        def begin(key: int, step: int) -> Episode:
+            if key == _MODE:
+                return _mode_episode(buffer, first + step, words)
+            return _fault_episode(buffer, first + step, channels[key], key, SensorFault(faults[step, key]))
+
+        changed, times = [], buffer.times[first:]
         for key in sorted({_MODE, *self.held, *np.flatnonzero(faults.any(axis=0)).tolist()}):
             active = reasons == _UNKNOWN_MODE if key == _MODE else faults[:, key] > 0
-            # A stopped machine shows neither a stuck sensor nor a wrong mode, and is no proof of repair.
-            running = np.isin(reasons, (Reason.MACHINE_OFF, Reason.SETTLING), invert=True)
-            clear = run_length(~active & running, self.held[key].clear if key in self.held else 0)
-            if key in self.held and clear[0] >= STEPS_TO_CLEAR:
-                changed += self._close(key)
-            for start, stop in spans(clear < STEPS_TO_CLEAR):
-                hits = start + np.flatnonzero(active[start:stop])
-                if len(hits) and key not in self.held:
-                    step = first + hits[0]
-                    self.held[key] = _OpenFault(
-                        _mode_episode(buffer, step, words)
-                        if key == _MODE
-                        else _fault_episode(
-                            buffer, step, channels[key], key, SensorFault(faults[hits[0], key])
-                        )
-                    )
-                if len(hits):
-                    episode = self.held[key].episode
-                    episode.steps += len(hits)
-                    episode.ended = int(buffer.times[first + hits[-1]])
-                    changed.append(episode)
-                if key in self.held and stop < len(clear):
-                    changed += self._close(key)
-            if key in self.held:
-                self.held[key].clear = int(clear[-1])
+            before = self.held.pop(key, None)
+            after, episodes = follow_fault(
+                before, active, running, times, STEPS_TO_CLEAR, partial(begin, key)
+            )
+            self.held |= {key: after} if after else {}
+            changed += episodes
         return changed
 
     def close(self) -> list[Episode]:
-        return [episode for key in list(self.held) for episode in self._close(key)]
-
-    def _close(self, key: int) -> list[Episode]:
-        episode = self.held.pop(key).episode
-        episode.open = False
-        return [episode]
+        closed, self.held = [each.episode for each in self.held.values()], {}
+        for episode in closed:
+            episode.open = False
+        return closed
 
 
 def mode_name(mode: float, words: dict[float, str]) -> str:

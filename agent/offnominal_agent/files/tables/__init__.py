@@ -1,6 +1,6 @@
 """History files, read into samples. docs/inputs.md gives the rules.
 
-A grid gives a file's cells, a layout says what its columns are for, and a source turns them into pieces.
+A `RawTable` gives a file's cells, `ColumnRoles` says what they are for, and a `FileReader` makes pieces.
 A survey reads all the pieces once, so that `merged` can then stream them in time order.
 """
 
@@ -59,6 +59,7 @@ class Table:
         self.notes += [f"{grid.name}: holds no rows of data" for grid in grids if grid not in filled]
         self.timed = _are_timed(sources)
         """False where there is no time column. Times are then the row number times the monitor's period."""
+        self.has_local_times = any(source.clock and source.clock.met_local_time for source in sources)
         self.channels = self._survey.channels(path, self.notes)
         self.columns = tuple(self._survey.naming.channels)
         """The channels, and those that would be channels if they held any numbers."""

@@ -274,7 +274,7 @@ class ColumnRoles:
             line = 1 + next(
                 row for row, cells in enumerate(self._grid.head) if any(c.startswith(cell) for c in cells)
             )
-            raise UserError(f"{self._grid.place(line)}: {AmbiguousNumber(cell)}")
+            raise UserError(f"{self._grid.place(line)}: {AmbiguousNumber(cell)}", "decimal")
         if self._grid.separator == ";":
             self.notes.append(
                 f'took the mark in "{unclear[0][1]}" as decimal; set decimal if it marks thousands'

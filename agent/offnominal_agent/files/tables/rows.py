@@ -49,7 +49,7 @@ class DataRows:
         timeless = block.filter(pl.col(TIME).is_null()).filter(~self._is_blank(block))
         for (line, *cells), time in zip(self._texts(timeless), clock.time.cells(timeless), strict=True):
             if self._is_data(cells, line):
-                raise UserError(f"{self.grid.place(line)}: {clock.complaint(time)}")
+                raise clock.complaint(time, self.grid.place(line))
             self._skip(cells, line)
         return block.drop_nulls(TIME)
 

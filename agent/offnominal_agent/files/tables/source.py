@@ -106,7 +106,7 @@ class FileReader:
             )
         except AmbiguousNumber as error:
             raise UserError(
-                f"{self.grid.place(block[LINE].filter(cells == error.text)[0])}: {error}"
+                f"{self.grid.place(block[LINE].filter(cells == error.text)[0])}: {error}", "decimal"
             ) from None
         if at in layout.qualities:
             quality = layout.qualities[at]

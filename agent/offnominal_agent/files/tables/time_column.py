@@ -119,24 +119,37 @@ class TimeReader:
             return micros
         return self._in_zone(micros.set(~local, None), tags).zip_with(local, micros)
 
-    def complaint(self, cell: object) -> str:
-        """Why a cell gave no time, and the way out."""
+    def complaint(self, cell: object, place: str = "") -> UserError:
+        """Why a cell gave no time, and the way out. `place` says where in a file it is."""
         text = "" if cell is None else str(cell).strip()
-        spelling = spelling_of(text)
+        spelling, setting = spelling_of(text), None
         if spelling and spelling.needs_order and self.order is None:
-            return f'"{text}" may have the day or the month first. Set date_order = "dmy" or "mdy".'
-        if parse(pl.Series([text]), self.order, self.timezone)[0].count():
-            return (
-                f'"{text}" does not exist in {self.timezone}, where clocks went forward then. If the source '
-                'ignores summer time, set a fixed timezone, such as "Etc/GMT-1" for UTC+1.'
+            cause, setting = (
+                'may have the day or the month first. Set date_order = "dmy" or "mdy".',
+                "date_order",
             )
-        if spelling and spelling.zone.upper() not in ("", "Z", "UTC", "GMT"):
-            return f'"{text}" is not a time of {self.timezone}. Set timezone to one that has {spelling.zone}.'
-        if spelling and spelling.needs_order:
-            return f'"{text}" is not a date in the order {self.order}. Correct it, or set date_order.'
-        if not text:
-            return "the time is empty. Fill it in, or delete the row."
-        return f'"{text[:80]}" is not a time. Write it like 2025-03-31 14:05:00, or check time_field.'
+        elif parse(pl.Series([text]), self.order, self.timezone)[0].count():
+            cause, setting = (
+                (
+                    f"does not exist in {self.timezone}, where clocks went forward then. If the source "
+                    'ignores summer time, set a fixed timezone, such as "Etc/GMT-1" for UTC+1.'
+                ),
+                "timezone",
+            )
+        elif spelling and spelling.zone.upper() not in ("", "Z", "UTC", "GMT"):
+            cause = f"is not a time of {self.timezone}. Set timezone to one that has {spelling.zone}."
+            setting = "timezone"
+        elif spelling and spelling.needs_order:
+            cause, setting = (
+                f"is not a date in the order {self.order}. Correct it, or set date_order.",
+                "date_order",
+            )
+        else:
+            cause = (
+                f"is not a time. Write it like 2025-03-31 14:05:00{', or check time_field' if place else ''}."
+            )
+        problem = f'"{text[:80]}" {cause}' if text else "the time is empty. Fill it in, or delete the row."
+        return UserError(f"{place}: {problem}" if place else problem, setting)
 
     def _past_midnights(self, cells: pl.Series) -> pl.Series:
         micros, _ = parse("1970-01-01 " + cells.str.strip_chars().str.replace(_NO_DATE, ""), None, "UTC")
@@ -185,7 +198,7 @@ def check_timezone(timezone: str) -> None:
         pl.Series([0], dtype=pl.Datetime).dt.replace_time_zone(timezone)
     except (KeyError, ValueError, OSError, pl.exceptions.PolarsError) as error:
         raise UserError(
-            f'timezone = "{timezone}" is not known. Use a name such as "Europe/Berlin".'
+            f'timezone = "{timezone}" is not known. Use a name such as "Europe/Berlin".', "timezone"
         ) from error
 
 
@@ -197,7 +210,7 @@ def parse_time(text: str, monitor: Monitor) -> int:
     style: Style = "date" if spelling_of(text.strip()) else "epoch"
     clock = TimeReader(TimeColumns((0,), style), order, monitor.timezone)
     if (time := clock.read(cells)[0]) is None:
-        raise UserError(clock.complaint(text).replace(", or check time_field", ""))
+        raise clock.complaint(text)
     return int(time)
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import ABSENT, MAX_CHANNELS, Flag, Samples, Times
 from offnominal_agent.formats.common.content import Block, Row, check_cells
-from offnominal_agent.formats.common.errors import MAX_BATCH_CELLS, Refusal
+from offnominal_agent.formats.common.errors import Refusal
 from offnominal_agent.formats.common.fields import ChannelMap, Fields
+from offnominal_agent.formats.common.limits import MAX_BATCH_CELLS
 from offnominal_agent.formats.common.row_buffer import RowBuffer
 from offnominal_detectors.contract import Floats
 
@@ -62,8 +63,8 @@ class Batch:
         """One message. If only some of its assets are past `max_assets`, it is counted and the rest kept."""
         if not any(contents.values()):
             raise Refusal("no_channels", "it holds no readings")
-        layouts = {asset: self._layouts(content) for asset, content in contents.items()}
-        sizes = {asset: _size(contents[asset], layouts[asset]) for asset in contents}
+        channel_maps = {asset: self._channel_maps(content) for asset, content in contents.items()}
+        sizes = {asset: _size(contents[asset], channel_maps[asset]) for asset in contents}
         sizes = {asset: size for asset, size in sizes.items() if size.channels}
         if not sizes:
             raise _ignored()
@@ -76,14 +77,14 @@ class Batch:
         self._admit(sizes)
         flag = _RETAINED if message.retained else 0
         for asset in sizes:
-            _append(self._tables[asset], contents[asset], layouts[asset], message.received, flag)
+            _append(self._tables[asset], contents[asset], channel_maps[asset], message.received, flag)
         if surplus:
             self.refuse(message, self._too_many_assets(surplus[0]))
 
     def add_row(
         self,
         asset: str,
-        layout: ChannelMap,
+        channel_map: ChannelMap,
         time: int,
         message: Message,
         values: Collection[float],
@@ -91,32 +92,34 @@ class Batch:
     ) -> None:
         """A message of one row, which is a single value if it was retained."""
         flag |= _RETAINED if message.retained else 0
-        self._table(asset, 1, layout).add_row(layout, time, message.received, flag, values)
+        self._table(asset, 1, channel_map).add_row(channel_map, time, message.received, flag, values)
 
-    def add_run(self, asset: str, layout: ChannelMap, times: Times, received: Times, values: Floats) -> None:
+    def add_run(
+        self, asset: str, channel_map: ChannelMap, times: Times, received: Times, values: Floats
+    ) -> None:
         """One row from each of several messages."""
-        self._table(asset, len(times), layout).add_rows(layout, times, received, 0, values)
+        self._table(asset, len(times), channel_map).add_rows(channel_map, times, received, 0, values)
 
     def finish(self) -> Decoded:
         self.decoded.samples = {asset: table.samples(self._fields) for asset, table in self._tables.items()}
         return self.decoded
 
-    def _layouts(self, content: list[Row] | Block) -> list[ChannelMap]:
+    def _channel_maps(self, content: list[Row] | Block) -> list[ChannelMap]:
         if isinstance(content, Block):
-            return [self._fields.layout(content.names)]
-        return [self._fields.layout(tuple(row.values)) for row in content]
+            return [self._fields.channel_map(content.names)]
+        return [self._fields.channel_map(tuple(row.values)) for row in content]
 
-    def _table(self, asset: str, rows: int, layout: ChannelMap) -> RowBuffer:
+    def _table(self, asset: str, rows: int, channel_map: ChannelMap) -> RowBuffer:
         """The asset's table, with room for the rows."""
-        if not layout.channels:
+        if not channel_map.channels:
             raise _ignored()
         table = self._tables.get(asset)
-        if table is not None and all(map(table.channels.__contains__, layout.channels)):
+        if table is not None and all(map(table.channels.__contains__, channel_map.channels)):
             self._reserve(rows * len(table.channels))
             return table
         if asset not in self._known and len(self._known) >= self._fields.monitor.max_assets:
             raise self._too_many_assets(asset)
-        self._admit({asset: _Size(rows, layout.channels)})
+        self._admit({asset: _Size(rows, channel_map.channels)})
         return self._tables[asset]
 
     def _admit(self, sizes: dict[str, _Size]) -> None:
@@ -157,26 +160,28 @@ def _ignored() -> Refusal:
     return Refusal("ignored", "the monitor's `channels` and `ignore` leave out all of its fields")
 
 
-def _size(content: list[Row] | Block, layouts: list[ChannelMap]) -> _Size:
+def _size(content: list[Row] | Block, channel_maps: list[ChannelMap]) -> _Size:
     rows = len(content.times) if isinstance(content, Block) else len(content)
-    if len(layouts) == 1:
-        size = _Size(rows, layouts[0].channels)
+    if len(channel_maps) == 1:
+        size = _Size(rows, channel_maps[0].channels)
     else:
-        size = _Size(rows, dict.fromkeys(chain.from_iterable(layout.channels for layout in layouts)))
+        size = _Size(
+            rows, dict.fromkeys(chain.from_iterable(channel_map.channels for channel_map in channel_maps))
+        )
     check_cells(rows, len(size.channels))
     return size
 
 
 def _append(
-    table: RowBuffer, content: list[Row] | Block, layouts: list[ChannelMap], received: int, flag: int
+    table: RowBuffer, content: list[Row] | Block, channel_maps: list[ChannelMap], received: int, flag: int
 ) -> None:
     if isinstance(content, Block):
-        layout, times, values = layouts[0], content.times, content.values
-        if layout.kept is not None:
-            spoken = (layout.select(values) != ABSENT).any(axis=1)
+        channel_map, times, values = channel_maps[0], content.times, content.values
+        if channel_map.kept is not None:
+            spoken = (channel_map.select(values) != ABSENT).any(axis=1)
             times, values = times[spoken], values[spoken]
-        table.add_rows(layout, times, np.full(len(times), received), content.flag | flag, values)
+        table.add_rows(channel_map, times, np.full(len(times), received), content.flag | flag, values)
         return
-    for layout, row in zip(layouts, content, strict=True):
-        if layout.channels:
-            table.add_row(layout, row.time, received, row.flag | flag, row.values.values())
+    for channel_map, row in zip(channel_maps, content, strict=True):
+        if channel_map.channels:
+            table.add_row(channel_map, row.time, received, row.flag | flag, row.values.values())

@@ -1,25 +1,26 @@
-"""Finds a burst's sample rate, and names its features. Only a waveform monitor uses this."""
+"""Finds the bursts in a message with their sample rate, for a monitor that reads them as features."""
 
 from typing import Any
 
+from offnominal_agent.core.samples import SAMPLE_RATE
 from offnominal_agent.formats.common.content import Values
 from offnominal_agent.formats.common.errors import Refusal
-from offnominal_agent.formats.common.fields import Fields
+from offnominal_agent.formats.common.fields import Features, Fields
 from offnominal_agent.formats.common.json_parse import Node, dotted
-from offnominal_agent.kinds.waveform.features import FEATURES, MIN_SAMPLES, SAMPLE_RATE, features
 from offnominal_detectors.contract import Floats
 
 _RATES = {"samplerate", "samplingrate", "samplefrequency", "samplingfrequency", "fs", "odr"}
 _INTERVALS = {"samplinginterval", "sampleinterval", "samplingperiod", "sampleperiod", "dt"}
 _NAMELESS = {"value", "values", "samples", "data", "waveform"}
 _MAX_AXES = 16
+MIN_SAMPLES = 64
 
 
 class Bursts:
     """The bursts of one message."""
 
-    def __init__(self, fields: Fields) -> None:
-        self._fields = fields
+    def __init__(self, fields: Fields, features: Features) -> None:
+        self._fields, self._features = fields, features
         self._found = False
         self._longest = 0
 
@@ -55,12 +56,12 @@ class Bursts:
     def features(self, name: str, samples: Floats, rate: float | None) -> Values:
         self._fields.mark_missing(samples)
         try:
-            numbers = features(samples).tolist()
+            numbers = self._features(samples)
         except ValueError as error:
             raise Refusal("bad_waveform", str(error)) from None
         self._found = True
         axis = ".".join(part for part in name.split(".") if part.lower() not in _NAMELESS)
-        values = {dotted(axis, feature): number for feature, number in zip(FEATURES, numbers, strict=True)}
+        values = {dotted(axis, feature): number for feature, number in numbers.items()}
         if rate := rate or self._fields.monitor.sample_rate:
             values[SAMPLE_RATE] = rate
         return values

@@ -1,6 +1,6 @@
 """What a monitor's settings make of a field's name and value."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -9,16 +9,18 @@ import numpy as np
 
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.readings import reading
-from offnominal_agent.core.samples import ABSENT, MAX_CHANNELS, MISSING, word_code
-from offnominal_agent.formats.common.errors import MAX_FIELDS, check_name
+from offnominal_agent.core.samples import ABSENT, MAX_CHANNELS, MISSING, SAMPLE_RATE, word_code
 from offnominal_agent.formats.common.json_parse import dotted
-from offnominal_agent.kinds.waveform.features import SAMPLE_RATE
+from offnominal_agent.formats.common.limits import MAX_FIELDS, check_name
 from offnominal_detectors.contract import Floats
 
 LARGEST = 1e30
 """Controllers send the largest float32, or the like, for a failed input."""
 ADVANTECH_SENTINEL = 9999.9999
 _MAX_WORD_LETTERS = 100
+
+Features = Callable[[Floats], dict[str, float]]
+"""Turns a burst of samples into named readings. Raises ValueError for one that it cannot use."""
 
 
 class ChannelMap(NamedTuple):
@@ -33,16 +35,16 @@ class ChannelMap(NamedTuple):
 
 
 class Fields:
-    def __init__(self, monitor: Monitor) -> None:
-        self.monitor = monitor
+    def __init__(self, monitor: Monitor, features: Features | None = None) -> None:
+        self.monitor, self.features = monitor, features
         self.zone = ZoneInfo(monitor.timezone)
         self.words: dict[float, str] = {}
         """The text of the modes and run states in the current batch."""
         self._sentinels = [ADVANTECH_SENTINEL, *(number for number in monitor.missing if number != ABSENT)]
         self._context = frozenset(monitor.context)
         self._channels: dict[str, str | None] = {}
-        self._layouts: dict[tuple[str, ...], ChannelMap] = {}
-        self._names_in_layouts = 0
+        self._channel_maps: dict[tuple[str, ...], ChannelMap] = {}
+        self._names_in_maps = 0
 
     def channel(self, name: str) -> str | None:
         """`Monitor.channel_for`, remembered."""
@@ -50,23 +52,23 @@ class Fields:
             check_name(name)
             if len(self._channels) > MAX_FIELDS:
                 self._channels.clear()
-            is_rate = name == SAMPLE_RATE and self.monitor.kind == "waveform"
+            is_rate = name == SAMPLE_RATE and self.features is not None
             self._channels[name] = name if is_rate else self.monitor.channel_for(name)
         return self._channels[name]
 
-    def layout(self, names: tuple[str, ...]) -> ChannelMap:
-        layout = self._layouts.get(names)
-        if layout is None:
+    def channel_map(self, names: tuple[str, ...]) -> ChannelMap:
+        channel_map = self._channel_maps.get(names)
+        if channel_map is None:
             position = {channel: at for at, channel in enumerate(map(self.channel, names)) if channel}
-            layout = ChannelMap(
+            channel_map = ChannelMap(
                 tuple(position), None if len(position) == len(names) else tuple(position.values())
             )
-            self._names_in_layouts += len(names)
-            if self._names_in_layouts > MAX_FIELDS:
-                self._layouts.clear()
-                self._names_in_layouts = len(names)
-            self._layouts[names] = layout
-        return layout
+            self._names_in_maps += len(names)
+            if self._names_in_maps > MAX_FIELDS:
+                self._channel_maps.clear()
+                self._names_in_maps = len(names)
+            self._channel_maps[names] = channel_map
+        return channel_map
 
     def positions(self, prefix: str, count: int) -> tuple[str, ...]:
         """Names for the elements of a list. `channels` names those of a bare one, if it has as many."""

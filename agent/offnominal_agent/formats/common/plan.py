@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from offnominal_agent.formats.common.errors import MAX_FIELDS
+from offnominal_agent.formats.common.limits import MAX_FIELDS
 from offnominal_agent.formats.common.reader import Reader
 
 MAX_REMEMBERED = 5 * MAX_FIELDS

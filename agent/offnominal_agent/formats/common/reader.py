@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from offnominal_agent.formats.common.content import Block, Content, Values, check_cells
-from offnominal_agent.formats.common.errors import MAX_NAME, Refusal
+from offnominal_agent.formats.common.errors import Refusal
 from offnominal_agent.formats.common.fields import Fields
+from offnominal_agent.formats.common.limits import MAX_NAME
 from offnominal_agent.formats.common.series import Owners, Tags, qualify
 from offnominal_agent.formats.common.timestamps import stamp, stamps
 

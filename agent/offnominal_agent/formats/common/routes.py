@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from offnominal_agent.core.topics import Topics
-from offnominal_agent.formats.common.errors import MAX_FIELDS, check_name
+from offnominal_agent.formats.common.limits import MAX_FIELDS, check_name
 
 
 class Route(NamedTuple):

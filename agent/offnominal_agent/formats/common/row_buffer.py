@@ -35,16 +35,20 @@ class RowBuffer:
         self._cells: list[float] = []
 
     def add_row(
-        self, layout: ChannelMap, time: int, received: int, flag: int, values: Collection[float]
+        self, channel_map: ChannelMap, time: int, received: int, flag: int, values: Collection[float]
     ) -> None:
-        self._heads += (self.length, time, received, flag, len(layout.channels))
-        self._names += layout.channels
-        self._cells += values if layout.kept is None else map(list(values).__getitem__, layout.kept)
+        self._heads += (self.length, time, received, flag, len(channel_map.channels))
+        self._names += channel_map.channels
+        self._cells += values if channel_map.kept is None else map(list(values).__getitem__, channel_map.kept)
         self.length += 1
 
-    def add_rows(self, layout: ChannelMap, times: Times, received: Times, flag: int, values: Floats) -> None:
+    def add_rows(
+        self, channel_map: ChannelMap, times: Times, received: Times, flag: int, values: Floats
+    ) -> None:
         rows = slice(self.length, self.length + len(times))
-        self._pieces.append(_Piece(rows, layout.channels, times, received, flag, layout.select(values)))
+        self._pieces.append(
+            _Piece(rows, channel_map.channels, times, received, flag, channel_map.select(values))
+        )
         self.length = rows.stop
 
     def samples(self, fields: Fields) -> Samples:

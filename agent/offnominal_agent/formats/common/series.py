@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from offnominal_agent.core.samples import MAX_CHANNELS
-from offnominal_agent.formats.common.errors import MAX_NAME, Refusal
+from offnominal_agent.formats.common.errors import Refusal
 from offnominal_agent.formats.common.json_parse import dotted
+from offnominal_agent.formats.common.limits import MAX_NAME
 
 Tags = dict[str, str]
 Owners = dict[str, dict[str, Tags]]

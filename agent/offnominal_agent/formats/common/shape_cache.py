@@ -30,7 +30,7 @@ _MISFIT = (ValueError, msgspec.DecodeError, RecursionError, Refusal)
 class _Way(NamedTuple):
     form: Form
     plan: Plan
-    layout: ChannelMap
+    channel_map: ChannelMap
 
 
 class _Known(dict[Label, _Way | None]):
@@ -120,30 +120,32 @@ class ShapeCache:
         self._learned += weight(label, plan)
         known[label] = None
         with suppress(Refusal):
-            known[label] = _Way(known.form, plan, self._fields.layout(plan.names)) if plan else None
+            known[label] = _Way(known.form, plan, self._fields.channel_map(plan.names)) if plan else None
         return known[label]
 
     def _add(
         self, run: Sequence[Message], ways: Sequence[_Way], times: Times, records: Sequence[Any], batch: Batch
     ) -> None:
         """The rows of one asset."""
-        form, plan, layout = ways[0]
+        form, plan, channel_map = ways[0]
         if (len(ways) >= MANY or batch.is_empty) and ways.count(ways[0]) == len(ways):
             values = self._fields.matrix(plan.names, list(chain.from_iterable(map(form.cells, records))))
             if plan.bad:
                 values[:, plan.bad] = MISSING
             try:
-                batch.add_run(plan.asset, layout, times, np.array([each.received for each in run]), values)
+                batch.add_run(
+                    plan.asset, channel_map, times, np.array([each.received for each in run]), values
+                )
             except Refusal as refusal:
                 batch.refuse(run[0], refusal, len(run))
             return
-        for message, (form, plan, layout), time, record in zip(
+        for message, (form, plan, channel_map), time, record in zip(
             run, ways, times.tolist(), records, strict=True
         ):
             numbers = list(map(self._fields.number, plan.names, form.cells(record)))
             for at in plan.bad:
                 numbers[at] = MISSING
             try:
-                batch.add_row(plan.asset, layout, time, message, numbers)
+                batch.add_row(plan.asset, channel_map, time, message, numbers)
             except Refusal as refusal:
                 batch.refuse(message, refusal)

@@ -8,7 +8,7 @@ import numpy as np
 
 from offnominal_agent.core.samples import MISSING, Times
 from offnominal_agent.formats.common.content import Block, members, numbered, pivot
-from offnominal_agent.formats.common.errors import MAX_FIELDS
+from offnominal_agent.formats.common.limits import MAX_FIELDS
 from offnominal_agent.formats.common.plan import Label, Plan
 from offnominal_agent.formats.common.reader import Reader
 from offnominal_agent.formats.common.timestamps import UNSET

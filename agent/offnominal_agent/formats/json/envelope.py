@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from offnominal_agent.formats.common.errors import check_items
+from offnominal_agent.formats.common.limits import check_items
 from offnominal_agent.formats.common.reader import MANY
 from offnominal_agent.formats.json.template import Template, Typed, TypedRecord
 

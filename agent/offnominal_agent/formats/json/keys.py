@@ -1,4 +1,4 @@
-"""What the keys of a JSON object say about it: which holds the time, and whether it is a known shape."""
+"""What the keys of a JSON object say about it: which holds the time, and which convention it follows."""
 
 import re
 from functools import lru_cache
@@ -23,7 +23,7 @@ TIME_TEXT = r"^\d{4}-\d\d-\d\d|^\d{10}"
 
 
 class Keys(NamedTuple):
-    shape: Convention
+    convention: Convention
     time: str | None
     time_in_doubt: bool
     """Whether `time` is a `t` that only its value can tell from a channel."""
@@ -66,14 +66,16 @@ def _study(keys: tuple[str, ...], time_field: str | None) -> Keys:
     is_kepware = value == "v" and (name == "id" or quality == "q")
     in_doubt = time == "t" and not (time_field == "t" or is_advantech or is_kepware)
     others = tuple(key for key in keys if (key.lower() not in _ABOUT_A_VALUE or key == "V") and key != time)
-    shape = _shape(keys, name, value, others)
-    return Keys(shape, time, in_doubt, frozenset(skipped), name, value, quality, others)
+    convention = _convention(keys, name, value, others)
+    return Keys(convention, time, in_doubt, frozenset(skipped), name, value, quality, others)
 
 
 _remembered = lru_cache(maxsize=1024)(_study)
 
 
-def _shape(keys: tuple[str, ...], name: str | None, value: str | None, others: tuple[str, ...]) -> Convention:
+def _convention(
+    keys: tuple[str, ...], name: str | None, value: str | None, others: tuple[str, ...]
+) -> Convention:
     if "fields" in keys and ("name" in keys or "tags" in keys):
         return "telegraf"
     if "Payload" in keys or "MessageType" in keys:

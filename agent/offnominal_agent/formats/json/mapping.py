@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.samples import MISSING
 from offnominal_agent.formats.common.bursts import Bursts
 from offnominal_agent.formats.common.content import Block, Values, check_cells
-from offnominal_agent.formats.common.errors import MAX_DEPTH, Refusal, check_name, check_width, too_deep
+from offnominal_agent.formats.common.errors import Refusal
+from offnominal_agent.formats.common.fields import Fields
 from offnominal_agent.formats.common.json_parse import Node, dotted, take
+from offnominal_agent.formats.common.limits import MAX_DEPTH, check_name, check_width, too_deep
 from offnominal_agent.formats.common.plan import Form, Label, Plan, Plans
 from offnominal_agent.formats.common.reader import MANY, Reader
 from offnominal_agent.formats.common.series import Tags, field_names, series_of
@@ -42,7 +43,7 @@ class Place(NamedTuple):
         return Place(name, self.depth + 1, *self[2:])
 
 
-class Mapping:
+class DocumentMapper:
     """Walks one document. A `_read` method adds rows, and a `_collect` method adds to its caller's row."""
 
     def __init__(self, reader: Reader, plans: Plans, parsed: Parsed | None = None) -> None:
@@ -51,7 +52,7 @@ class Mapping:
         self._reader = reader
         self._plans = plans
         self._parsed = parsed
-        self._bursts = Bursts(reader.fields) if reader.fields.monitor.kind == "waveform" else None
+        self._bursts = Bursts(reader.fields, reader.fields.features) if reader.fields.features else None
         self._fields = reader.fields
         self._monitor = reader.fields.monitor
         self._inner_rows = 0
@@ -96,9 +97,11 @@ class Mapping:
         if self._bursts:
             rate = self._bursts.take_rate(node) or rate
         keys = keys_of(node, time_field)
-        key = keys.time_key(node, doubt=not is_row and keys.shape == "record")
+        key = keys.time_key(node, doubt=not is_row and keys.convention == "record")
         if key is None and keys.time is not None:
-            keys = keys._replace(time=None, shape="record" if keys.shape == "value" else keys.shape)
+            keys = keys._replace(
+                time=None, convention="record" if keys.convention == "value" else keys.convention
+            )
         elif key is not None and type(node[key]) is not list:
             time = self._reader.time(node.pop(key)) or time
         return keys, Place(name, depth, time, asset, series, rate)
@@ -133,17 +136,17 @@ class Mapping:
     def _collect_object(self, node: Node, keys: Keys, place: Place, values: Values) -> None:
         if keys.time in node:
             self._read_columns(node.pop(keys.time or ""), node, place, values)
-        elif keys.shape == "value" and (place.name or keys.quality):
+        elif keys.convention == "value" and (place.name or keys.quality):
             self._collect_value(node, keys, place.name or keys.value or "", place, values)
-        elif keys.shape == "item" and _names_its_tag(node, keys, place):
+        elif keys.convention == "item" and _names_its_tag(node, keys, place):
             name = dotted(place.name, node[keys.name or ""])
             self._collect_value(node, keys, name, place, values)
             self._collect_fields({key: node[key] for key in keys.others}, place.inside(name), values)
-        elif keys.shape == "telegraf" and type(node["fields"]) is dict:
+        elif keys.convention == "telegraf" and type(node["fields"]) is dict:
             self._read_telegraf(node, place)
-        elif keys.shape == "opcua" and opcua.is_opcua(node):
+        elif keys.convention == "opcua" and opcua.is_opcua(node):
             self._read_opcua(node, place)
-        elif keys.shape == "table" and type(node["columns"]) is list:
+        elif keys.convention == "table" and type(node["columns"]) is list:
             self._read_table(node, place)
         else:
             for key in keys.skipped:
@@ -176,7 +179,7 @@ class Mapping:
     def _stands_alone(self, node: Node) -> bool:
         """Whether a list's element says when or what it is. If not, its position names it."""
         keys = keys_of(node, self._monitor.time_field)
-        return keys.shape == "item" or keys.time_key(node, doubt=True) is not None
+        return keys.convention == "item" or keys.time_key(node, doubt=True) is not None
 
     def _read_batch(self, records: list[Any], place: Place) -> None:
         place = place.inside(place.name)
@@ -190,14 +193,14 @@ class Mapping:
         if self._parsed and self._parsed.stand_in is records:
             batch: Typed | None = self._parsed.batch
         else:
-            batch = typed(records, self._monitor) if len(records) >= MANY else None
+            batch = typed(records, self._fields) if len(records) >= MANY else None
         if batch is None:
             return False
         reader, plans, timeless = self._reader, self._plans, place._replace(time=UNSET)
         context = reader.topic_asset, repr(timeless)
 
         def read(trial: Reader, example: Any) -> None:
-            Mapping(trial, plans)._read_row(example, timeless)
+            DocumentMapper(trial, plans)._read_row(example, timeless)
 
         def plan_for(label: Label) -> Plan | None:
             if (context, label) in plans:
@@ -207,7 +210,7 @@ class Mapping:
         blocks = columnar.blocks_of(batch, plan_for, place.time, reader)
         if blocks is None:
             return False
-        are_samples = keys_of(records[0], self._monitor.time_field).shape in ("record", "value")
+        are_samples = keys_of(records[0], self._monitor.time_field).convention in ("record", "value")
         for asset, block in blocks.items():
             self._add_block(asset, block, place, are_samples=are_samples)
         self.read_by_column = records, batch.template
@@ -309,15 +312,15 @@ class Mapping:
             self._add(place._replace(time=time), values)
 
 
-def form_of(document: Any, monitor: Monitor) -> Form | None:
+def form_of(document: Any, fields: Fields) -> Form | None:
     """The quick way through messages that are shaped like this one."""
-    template = template_for(document, monitor)
+    template = template_for(document, fields)
     if template is None:
         return None
 
     def plan(label: Label, tag: str, reader: Reader) -> Plan | None:
         return traced(
-            template, label, reader, lambda trial, example: Mapping(trial, Plans()).read(example, tag)
+            template, label, reader, lambda trial, example: DocumentMapper(trial, Plans()).read(example, tag)
         )
 
     return Form(template.parse, template.label, template.time, template.row, plan)

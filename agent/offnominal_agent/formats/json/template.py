@@ -1,4 +1,4 @@
-"""An outline compiled into a msgspec struct, so that a document of that shape costs one call."""
+"""A document's shape compiled into a msgspec struct, so that a document of that shape costs one call."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,8 +11,8 @@ from typing import Annotated, Any, NamedTuple, cast
 import msgspec
 from msgspec import Meta
 
-from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.samples import Times
+from offnominal_agent.formats.common.fields import Fields
 from offnominal_agent.formats.common.json_parse import dotted
 from offnominal_agent.formats.common.plan import Label
 from offnominal_agent.formats.common.reader import Reader
@@ -152,20 +152,20 @@ class Typed(NamedTuple):
     records: list[TypedRecord]
 
 
-def typed(objects: list[Any], monitor: Monitor) -> Typed | None:
+def typed(objects: list[Any], fields: Fields) -> Typed | None:
     """None unless all are objects of one shape."""
     first, last = objects[0], objects[-1]
     if type(first) is not dict or type(last) is not dict or first.keys() != last.keys():
         return None
-    template = template_for(first, monitor)
+    template = template_for(first, fields)
     with suppress(msgspec.ValidationError):
         return Typed(template, msgspec.convert(objects, template.many)) if template else None
     return None
 
 
-def template_for(document: Any, monitor: Monitor) -> Template | None:
+def template_for(document: Any, fields: Fields) -> Template | None:
     try:
-        return _compiled(shape_of(document, monitor))
+        return _compiled(shape_of(document, fields))
     except (ValueError, TypeError):
         # Also raised by msgspec, for a key that it cannot compile.
         return None

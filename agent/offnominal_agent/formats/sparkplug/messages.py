@@ -9,8 +9,9 @@ from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import MISSING, SECOND, Flag
 from offnominal_agent.formats.common.batch import Batch
 from offnominal_agent.formats.common.content import Block, Content, Row
-from offnominal_agent.formats.common.errors import MAX_ITEMS, Refusal
+from offnominal_agent.formats.common.errors import Refusal
 from offnominal_agent.formats.common.fields import Fields
+from offnominal_agent.formats.common.limits import MAX_ITEMS
 from offnominal_agent.formats.common.routes import Route
 from offnominal_agent.formats.common.timestamps import UNSET, stamp
 from offnominal_agent.formats.sparkplug.addresses import Addresses, TopicAddress, command_topic
@@ -97,8 +98,8 @@ class MessageReader:
         if not (is_birth or follows_a_gap):
             regular = read_columns(self._message.payload, payload, source, route.prefix, self._fields)
         if isinstance(regular, Row) and regular.values.keys() <= source.spoken.keys():
-            layout, values = self._fields.layout(tuple(regular.values)), regular.values.values()
-            self._batch.add_row(route.asset, layout, regular.time, self._message, values, regular.flag)
+            channel_map, values = self._fields.channel_map(tuple(regular.values)), regular.values.values()
+            self._batch.add_row(route.asset, channel_map, regular.time, self._message, values, regular.flag)
             return
         metrics = MetricReader(self._fields, source, route.prefix, is_birth=is_birth)
         metrics.content.follows_a_gap = follows_a_gap

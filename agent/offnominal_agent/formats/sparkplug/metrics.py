@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from offnominal_agent.core.samples import MISSING, Flag
-from offnominal_agent.formats.common.bursts import Bursts
+from offnominal_agent.formats.common.bursts import MIN_SAMPLES, Bursts
 from offnominal_agent.formats.common.content import Block, Content, Values
-from offnominal_agent.formats.common.errors import MAX_DEPTH, Refusal, check_name, check_width, too_deep
+from offnominal_agent.formats.common.errors import Refusal
 from offnominal_agent.formats.common.fields import LARGEST, Fields
+from offnominal_agent.formats.common.limits import MAX_DEPTH, check_name, check_width, too_deep
 from offnominal_agent.formats.common.timestamps import stamp
 from offnominal_agent.formats.json.keys import is_good
 from offnominal_agent.formats.sparkplug.births import Publisher
-from offnominal_agent.kinds.waveform.features import MIN_SAMPLES
 
 SESSION = "bdSeq"
 NOT_READINGS = (SESSION, "Node Control/", "Device Control/")
@@ -40,7 +40,7 @@ class MetricReader:
         self._prefix = f"{prefix}." if prefix else ""
         self._is_birth = is_birth
         self._float_sentinels = float_sentinels(fields)
-        self._bursts = Bursts(fields) if fields.monitor.kind == "waveform" else None
+        self._bursts = Bursts(fields, fields.features) if fields.features else None
 
     def read(self, payload: Any, received: int, flag: int) -> None:
         row: Values = {}

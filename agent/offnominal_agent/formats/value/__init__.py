@@ -1,8 +1,26 @@
 """A payload that is one bare value."""
 
+from offnominal_agent.core.message import Message
+from offnominal_agent.formats.common.batch import Batch
 from offnominal_agent.formats.common.errors import Refusal
+from offnominal_agent.formats.common.timestamps import UNSET
+from offnominal_agent.formats.format import Format
 
 MAX_VALUE_LETTERS = 1024
+
+
+class BareValue(Format):
+    def recognises(self, message: Message, payload: bytes) -> bool:
+        return True
+
+    def read(self, message: Message, payload: bytes, batch: Batch) -> None:
+        fields, route = self.decoding.fields, self.decoding.routes[message.topic]
+        value = _bare_value(text_of(payload), any_text=bool(route.prefix) or self.is_chosen)
+        if fields.monitor.asset_field is not None:
+            raise Refusal("no_asset", "a bare value cannot name its asset; check asset_field")
+        batch.add_row(
+            route.asset, fields.channel_map((route.tag,)), UNSET, message, (fields.number(route.tag, value),)
+        )
 
 
 def text_of(payload: bytes) -> str:
@@ -12,7 +30,7 @@ def text_of(payload: bytes) -> str:
         raise Refusal("not_text", "it is not UTF-8 text") from None
 
 
-def bare_value(text: str, *, any_text: bool) -> str:
+def _bare_value(text: str, *, any_text: bool) -> str:
     """Only on a tag's own topic is any text a reading. Elsewhere it is more likely a broken message."""
     text = text.rstrip("\0").strip().strip('"')
     if len(text) > MAX_VALUE_LETTERS:

@@ -1,57 +1,59 @@
 """Groups a camera's frames into episodes: of what it looks at, and of the camera itself."""
 
+import numpy as np
 from msgspec import Struct
 
-from offnominal_agent.config import Monitor
 from offnominal_agent.core.episodes.episode import Episode
+from offnominal_agent.core.episodes.faults import OpenFault, follow_fault
+from offnominal_agent.core.episodes.tracker import EpisodeRule, Tracker
 from offnominal_agent.core.frame import CameraFault
 from offnominal_agent.core.limits import Verdict
-from offnominal_agent.kinds.frames.inspection import FrameJudge, Inspection
-from offnominal_agent.kinds.frames.pictures import as_jpeg, heat_png, summary_of
+from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.kinds.frames.inspection import Inspection
+from offnominal_agent.kinds.frames.pictures import as_jpeg, difference, heat_png, summary_of
 
 FURTHER_FRAMES = 8
 
 
-class Defects(Struct):
+class Defects(Tracker):
     """A flagged part is an episode, open until the next part. In video, a run of flagged frames is one."""
 
     current: Episode | None = None
     since: int = 0
     """The time of the first flagged frame in the latest run."""
-    flagged: int = 0
-    alarming: int = 0
-    quiet: int = 0
 
-    def may_show(self, monitor: Monitor, seen: Inspection) -> bool:
+    def may_show(self, rule: EpisodeRule, seen: Inspection) -> bool:
         """Whether a scored frame needs a heat map. A video episode shows only its worst frame's."""
-        peak = self.current.peak if self.current and monitor.feed == "video" else None
+        peak = self.current.peak if self.current and not rule.each_alone else None
         return seen.verdict >= Verdict.REVIEW and (peak is None or seen.score > peak)
 
-    def feed(self, monitor: Monitor, judge: FrameJudge, seen: Inspection) -> list[Episode]:
+    def feed(self, rule: EpisodeRule, loaded: LoadedModel, seen: Inspection) -> list[Episode]:
         """Takes a scored frame. Returns the episodes that it has opened, changed or closed."""
-        video, closed = monitor.feed == "video", []
-        if not video and not (seen.repeat and self.current and self.current.part == seen.frame.part):
-            closed = self.close()
-        self._count(seen)
-        if seen.verdict == Verdict.NORMAL:
-            return closed + (self.close() if self.quiet >= monitor.steps_to_close else [])
-        if self.current is None:
-            if self.flagged < monitor.steps_to_open:
-                return closed
-            self.current = Episode(
+        video, time = not rule.each_alone, seen.frame.time
+        is_same_part = seen.repeat and self.current and self.current.part == seen.frame.part
+        changed = [] if video or is_same_part else self.close()
+        self.since = self.since if self.flagged else time
+        for stretch in self.advance(
+            rule, np.array([seen.verdict], np.uint8), is_open=self.current is not None
+        ):
+            self.current = episode = self.current or Episode(
                 verdict="review",
-                started=self.since if video else seen.frame.time,
-                ended=seen.frame.time,
-                steps=self.flagged - 1 if video else 0,
-                limits=judge.limits,
-                model=judge.model.version,
+                started=self.since if video else time,
+                ended=time,
+                steps=-stretch.start,
+                limits=loaded.limits[0],
+                model=loaded.model.version,
                 part=seen.frame.part,
             )
-        _extend(self.current, seen)
-        if self.alarming >= monitor.steps_to_open:
-            self.current.verdict = "anomaly"
-        _illustrate(self.current, judge, seen, video)
-        return [*closed, self.current]
+            if stretch.alarmed is not None:
+                episode.verdict = "anomaly"
+            if seen.verdict >= Verdict.REVIEW:
+                episode.steps, episode.ended = episode.steps + 1, max(episode.ended, time)
+                _illustrate(episode, _normal(loaded), seen, video)
+                changed.append(episode)
+            if stretch.closes:
+                changed += self.close()
+        return changed
 
     def close(self) -> list[Episode]:
         if self.current is None:
@@ -60,13 +62,6 @@ class Defects(Struct):
         episode.open = False
         return [episode]
 
-    def _count(self, seen: Inspection) -> None:
-        if not self.flagged:
-            self.since = seen.frame.time
-        self.flagged = self.flagged + 1 if seen.verdict >= Verdict.REVIEW else 0
-        self.alarming = self.alarming + 1 if seen.verdict == Verdict.ANOMALY else 0
-        self.quiet = self.quiet + 1 if seen.verdict == Verdict.NORMAL else 0
-
 
 class CameraFaults(Struct):
     """An episode for each kind of fault, which lasts until the frames have been free of it for a while."""
@@ -74,32 +69,31 @@ class CameraFaults(Struct):
     open: dict[CameraFault, Episode] = {}
     free_for: dict[CameraFault, int] = {}
 
-    def feed(self, monitor: Monitor, judge: FrameJudge | None, seen: Inspection) -> list[Episode]:
-        changed = []
-        if seen.fault:
-            if seen.fault not in self.open:
-                self.open[seen.fault] = _fault_episode(judge, seen)
-            _extend(self.open[seen.fault], seen)
-            changed.append(self.open[seen.fault])
-        for fault in list(self.open):
-            self.free_for[fault] = 0 if fault == seen.fault else self.free_for[fault] + 1
-            if self.free_for[fault] >= monitor.steps_to_close:
-                self.open[fault].open = False
-                changed.append(self.open.pop(fault))
+    def feed(self, rule: EpisodeRule, loaded: LoadedModel | None, seen: Inspection) -> list[Episode]:
+        changed, times = [], np.array([seen.frame.time])
+        for fault in dict.fromkeys(filter(None, [seen.fault, *self.open])):
+            before = OpenFault(self.open.pop(fault), self.free_for[fault]) if fault in self.open else None
+            active = np.array([fault == seen.fault])
+            after, episodes = follow_fault(
+                before, active, ~active, times, rule.clear_after, lambda _: _fault_episode(loaded, seen)
+            )
+            if after:
+                self.open[fault], self.free_for[fault] = after.episode, after.clear
+            changed += episodes
         return changed
 
 
-def _extend(episode: Episode, seen: Inspection) -> None:
-    episode.steps += 1
-    episode.ended = max(episode.ended, seen.frame.time)
+def _normal(loaded: LoadedModel) -> bytes:
+    assert loaded.model.view is not None
+    return loaded.model.view.normal.tobytes()
 
 
-def _illustrate(episode: Episode, judge: FrameJudge, seen: Inspection, video: bool) -> None:
+def _illustrate(episode: Episode, normal: bytes, seen: Inspection, video: bool) -> None:
     assert seen.pixels is not None
     if episode.peak is None:
-        episode.pictures["normal"] = judge.view.normal.tobytes()
+        episode.pictures["normal"] = normal
     if episode.peak is None or seen.score > episode.peak:
-        heat = judge.heat(seen)
+        heat = difference(seen.pixels, normal) if seen.heat is None else seen.heat
         episode.peak, episode.summary = seen.score, summary_of(heat)
         episode.pictures |= {"frame": as_jpeg(seen.pixels), "heat": heat_png(heat)}
         episode.pictures["original"] = seen.frame.body
@@ -109,8 +103,8 @@ def _illustrate(episode: Episode, judge: FrameJudge, seen: Inspection, video: bo
         episode.pictures[f"frame-{number}"] = as_jpeg(seen.pixels)
 
 
-def _fault_episode(judge: FrameJudge | None, seen: Inspection) -> Episode:
-    pictures = {"normal": judge.view.normal.tobytes()} if judge else {}
+def _fault_episode(loaded: LoadedModel | None, seen: Inspection) -> Episode:
+    pictures = {"normal": _normal(loaded)} if loaded else {}
     if seen.pixels is not None:
         pictures["frame"] = as_jpeg(seen.pixels)
     return Episode(
@@ -119,7 +113,7 @@ def _fault_episode(judge: FrameJudge | None, seen: Inspection) -> Episode:
         started=seen.frame.time,
         ended=seen.frame.time,
         summary=f"Camera fault: the frame is {seen.fault}",
-        model=judge.model.version if judge else "",
+        model=loaded.model.version if loaded else "",
         part=seen.frame.part,
         pictures=pictures,
     )

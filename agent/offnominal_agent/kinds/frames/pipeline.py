@@ -1,20 +1,26 @@
-"""The one path from encoded frames to verdicts and episodes, for the daemon and for files alike."""
+"""From encoded frames to verdicts and episodes."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 
+import numpy as np
 from msgspec import Struct, field
 
-from offnominal_agent.config import Monitor
 from offnominal_agent.core.camera_view import Exposure, Light, conformed, eight_bit
 from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.frame import CameraFault, FaultyFrame, Frame
 from offnominal_agent.core.limits import Reason, Verdict
+from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.errors import describe_error
 from offnominal_agent.formats.image.pixels import decode
 from offnominal_agent.kinds.frames.episodes import CameraFaults, Defects
-from offnominal_agent.kinds.frames.inspection import FrameJudge, Inspection
+from offnominal_agent.kinds.frames.inspection import Inspection, outcome_of
+from offnominal_agent.kinds.kind import Kind
+from offnominal_agent.kinds.pipeline import Outcome, Pipeline
 from offnominal_detectors.contract import Array
 
+LARGEST_BATCH = 32
 FROZEN_AFTER = 5
 """So many identical frames in a row. A real sensor's noise never repeats, but a message may be sent again."""
 
@@ -28,36 +34,42 @@ class CameraState(Struct):
     identical: int = 0
 
 
-class CameraPipeline:
-    """For each frame in turn: `inspect`, then `judge_frames` on any number at once, then `conclude`."""
+class CameraPipeline(Pipeline[Sequence[Frame]]):
+    """For each frame in turn: `inspect`, then `score_inspections` on any number at once, then `conclude`."""
 
-    def __init__(self, monitor: Monitor, memory: CameraState | None = None) -> None:
-        self.monitor = monitor
-        self.memory = memory or CameraState()
-        self.judge: FrameJudge | None = None
-        self.suspension: str | None = None
-        """Why the detector must not be called, while it must not."""
+    def __init__(self, kind: Kind, state: CameraState | None, explains: bool) -> None:
+        super().__init__(kind, explains)
+        self.state = state or CameraState()
+
+    def batches(self, history: Iterable[Frame]) -> Iterator[Sequence[Frame]]:
+        return in_batches(history)
+
+    def feed(self, batch: Sequence[Frame]) -> Outcome:
+        inspections = list(map(self.inspect, batch))
+        score_inspections([(self, seen) for seen in inspections])
+        episodes = [each for seen in inspections if self.explains for each in self.conclude(seen)]
+        return outcome_of(inspections, episodes)
 
     @property
     def open_episodes(self) -> list[Episode]:
-        return [*filter(None, [self.memory.defects.current]), *self.memory.faults.open.values()]
+        return [*filter(None, [self.state.defects.current]), *self.state.faults.open.values()]
 
     def inspect(self, frame: Frame) -> Inspection:
         """Decodes a frame. Where it cannot be scored, the result has a reason."""
-        seen, memory = Inspection(frame), self.memory
+        seen, state = Inspection(frame), self.state
         try:
             decoded = decode(frame, self.monitor.roi)
         except FaultyFrame as faulty:
             seen.fault, seen.reason = faulty.fault, Reason.BAD_INPUT
             return seen
         picture = digest(decoded)
-        seen.repeat = picture == memory.last_digest
-        memory.last_digest, memory.identical = picture, memory.identical + 1 if seen.repeat else 1
+        seen.repeat = picture == state.last_digest
+        state.last_digest, state.identical = picture, state.identical + 1 if seen.repeat else 1
 
-        view = self.judge.view if self.judge else None
+        view = self.loaded.model.view if self.loaded else None
         seen.pixels = conformed(decoded, view.shape, view.levels) if view else eight_bit(decoded)
         seen.fault = (view.exposure if view else Exposure()).fault(Light.of(seen.pixels))
-        if not seen.fault and memory.identical >= FROZEN_AFTER:
+        if not seen.fault and state.identical >= FROZEN_AFTER:
             seen.fault = CameraFault.FROZEN
         if seen.fault:
             seen.reason = Reason.BAD_INPUT
@@ -69,36 +81,48 @@ class CameraPipeline:
 
     def conclude(self, seen: Inspection) -> list[Episode]:
         """The episodes that the frame has opened, changed or closed. Open ones change in place."""
-        changed = self.memory.faults.feed(self.monitor, self.judge, seen)
-        if self.judge and seen.verdict != Verdict.UNKNOWN:
-            changed += self.memory.defects.feed(self.monitor, self.judge, seen)
+        changed = self.state.faults.feed(self.rule, self.loaded, seen)
+        if self.loaded and seen.verdict != Verdict.UNKNOWN:
+            changed += self.state.defects.feed(self.rule, self.loaded, seen)
         return changed
 
 
 def score_inspections(
-    inspected: Sequence[tuple[CameraPipeline, Inspection]],
-    *,
-    explain: bool = True,
-    answered: Callable[[], None] = lambda: None,
+    inspected: Sequence[tuple[CameraPipeline, Inspection]], answered: Callable[[], None] = lambda: None
 ) -> None:
     """Scores one batch for each model, whichever cameras saw it. `answered` follows each detector call."""
-    batches: dict[FrameJudge, list[tuple[CameraPipeline, Inspection]]] = {}
+    batches: dict[LoadedModel, list[tuple[CameraPipeline, Inspection]]] = {}
     for pipeline, seen in inspected:
-        if pipeline.judge and not seen.reason:
-            batches.setdefault(pipeline.judge, []).append((pipeline, seen))
-    for judge, batch in batches.items():
+        if pipeline.loaded and not seen.reason:
+            batches.setdefault(pipeline.loaded, []).append((pipeline, seen))
+    for loaded, batch in batches.items():
+        inspections, failures = [seen for _, seen in batch], []
         try:
-            judge.score([seen for _, seen in batch])
-            answered()
-            shown = [seen for each, seen in batch if each.memory.defects.may_show(each.monitor, seen)]
-            if explain and shown:
-                judge.explain(shown)
-                answered()
+            for seen, score, verdict in zip(inspections, *loaded.score(_stacked(inspections)), strict=True):
+                seen.score, seen.verdict = float(score), Verdict(verdict)
         except Exception as error:  # A plug-in may raise anything, and the stream must go on.
-            for _, seen in batch:
-                seen.failure = f"{type(error).__name__}: {error}"
-                if seen.verdict == Verdict.UNKNOWN:
-                    seen.reason = Reason.DETECTOR_FAILED
+            failures.append(describe_error(error))
+        answered()
+        shown = [
+            seen for each, seen in batch if each.explains and each.state.defects.may_show(each.rule, seen)
+        ]
+        if shown and (told := loaded.explain(_stacked(shown), failures)):
+            for seen, heat in zip(shown, told.blame, strict=True):
+                seen.heat = heat
+        answered()
+        for seen in inspections if failures else ():
+            seen.failure = failures[0]
+            seen.reason = Reason.NONE if seen.verdict else Reason.DETECTOR_FAILED
+
+
+def _stacked(inspections: Sequence[Inspection]) -> Array:
+    return np.stack([each.pixels for each in inspections if each.pixels is not None])
+
+
+def in_batches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
+    rest = iter(frames)
+    while batch := list(islice(rest, LARGEST_BATCH)):
+        yield batch
 
 
 def digest(pixels: Array) -> bytes:

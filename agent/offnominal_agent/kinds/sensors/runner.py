@@ -1,49 +1,51 @@
-"""Live monitors of series, vectors and waveforms."""
+"""Live monitors of sensors."""
 
-import logging
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import field
 
 from offnominal_agent.clock import now
-from offnominal_agent.core.message import Message
-from offnominal_agent.core.model import FOREVER, missing_channels, too_slow
+from offnominal_agent.core.message import Message, Publication
+from offnominal_agent.core.mismatches import missing_channels, too_slow
+from offnominal_agent.core.model import FOREVER
 from offnominal_agent.core.samples import SECOND, Flag, Samples, gathered
 from offnominal_agent.core.scoring import LoadedModel
-from offnominal_agent.core.topics import Topics
-from offnominal_agent.formats.decoder import REASONS, Decoder
-from offnominal_agent.kinds.runner import DEFAULT_STALE_AFTER, MonitorRunner, WorkerContext
+from offnominal_agent.formats.registry import REASONS
+from offnominal_agent.kinds.runner import (
+    DEFAULT_STALE_AFTER,
+    AssetRunner,
+    Checkpoint,
+    MonitorRunner,
+    WorkerContext,
+    next_batch_size,
+)
+from offnominal_agent.kinds.sensors import Sensors
 from offnominal_agent.kinds.sensors.pipeline import PipelineState, SensorPipeline, marker
-from offnominal_agent.kinds.stats import MonitorStats, SavedStats
 from offnominal_agent.queries.status import MonitorStatus
-from offnominal_agent.runtime.ipc import Publication
-from offnominal_agent.runtime.workers.model_cache import ModelCache
 from offnominal_agent.store import checkpoints, history
 from offnominal_agent.store.database import Database
 
 _FIRST_SLICE = 16
 _LEAST_STALE_AFTER = 10 * SECOND
 _NO_SIGN_OF_LIFE = int(Flag.RETAINED | Flag.HISTORICAL | Flag.TICK)
-log = logging.getLogger(__name__)
 
 
-class _Checkpoint(Struct, kw_only=True):
-    books: SavedStats = field(default_factory=SavedStats)
-    memory: PipelineState = field(default_factory=PipelineState)
+class _Checkpoint(Checkpoint, kw_only=True):
+    state: PipelineState = field(default_factory=PipelineState, name="memory")
     spread: int = 0
     """How much older the first of a message's samples is than its last, for sources that send in batches."""
-    channels: dict[str, None] = {}
+    channels: dict[str, None] = field(default_factory=dict)
     """Those heard so far."""
     decoder: bytes = b""
 
 
-class _Asset:
-    def __init__(self, context: WorkerContext, name: str, saved: _Checkpoint) -> None:
-        self.saved = saved
-        self.stats = MonitorStats(context.config, context.news, name, saved.books)
-        self.pipeline = SensorPipeline(context.config.monitor(name), saved.memory)
+class _Asset(AssetRunner):
+    def __init__(self, kind: Sensors, context: WorkerContext, name: str) -> None:
+        self.saved = checkpoints.load(context.database, name, _Checkpoint) or _Checkpoint()
+        super().__init__(kind, context, name, self.saved)
+        self.pipeline: SensorPipeline = kind.pipeline(self.saved.state)
         self._unsaved: list[Samples] = []
         self._online = True
         self._since_step: dict[str, None] = {}
@@ -58,12 +60,12 @@ class _Asset:
             live = accepted.without(_NO_SIGN_OF_LIFE)
             if len(live):
                 received, newest = int(live.received[-1]), int(live.times[-1])
-                self.saved.books.last_sample, self.saved.books.skew = received, newest - received
+                self.saved.stats.last_sample, self.saved.stats.skew = received, newest - received
                 self.saved.spread = newest - int(live.times[live.received.searchsorted(received) % len(live)])
 
     def feed(self, samples: Samples) -> Samples:
         outcome, stats = self.pipeline.feed(samples), self.stats
-        set_aside = stats.books.tally.set_aside
+        set_aside = stats.saved.tally.set_aside
         set_aside["duplicate"] += int(np.count_nonzero(outcome.repeated))
         set_aside["late"] += outcome.late
         set_aside["future"] += outcome.future
@@ -72,120 +74,103 @@ class _Asset:
             self._unsaved.append(outcome.accepted)
         if len(outcome.times):
             self._since_step = {}
-            stats.count(outcome.scores, outcome.verdicts, outcome.reasons, int(samples.received[-1]))
-            stats.publish_verdicts(outcome.times, outcome.scores, outcome.verdicts, outcome.reasons)
-            stats.note(outcome.episodes)
-            stats.failure = outcome.failure
-        if outcome.failure:
-            log.error("%s: the detector failed: %s", stats.name, outcome.failure)
+            stats.record(outcome, int(samples.received[-1]))
         return outcome.accepted
 
     def due_tick(self, online: bool) -> Samples | None:
         """What closes the grid steps that have passed since channels sent on change last spoke."""
         self._online = online
-        saved, steps, judge = self.saved, self.saved.memory.steps, self.pipeline.judge
-        if not (online and judge and steps and steps.aligner.on_grid and saved.books.last_sample):
+        saved, steps, loaded = self.saved, self.saved.state.steps, self.pipeline.loaded
+        if not (online and loaded and steps and steps.aligner.on_grid and saved.stats.last_sample):
             return None
-        moment, period = now(), judge.model.layout.period
-        source_time = moment + (saved.books.skew or 0) - 2 * max(saved.spread, 0) - SECOND // 2
+        moment, period = now(), loaded.model.layout.period
+        source_time = moment + (saved.stats.skew or 0) - 2 * max(saved.spread, 0) - SECOND // 2
         next_step = -(-steps.aligner.clock // period) * period
-        is_due = source_time > next_step and moment - saved.books.last_sample <= self._stale_after()
+        is_due = source_time > next_step and moment - saved.stats.last_sample <= self._stale_after()
         return marker(source_time, moment, Flag.TICK) if is_due else None
 
-    def save(self, database: Database, shelved: bool) -> None:
+    def _save_recordings(self, database: Database) -> None:
         for chunk in gathered(self._unsaved, history.CHUNK_VALUES):
-            history.append(database, self.stats.name, chunk)
+            history.append(database, self.name, chunk)
         self._unsaved = []
-        self.stats.save(database, shelved)
-        checkpoints.save(database, self.stats.name, self.saved)
+
+    def _mode(self, loaded: LoadedModel) -> float:
+        tail = self.saved.state.tail
+        return float(tail.modes[-1]) if tail else super()._mode(loaded)
 
     def status(self) -> MonitorStatus:
-        judge, tail = self.pipeline.judge, self.saved.memory.tail
-        limits = judge.limits(tail.modes[-1] if tail else judge.model.mode_models[0].mode) if judge else None
-        status = self.stats.status(
-            judge.model if judge else None, limits, self.pipeline.open_episodes, self._stale_after()
-        )
-        if judge and status.state in ("warming_up", "bad_input", "degraded"):
-            source, memory = ", ".join(self.pipeline.monitor.topics), self.saved.memory
-            lacking = missing_channels(status.name, judge.model, self.saved.channels, source)
+        status, loaded = super().status(), self.pipeline.loaded
+        if loaded and status.state in ("warming_up", "bad_input", "degraded"):
+            source, state = ", ".join(self.pipeline.monitor.topics), self.saved.state
+            lacking = missing_channels(status.name, loaded.model, self.saved.channels, source)
             if status.state == "bad_input" and self._since_step and self._has_stalled():
-                lacking = missing_channels(status.name, judge.model, self._since_step, source)
-            slow = too_slow(status.name, judge.model, memory.sequencer.stride)
+                lacking = missing_channels(status.name, loaded.model, self._since_step, source)
+            slow = too_slow(status.name, loaded.model, state.dedup.stride)
             status.detail = lacking or slow or status.detail
-            if lacking and not memory.tail:
+            if lacking and not state.tail:
                 status.state = "bad_input"
         return status
 
     def _has_stalled(self) -> bool:
-        last_step = self.saved.books.last_step
+        last_step = self.saved.stats.last_step
         return last_step is not None and now() - last_step > self._stale_after()
 
     def _stale_after(self) -> int:
-        monitor, judge, steps = self.pipeline.monitor, self.pipeline.judge, self.saved.memory.steps
+        monitor, loaded, steps = self.pipeline.monitor, self.pipeline.loaded, self.saved.state.steps
         if steps and steps.aligner.alive and self._online:
             return FOREVER
         if monitor.stale_after:
             return monitor.stale_after.micros
-        if judge is None or judge.model.layout.silence == FOREVER:
+        if loaded is None or loaded.model.layout.silence == FOREVER:
             return DEFAULT_STALE_AFTER
         return max(
-            judge.model.layout.silence, 2 * min(self.saved.spread, DEFAULT_STALE_AFTER), _LEAST_STALE_AFTER
+            loaded.model.layout.silence, 2 * min(self.saved.spread, DEFAULT_STALE_AFTER), _LEAST_STALE_AFTER
         )
 
 
 class SensorRunner(MonitorRunner[_Asset]):
-    def __init__(self, context: WorkerContext, name: str) -> None:
-        super().__init__(context, name, REASONS)
-        self._models = ModelCache(context.config.data_dir, self._monitor, LoadedModel, self._guard)
-        self._decoder = Decoder(self._monitor, self._whole.saved.decoder)
+    def __init__(self, kind: Sensors, context: WorkerContext, name: str) -> None:
+        self._kind = kind
+        super().__init__(kind, context, name, REASONS)
+        self._decoder = kind.decoder(self._whole.saved.decoder)
         self._slice = _FIRST_SLICE
-        if Topics(self._monitor).per_asset:
-            self._recall_assets()
 
-    def _take(self, messages: Sequence[Message]) -> None:
+    def take(self, messages: Sequence[Message]) -> None:
         """`detector_timeout` holds for each slice, so that a long queue is not taken for a hang."""
         start = 0
-        while part := messages[start : start + self._slice]:
+        while some := messages[start : start + self._slice]:
             began = time.monotonic()
-            self._score(part)
-            self._guard.heartbeat.renew()
-            start += len(part)
-            fitting = len(part) * self._monitor.detector_timeout / 20 / max(time.monotonic() - began, 1e-6)
-            self._slice = max(1, int(min(fitting, max(self._slice, 8 * len(part)))))
+            self._score(some)
+            self._context.watchdog.renew()
+            start += len(some)
+            seconds, budget = time.monotonic() - began, self._monitor.detector_timeout / 20
+            self._slice = next_batch_size(self._slice, len(some), seconds, budget, growth=8)
 
     def _score(self, messages: Sequence[Message]) -> None:
         decoded = self._decoder.decode(messages)
-        self._tally.received += len(messages)
+        self.tally.received += len(messages)
         self.stats.refuse(decoded.refused, decoded.examples)
         for topic, payload in decoded.publish:
-            self._context.news.outbox.append(Publication(topic, payload, qos=0, always=True))
+            self._context.outbox.publications.append(Publication(topic, payload, qos=0, always=True))
         for asset, samples in decoded.samples.items():
             self._asset(asset).take(samples)
 
     def interrupt(self, received: int) -> None:
         self._decoder.forget()
-        for asset_runner in self._assets.values():
-            books = asset_runner.saved.books
-            if books.skew is not None and books.last_sample:
-                asset_runner.feed(marker(books.last_sample + books.skew, received, Flag.BREAK))
+        for asset in self._assets.values():
+            stats = asset.saved.stats
+            if stats.skew is not None and stats.last_sample:
+                asset.feed(marker(stats.last_sample + stats.skew, received, Flag.BREAK))
 
     def tick(self, online: bool) -> None:
-        for asset_runner in self._assets.values():
-            if tick := asset_runner.due_tick(online):
-                with self._guard.heartbeat.running(self._name):
-                    asset_runner.feed(tick)
+        for asset in self._assets.values():
+            if tick := asset.due_tick(online):
+                with self._context.watchdog.running(self._name):
+                    asset.feed(tick)
 
-    def save(self, shelved: Collection[str]) -> None:
+    def save(self, shelved: Mapping[str, int]) -> None:
         self._whole.saved.decoder = self._decoder.state()
         super().save(shelved)
 
     def _restore(self, name: str) -> _Asset:
-        return _Asset(
-            self._context, name, checkpoints.load(self._context.database, name, _Checkpoint) or _Checkpoint()
-        )
-
-    def _serve(self, asset_runner: _Asset) -> None:
-        judge, asset_runner.stats.model_problem = self._models.current(asset_runner.stats.name)
-        asset_runner.pipeline.suspension = self._suspension
-        if judge is not asset_runner.pipeline.judge:
-            asset_runner.stats.note(asset_runner.pipeline.use(judge))
+        return _Asset(self._kind, self._context, name)

@@ -9,11 +9,9 @@ from itertools import pairwise
 import numpy as np
 
 from offnominal_agent.core.samples import MISSING
+from offnominal_agent.formats.common.bursts import MIN_SAMPLES
 from offnominal_detectors.contract import Floats
 
-SAMPLE_RATE = "sample_rate"
-"""The channel that carries a burst's rate beside its features, whatever the monitor leaves out."""
-MIN_SAMPLES = 64
 MAX_SAMPLES = 2**20
 
 # Bands are in percent of the highest frequency, half the sample rate, so that no name depends on the rate.
@@ -105,3 +103,7 @@ def _band_powers(spectrum: Floats, edges: Floats) -> Floats:
 
 def _decibels(power: Floats) -> Floats:
     return 10 * np.log10(power + _FLOOR)
+
+
+def named_features(burst: Floats) -> dict[str, float]:
+    return dict(zip(FEATURES, features(burst).tolist(), strict=True))

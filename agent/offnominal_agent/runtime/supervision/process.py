@@ -29,24 +29,22 @@ class Child:
     def __init__(
         self, worker_config: WorkerConfig, inherited: list[int], hear: Callable[[Any], None]
     ) -> None:
-        self._part = worker_config.part
+        self._name = worker_config.process
         self._socket, theirs = socket.socketpair()
         self._link = Connection(os.dup(self._socket.fileno()))
         # Sensor batches are too small for a thread pool, which would only spin.
-        threads = (
-            {} if worker_config.part == "cameras" else {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        )
+        threads = {} if worker_config.is_slow else {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         heartbeat = new_descriptor()
         self.heartbeat = Heartbeat(heartbeat)
         with theirs, os.fdopen(heartbeat):
-            self.process = subprocess.Popen(
+            self.popen = subprocess.Popen(
                 [
                     sys.executable,
                     "-P",
                     "-m",
                     "offnominal_agent.runtime.child",
                     str(theirs.fileno()),
-                    worker_config.part,
+                    worker_config.process,
                 ],
                 pass_fds=[theirs.fileno(), heartbeat, *inherited],
                 stdin=subprocess.DEVNULL,
@@ -67,12 +65,12 @@ class Child:
         """Lets it finish and save, and kills it if that takes too long."""
         self._messages.put(None)
         try:
-            self.process.wait(patience)
+            self.popen.wait(patience)
         except subprocess.TimeoutExpired:
             if patience:
-                log.warning("%s did not stop within %g s, and is killed", self._part, patience)
-            self.process.kill()
-            self.process.wait()
+                log.warning("%s did not stop within %g s, and is killed", self._name, patience)
+            self.popen.kill()
+            self.popen.wait()
         self._listener.join(1)
         self._speaker.join(1)
         self._link.close()

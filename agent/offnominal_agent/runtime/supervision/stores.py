@@ -1,4 +1,4 @@
-"""Gets the journal and the database ready for the parts that use them, and salvages either if damaged."""
+"""Gets the journal and the database ready for the processes that use them, and salvages either if damaged."""
 
 import sqlite3
 import threading

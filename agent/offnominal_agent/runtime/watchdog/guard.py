@@ -1,4 +1,4 @@
-"""Keeps one monitor from taking its worker, and so the other monitors, down with it."""
+"""A worker's side of the watchdog: what it must leave alone."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -21,6 +21,11 @@ class Guard:
 
     def is_suspended(self, task: str) -> bool:
         return self.suspended.get(task, 0) > now()
+
+    def suspension(self, monitor: str) -> str | None:
+        """Why the monitor's detector must not be called, while it must not."""
+        hung = "it crashed or outlasted `detector_timeout`, and is left alone for a while"
+        return hung if self.is_suspended(monitor) else None
 
     @contextmanager
     def loading_model(self, monitor: str) -> Iterator[None]:

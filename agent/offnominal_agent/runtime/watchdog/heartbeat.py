@@ -18,7 +18,7 @@ _NOTE = struct.Struct("d255p")
 def new_descriptor() -> int:
     if sys.platform == "linux":
         # In memory, so that it works on a full disk.
-        descriptor = os.memfd_create("slate")
+        descriptor = os.memfd_create("heartbeat")
     else:
         with tempfile.TemporaryFile() as file:
             descriptor = os.dup(file.fileno())

@@ -11,8 +11,8 @@ from offnominal_agent.store.journal import Journal
 class JournalCursor:
     """One read may hold hours of work for a slow detector, so it is handed out, and saved, in portions."""
 
-    def __init__(self, journal: Journal, database: Database, part: str, key: str) -> None:
-        self._journal, self._part = journal, part
+    def __init__(self, journal: Journal, database: Database, worker: str, key: str) -> None:
+        self._journal, self._worker = journal, worker
         self._keys = key, f"{key}/taken", f"{key}/first"
         self._saved = tuple(checkpoints.position(database, each) for each in self._keys)
         # `_taken` messages that follow `batch` are done with, and the first of those came at `_first`.
@@ -31,7 +31,7 @@ class JournalCursor:
     def take(self, most: int, portion: Callable[[Sequence[Message]], int]) -> list[Message]:
         """The next messages, of which `portion` says how many."""
         if not self._read:
-            self._read_to, self._read, self._more = self._journal.read(self._part, self.batch, most)
+            self._read_to, self._read, self._more = self._journal.read(self._worker, self.batch, most)
             # The count is of no use if the journal has been replaced since it was saved.
             if self._read and self._read[0].received != self._first:
                 self._taken, self._first = 0, self._read[0].received

@@ -7,26 +7,24 @@ import os
 import select
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
-from typing import Any, Generic, TypeVar
 
+from offnominal_agent import kinds
 from offnominal_agent.clock import now
-from offnominal_agent.config import configured_name
 from offnominal_agent.core.message import BREAK_TOPIC, Message
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.kinds.runner import MonitorRunner, WorkerContext
+from offnominal_agent.kinds.runner import WorkerContext
 from offnominal_agent.queries.status import WorkerReport
 from offnominal_agent.runtime.ipc import WorkerConfig
 from offnominal_agent.runtime.watchdog.guard import Guard
 from offnominal_agent.runtime.watchdog.heartbeat import Heartbeat
 from offnominal_agent.runtime.workers.cursor import JournalCursor
-from offnominal_agent.sources.mqtt.routing import Router, worker_for
+from offnominal_agent.runtime.workers.model_cache import ModelCache
+from offnominal_agent.sources.mqtt.routing import Router
 from offnominal_agent.store import shelving
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal
-
-F = TypeVar("F", bound=MonitorRunner[Any])
 
 _TICK_SECONDS = 0.25
 _DRAIN_SECONDS = 3
@@ -35,24 +33,25 @@ _FLEET_PAUSE = 3.0
 _FLEET = 50
 
 
-class Worker(Generic[F]):
-    def __init__(
-        self, worker_config: WorkerConfig, link: Connection, feed: Callable[[WorkerContext, str], F]
-    ) -> None:
-        config, part = worker_config.config, worker_config.part
-        self._link, self._wakeup_fd = link, worker_config.wakeup_fds[part]
-        self._database, key = Database(config.data_dir), f"{worker_config.folder.name}/{part}"
-        self._cursor = JournalCursor(Journal(worker_config.folder), self._database, part, key)
-        guard = Guard(
+class Worker:
+    def __init__(self, worker_config: WorkerConfig, link: Connection) -> None:
+        config, worker = worker_config.config, worker_config.process
+        self._link, self._wakeup_fd = link, worker_config.wakeup_fds[worker]
+        self._database, key = Database(config.data_dir), f"{worker_config.folder.name}/{worker}"
+        self._cursor = JournalCursor(Journal(worker_config.folder), self._database, worker, key)
+        self._guard = Guard(
             Heartbeat(worker_config.heartbeat), worker_config.suspended, set(worker_config.poisoned)
         )
-        context = WorkerContext(config, self._database, guard)
-        self._outbox = context.news
-        mine = {name: each for name, each in config.monitors.items() if worker_for(each) == part}
+        context = WorkerContext(
+            config, self._database, self._guard.heartbeat, ModelCache(config, self._guard).current
+        )
+        self._outbox = context.outbox
+        mine = {name: each for name, each in config.monitors.items() if worker_config.workers[name] == worker}
         self._router = Router(mine, config.broker.prefix)
-        self._runners = {name: feed(context, name) for name in mine}
+        self._runners = {name: kinds.of(monitor).runner(context, name) for name, monitor in mine.items()}
+        self._refused_poison: set[str] = set()
         self._watched = 0
-        self._is_awaited = any(each.publishes_verdicts for each in mine.values())
+        self._is_awaited = worker_config.is_awaited
         self._online, self._lag = False, 0.0
         self._saved_at = self._save_cost = self._ticked_at = self._refresh_at = 0.0
         self._first_results = True
@@ -99,8 +98,8 @@ class Worker(Generic[F]):
         start = 0
         for end in [index for index, message in enumerate(messages) if message.topic == BREAK_TOPIC]:
             self._dispatch(messages[start:end])
-            for feed in self._runners.values():
-                feed.interrupt(messages[end].received)
+            for runner in self._runners.values():
+                runner.interrupt(messages[end].received)
             start = end + 1
         self._dispatch(messages[start:])
         if messages:
@@ -123,20 +122,31 @@ class Worker(Generic[F]):
             for name in monitors(message.topic):
                 by_monitor[name].append(message)
         for name, share in by_monitor.items():
-            self._runners[name].take(share)
+            if name in self._guard.poisoned:
+                self._refuse(name, len(share))
+                continue
+            with self._guard.heartbeat.running(name):
+                self._runners[name].take(share)
+
+    def _refuse(self, name: str, count: int) -> None:
+        """For messages that are known to end the process."""
+        cause = f"one of {count} messages crashed the worker each time it was read"
+        self._runners[name].tally.received += count
+        self._runners[name].stats.refuse({"unreadable": count}, {"unreadable": cause})
+        self._refused_poison.add(name)
 
     def _tick(self) -> None:
         self._ticked_at = time.monotonic()
-        for feed in self._runners.values():
-            feed.tick(self._online)
+        for runner in self._runners.values():
+            runner.tick(self._online)
 
     def _send_outbox(self) -> None:
-        if self._outbox.outbox:
-            self._link.send(self._outbox.outbox)
-            self._outbox.outbox = []
+        if self._outbox.publications:
+            self._link.send(self._outbox.publications)
+            self._outbox.publications = []
 
     def _checkpoint_due(self) -> bool:
-        """Once a second, and sooner for news, but never so often that saving crowds out scoring."""
+        """Once a second, and sooner for a new alarm, but never so often that saving crowds out scoring."""
         elapsed = time.monotonic() - self._saved_at
         if elapsed >= min(max(1, 20 * self._save_cost), 10):
             return True
@@ -148,10 +158,10 @@ class Worker(Generic[F]):
         self._refresh()
         began = time.monotonic()
         shelved = self._save()
-        statuses = [status for feed in self._runners.values() for status in feed.statuses()]
+        statuses = [status for runner in self._runners.values() for status in runner.statuses()]
         self._watched = len(statuses)
         for status in statuses if shelved else ():
-            status.shelved_until = shelved.get(status.name) or shelved.get(configured_name(status.name))
+            status.shelved_until = shelving.until(shelved, status.name)
         self._link.send(WorkerReport(self._cursor.batch, self._lag, statuses))
         self._send_outbox()
         self._lag, self._saved_at = 0.0, time.monotonic()
@@ -161,19 +171,20 @@ class Worker(Generic[F]):
         """Looks for new models, less often where there are so many that looking is work."""
         began = time.monotonic()
         if began >= self._refresh_at:
-            for feed in self._runners.values():
-                feed.refresh()
+            for name, runner in self._runners.items():
+                runner.refresh(self._guard.suspension(name))
             self._refresh_at = began + min(50 * (time.monotonic() - began), 4)
 
     def _save(self) -> dict[str, int]:
         """If the database cannot be written, this process ends, and the next starts from the last save."""
         shelved = shelving.shelved(self._database)
-        unsaved = [feed for feed in self._runners.values() if feed.unsaved]
+        unsaved = [runner for runner in self._runners.values() if runner.unsaved]
         if unsaved or self._cursor.unsaved:
             with self._database.writing():
-                for feed in unsaved:
-                    feed.save(shelved)
+                for runner in unsaved:
+                    runner.save(shelved)
                 self._cursor.save(self._database)
             self._first_results &= not unsaved
+            self._guard.poisoned -= self._refused_poison
             self._outbox.urgent = False
         return shelved

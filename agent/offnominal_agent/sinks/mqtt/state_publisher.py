@@ -1,4 +1,4 @@
-"""What the agent publishes, on its way to intake: the workers' news, and each monitor's retained state."""
+"""Passes the workers' publications on to intake, and keeps each monitor's retained state current."""
 
 import time
 from collections import deque
@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from offnominal_agent.config import Config
+from offnominal_agent.core.message import Publication
 from offnominal_agent.queries.status import MonitorStatus
-from offnominal_agent.runtime.ipc import Publication
+from offnominal_agent.sinks.mqtt.outbox import publication
 
 _HELD = 10_000
 
@@ -26,31 +27,31 @@ class StatePublisher:
         if wanted and (self._held or not self._tell_intake(wanted)):
             self._held.extend(wanted)
 
-    def announce(self, monitors: Callable[[], list[MonitorStatus]]) -> None:
+    def publish_states(self, monitors: Callable[[], list[MonitorStatus]]) -> None:
         """Call it often while connected. A worker that is down is news too, or "normal" would stand."""
         if self._held:
             self._tell_intake([self._held.popleft() for _ in range(len(self._held))])
         began = time.monotonic()
         if began < self._due_at:
             return
-        news, published = [], self._published
+        changed, published = [], self._published
         for monitor in monitors():
-            gist = monitor.state, monitor.alarm, monitor.model
-            if published.get(monitor.name) != gist:
-                published[monitor.name] = gist
+            shown = monitor.state, monitor.alarm, monitor.model
+            if published.get(monitor.name) != shown:
+                published[monitor.name] = shown
                 body = {
                     "state": monitor.state,
                     "alarm": monitor.alarm,
                     "detail": monitor.detail,
                     "model": monitor.model,
                 }
-                news.append(Publication.about(self._config, monitor.name, "state", body, retain=True))
-        self.publish(news)
+                changed.append(publication(self._config, monitor.name, "state", body, retain=True))
+        self.publish(changed)
         self._due_at = began + min(200 * (time.monotonic() - began), 1)
 
     def forget(self, monitor: str) -> None:
         """An empty retained message takes the monitor's state off the broker."""
-        state = Publication.about(self._config, monitor, "state", None, retain=True)
+        state = publication(self._config, monitor, "state", None, retain=True)
         self.publish([replace(state, payload=b"")])
 
     def start_over(self) -> None:

@@ -1,4 +1,4 @@
-"""Which monitors, and so which workers, a topic goes to."""
+"""Which monitors a topic goes to."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -6,11 +6,6 @@ from functools import lru_cache
 
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.topics import Topics
-
-
-def worker_for(monitor: Monitor) -> str:
-    """Cameras have a process of their own, so that a slow frame never holds up a sensor."""
-    return "cameras" if monitor.kind == "frames" else "sensors"
 
 
 class Router:

@@ -15,8 +15,9 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from offnominal_agent.config import Broker
-from offnominal_agent.runtime.ipc import Publication
-from offnominal_agent.sources.mqtt.client import BufferedClient, BufferedSocket, address, secure
+from offnominal_agent.core.message import Publication
+from offnominal_agent.sources.mqtt.buffered import BufferedClient, BufferedSocket
+from offnominal_agent.sources.mqtt.client import address, secure
 from offnominal_agent.sources.mqtt.packets import OnPublish, Splitter, acknowledgement
 from offnominal_agent.store.files import write_atomically
 
@@ -26,6 +27,7 @@ IN_FLIGHT = 10_000
 _SESSION_SECONDS = 30 * 86_400
 _OUTBOX = 10_000
 _FILTERS_A_PACKET = 100
+_UNSUPPORTED_PROTOCOL_VERSION = 132
 log = logging.getLogger(__name__)
 
 
@@ -41,7 +43,7 @@ class Session:
     ) -> None:
         """`on_open` is told whether the broker still had our session."""
         self.problem: str | None = "connecting"
-        self.connected = False
+        self.connected = self.subscribing = False
         self._broker, self._client_id, self._subscriptions = broker, client_id, subscriptions
         self._on_open, self._on_message = on_open, on_message
         self._presence = f"{broker.prefix}/agents/{client_id}"
@@ -86,7 +88,7 @@ class Session:
             # Some brokers that lack MQTT 5 hang up without a word.
             self._unanswered = 0 if self.connected else self._unanswered + 1
             lost = f"lost the connection to {self._broker.url}: {error.strerror or error}"
-            self.drop(lost, older_protocol=self._modern and self._unanswered > 1)
+            self.drop(lost, was_cut=True, older_protocol=self._modern and self._unanswered > 1)
             return
         try:
             self._splitter.feed(data)
@@ -99,7 +101,7 @@ class Session:
         if (code := client.handle(packet)) == MQTTErrorCode.MQTT_ERR_PROTOCOL and self._client:
             raise ValueError("it is malformed")
         if self._client and (code or not client.socket()):
-            self.drop(f"lost the connection to {self._broker.url}: the broker ended it")
+            self.drop(f"lost the connection to {self._broker.url}: the broker ended it", was_cut=True)
         return self._client is not None
 
     def acknowledge(self, mids: Sequence[int]) -> None:
@@ -141,10 +143,10 @@ class Session:
             self.drop(problem)
         self.problem, self._retry_at = problem, time.monotonic() + seconds
 
-    def drop(self, problem: str, *, older_protocol: bool = False) -> None:
+    def drop(self, problem: str, *, was_cut: bool = False, older_protocol: bool = False) -> None:
         """Ends this connection, and tries again after a pause that grows while connections keep failing."""
         self._short_lives = self._short_lives + 1 if time.monotonic() - self._opened_at < 10 else 0
-        if self.connected and self._short_lives >= 3 and problem.startswith("lost"):
+        if self.connected and self._short_lives >= 3 and was_cut:
             problem += f'. If this keeps happening, another client is using the id "{self._client_id}"'
         if self._client:
             self._client.wire.close()
@@ -177,12 +179,12 @@ class Session:
         self, client: Client, userdata: Any, flags: ConnectFlags, reason: ReasonCode, _: Any
     ) -> None:
         if reason.is_failure:
-            too_new = reason == "Unsupported protocol version"
+            too_new = reason.value == _UNSUPPORTED_PROTOCOL_VERSION
             self.drop(f"{self._broker.url} refused the connection: {reason}", older_protocol=too_new)
             return
         self._on_open(flags.session_present)
         self.connected, self.problem, self._asked = True, "subscribing", {}
-        self._unanswered = 0
+        self.subscribing, self._unanswered = True, 0
         self._unsubscribe_old(client)
         how: Any = 1
         if self._modern:
@@ -215,12 +217,13 @@ class Session:
     def _subscribed(self, client: Client, userdata: Any, mid: int, reasons: list[ReasonCode], _: Any) -> None:
         for topic, reason in zip(self._asked.pop(mid, ()), reasons, strict=False):
             if reason.is_failure:
+                self.subscribing = False
                 self.problem = f"the broker refused the subscription to {topic}: {reason}"
                 log.error("%s", self.problem)
             elif reason.value == 0:
                 log.warning("the broker grants only QoS 0 for %s, so messages can be lost", topic)
-        if not self._asked and self.problem == "subscribing":
-            self.problem = None
+        if not self._asked and self.subscribing:
+            self.subscribing, self.problem = False, None
             log.info("connected to %s, and subscribed", self._broker.url)
 
     def _confirmed(self, client: Client, userdata: Any, mid: int, reason: Any, _: Any) -> None:

@@ -1,29 +1,42 @@
-"""From a camera's normal frames to a calibrated model, and other frames through it."""
+"""Fits, scores and injects defects for a camera."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
+from pathlib import Path
 
-import msgspec
 import numpy as np
 
-from offnominal_agent.config import Monitor
+from offnominal_agent.clock import now
 from offnominal_agent.core.frame import Frame
-from offnominal_agent.core.model import FOREVER, FitReport, Layout, Model, ModeModel, shaping_settings
+from offnominal_agent.core.model import FOREVER, Layout, Model, ModeModel
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.errors import UserError, as_user_error
-from offnominal_agent.kinds.frames.inspection import FrameJudge, columns
-from offnominal_agent.kinds.frames.pipeline import CameraPipeline, score_inspections
-from offnominal_agent.text import listed
-from offnominal_detectors.contract import Options, Progress, silent
-from offnominal_training.calibration.calibrate import Budget, calibrate
+from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.errors import UserError
+from offnominal_agent.files.image_folders import ImageFolder
+from offnominal_agent.kinds.frames.pipeline import in_batches
+from offnominal_agent.store import frames
+from offnominal_agent.store.database import Database
+from offnominal_agent.text import as_text, listed, printable
+from offnominal_detectors.contract import Options, Progress
+from offnominal_training import offline
+from offnominal_training.calibration.calibrate import FRAMES_HELD_OUT, Budget
+from offnominal_training.calibration.findings import findings
+from offnominal_training.data.learnable import Purpose, doubted_spans, trusted_frames
+from offnominal_training.data.retained_data import Reference
+from offnominal_training.data.segments import Segment
+from offnominal_training.data.subsample import Decimator
+from offnominal_training.data.time_ranges import Selection
+from offnominal_training.kinds.frames import injection
 from offnominal_training.kinds.frames.frame_dataset import collect
-from offnominal_training.kinds.sensors.fitting import budget_for, choices, findings
-from offnominal_training.offline import Scores
+from offnominal_training.kinds.trainer import BacktestFile, Predictor, Recorded, ScoredFile, Trainer, Trials
+from offnominal_training.offline import Replay
+from offnominal_training.progress import counted
 
-Images = Iterable[Frame | bytes]
-"""Encoded, in time order. They are read once, and never all held."""
-_BATCH = 32
+MOST_FRAMES = 5000
+MOST_FRAME_BYTES = 2**29
+"""Of the reference period, which is stored as it came."""
+MOST_RETRAINED = 400
+"""Each of the history, and all labelled episodes together, is thinned to about so many frames."""
 _NO_CHANNELS = Layout(
     channels=(),
     rule="rows",
@@ -35,55 +48,126 @@ _NO_CHANNELS = Layout(
 )
 
 
-def fit_frames(
-    monitor: Monitor, images: Images, progress: Progress = silent, notes: Sequence[str] = ()
-) -> Model:
-    """Faulty and repeated frames are left out, and named in the report. Raises UserError for too few."""
-    dataset = collect(monitor, _frames(images))
-    budget, usable = _budget(monitor), np.arange(len(dataset.pixels))
-    with as_user_error():
-        calibration = calibrate(_choices(monitor), "frames", dataset.pixels, usable, budget, progress)
-    lines = [*notes, *dataset.notes, *findings("", calibration, budget, SECOND, None)]
-    if suspects := [name for first, last in calibration.suspect for name in dataset.names[first : last + 1]]:
-        lines.append(f"These frames do not look normal, and did not set the limits: {listed(suspects)}.")
-    return Model(
-        settings=shaping_settings(monitor),
-        inputs="frames",
-        layout=_NO_CHANNELS,
-        view=dataset.view,
-        mode_models=[ModeModel(members=calibration.members, limits=calibration.limits)],
-        report=FitReport(first=min(dataset.times), last=max(dataset.times), steps=len(usable), lines=lines),
-    )
+class FrameTrainer(Trainer):
+    shares = 0.005, 0.05
+
+    def _detectors(self) -> dict[str, Options]:
+        """A plug-in need not know the option `device`, so it is passed only where the user has chosen one."""
+        device = {} if self.monitor.device == "auto" else {"device": self.monitor.device}
+        return {name: {**device, **options} for name, options in super()._detectors().items()}
+
+    def read_file(self, path: Path, selection: Selection, notes: list[str], progress: Progress) -> Reference:
+        folder = ImageFolder(path)
+        notes += folder.notes
+        return _reference(folder, selection, notes)
+
+    def read_recorded(
+        self,
+        database: Database,
+        name: str,
+        selection: Selection,
+        purpose: Purpose,
+        notes: list[str],
+        progress: Progress,
+    ) -> Reference:
+        if purpose == "fit":
+            return _reference(frames.read(database, name, trusted_frames(database, name)), selection, notes)
+        skip = [*selection.skip, *doubted_spans(database, name, purpose)]
+        return _reference(frames.read(database, name), replace(selection, skip=skip), notes)
+
+    def fit(self, reference: Reference, notes: list[str], progress: Progress) -> Model:
+        return self._fit(reference.frames, self.budget(SECOND), notes, progress)
+
+    def _fit(self, normal: list[Frame], budget: Budget, notes: list[str], progress: Progress) -> Model:
+        """Faulty and repeated frames are left out, and named in the report."""
+        # Frames are kept too far apart to show a video's episodes, so each counts as one.
+        dataset, budget = collect(self.monitor, normal), replace(budget, episodes=False)
+        fitted = self._calibrate(dataset.pixels, np.arange(len(dataset.pixels)), budget, progress)
+        notes = [*notes, *dataset.notes, *findings("", fitted, budget, SECOND, None)]
+        if suspects := [name for first, last in fitted.suspect for name in dataset.names[first : last + 1]]:
+            notes.append(f"These frames do not look normal, and did not set the limits: {listed(suspects)}.")
+        modes = [ModeModel(members=fitted.members, limits=fitted.limits)]
+        return self._assemble(_NO_CHANNELS, modes, np.array(dataset.times), notes, view=dataset.view)
+
+    def describe(self, model: Model) -> list[str]:
+        return [f"Learned from {model.report.steps:,} frames."]
+
+    def score_file(self, name: str, model: Model, path: Path) -> ScoredFile:
+        folder = ImageFolder(path)
+        names = [as_text(printable(each)) for each in folder.paths]
+        return ScoredFile(self._run(offline.load(self.monitor, model), folder).steps, folder.notes, names)
+
+    def open_backtest(
+        self, name: str, model: Model, path: Path, column: str | None, find_labels: bool
+    ) -> BacktestFile:
+        if column:
+            raise UserError(
+                "--labels needs a table. Use --fault, or put normal images in a folder named `good`."
+            )
+        folder = ImageFolder(path)
+        return BacktestFile(folder, len(folder), folder.notes, images=folder.paths)
+
+    def replay(self, model: Model, file: BacktestFile, progress: Progress) -> Replay:
+        return self._run(
+            offline.load(self.monitor, model), counted(file.history, file.length, progress, lambda _: 1)
+        )
+
+    def _run(self, loaded: LoadedModel, every: Iterable[Frame]) -> Replay:
+        pipeline = self.kind.pipeline(explains=False)
+        pipeline.use(loaded)
+        return offline.run(pipeline, every)
+
+    def reference_steps(self, reference: Reference, current: Model) -> tuple[Segment, int]:
+        size = max(len(frame.body) for frame in reference.frames) + 1
+        return Segment.of_frames(reference.frames), min(MOST_RETRAINED, MOST_FRAME_BYTES // 2 // size)
+
+    def recorded_steps(self, database: Database, name: str, current: Model, progress: Progress) -> Recorded:
+        return (
+            (segment, segment.times)
+            for segment in map(Segment.of_frames, in_batches(frames.read(database, name)))
+        )
+
+    def refit(
+        self,
+        current: Model,
+        history: list[Segment],
+        normal: list[Segment],
+        budget: Budget,
+        notes: list[str],
+        progress: Progress,
+    ) -> Model:
+        # The last frames only set the limits. So labelled ones go first, and each history gives its latest.
+        fitted = [frame for segment in normal for frame in segment.frames]
+        held = []
+        for segment in history:
+            cut = round(len(segment) * (1 - FRAMES_HELD_OUT))
+            fitted += segment.frames[:cut]
+            held += segment.frames[cut:]
+        return self._fit(fitted + held, budget, notes, progress)
+
+    def predictor(self, model: Model) -> Predictor:
+        loaded = offline.load(self.monitor, model)
+        return lambda segment: self._run(loaded, segment.frames).steps.verdicts
+
+    def trials(self, normal: Segment, reference_model: Model) -> Trials | None:
+        return injection.defects(normal, self.predictor(reference_model), self.monitor.roi)
 
 
-def score_frames(monitor: Monitor, model: Model, images: Images) -> Scores:
-    """One row for each image, as the daemon would have scored it."""
-    pipeline = CameraPipeline(monitor)
-    with as_user_error():
-        pipeline.judge = FrameJudge(monitor, model)
-    inspections = map(pipeline.inspect, _frames(images))
-    parts = [columns([])]
-    while batch := list(islice(inspections, _BATCH)):
-        score_inspections([(pipeline, seen) for seen in batch], explain=False)
-        if failures := [seen.failure for seen in batch if seen.failure]:
-            raise UserError(f"the detector failed: {failures[0]}")
-        parts.append(columns(batch))
-    return Scores(*map(np.concatenate, zip(*parts, strict=True)))
+def _reference(every: Iterable[Frame], selection: Selection, notes: list[str]) -> Reference:
+    kept: Decimator[Frame] = Decimator()
+    last = 0
+    for frame in every:
+        if selection.allows(np.array([frame.time]))[0]:
+            last = max(last, frame.time)
+            if kept.wants_next():
+                kept.keep(frame, max(1 / MOST_FRAMES, len(frame.body) / MOST_FRAME_BYTES))
+    if not kept.items:
+        raise UserError(
+            "it has no history. Name an image folder with `history`, or let `offnominal run` record."
+        )
+    if kept.stride > 1:
+        notes.append(f"Read one frame in {kept.stride}, spread over all of them.")
+    return Reference(created=now(), last=last, frames=kept.items)
 
 
-def _frames(images: Images) -> Iterator[Frame]:
-    for number, image in enumerate(images, 1):
-        yield image if isinstance(image, Frame) else Frame(image, name=f"image {number}")
-
-
-def _choices(monitor: Monitor) -> dict[str, Options]:
-    """A plug-in need not know the option `device`, so it is passed only where the user has chosen one."""
-    device = {} if monitor.device == "auto" else {"device": monitor.device}
-    return {name: {**device, **options} for name, options in choices(monitor).items()}
-
-
-def _budget(monitor: Monitor) -> Budget:
-    """A share of a video's frames would be an alarm a minute, so it is budgeted in time, as a series is."""
-    if monitor.feed == "parts" or monitor.alarm_rate or monitor.review_rate:
-        return budget_for(monitor, SECOND)
-    return replace(budget_for(msgspec.structs.replace(monitor, kind="series"), SECOND), episodes=False)
+TRAINER = FrameTrainer

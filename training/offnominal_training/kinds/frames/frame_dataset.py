@@ -25,6 +25,7 @@ from offnominal_agent.kinds.frames.pipeline import digest
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array
 from offnominal_training.calibration.calibrate import needed
+from offnominal_training.data.subsample import Decimator
 
 MOST_BYTES = 2**28
 """Of decoded frames: about 870 large ones in colour."""
@@ -80,12 +81,11 @@ def collect(monitor: Monitor, frames: Iterable[Frame]) -> FrameDataset:
 
 
 def _decoded(monitor: Monitor, frames: Iterable[Frame], left_out: _LeftOut) -> tuple[list[DecodedFrame], int]:
-    """The sound ones of every `stride`th frame. The stride doubles whenever they would be too many."""
-    decoded: list[DecodedFrame] = []
+    """The sound ones of every `stride`th frame. Also the stride."""
+    decoded: Decimator[DecodedFrame] = Decimator()
     known: set[bytes] = set()
-    stride, largest = 1, 0
-    for number, frame in enumerate(frames):
-        if number % stride:
+    for frame in frames:
+        if not decoded.wants_next():
             continue
         name = frame.name or iso(frame.time)
         try:
@@ -99,11 +99,8 @@ def _decoded(monitor: Monitor, frames: Iterable[Frame], left_out: _LeftOut) -> t
             left_out[flaw].append(name)
             continue
         known.add(picture)
-        decoded.append(DecodedFrame(name, frame.time, pixels))
-        largest = max(largest, pixels.nbytes)
-        if len(decoded) * largest > MOST_BYTES:
-            decoded, stride = decoded[::2], 2 * stride
-    return decoded, stride
+        decoded.keep(DecodedFrame(name, frame.time, pixels), pixels.nbytes / MOST_BYTES)
+    return decoded.items, decoded.stride
 
 
 def _common_shape(decoded: list[DecodedFrame]) -> tuple[int, ...]:

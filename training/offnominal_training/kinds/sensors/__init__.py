@@ -1,100 +1,302 @@
-"""Fits, scores and injects faults for a monitor of sensors. Every model keeps the current one's layout."""
+"""What the kinds share whose data are rows of readings."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 from msgspec import structs
 
-from offnominal_agent.config import Monitor
+from offnominal_agent.clock import now
+from offnominal_agent.config import Duration
+from offnominal_agent.core.channel_names import label_column
+from offnominal_agent.core.dedup import Deduplicator
+from offnominal_agent.core.episodes.faults import mode_name
+from offnominal_agent.core.imputer import Relations
 from offnominal_agent.core.limits import Codes
-from offnominal_agent.core.model import FitReport, Model
-from offnominal_agent.core.scoring import LoadedModel, ScoreBuffer
-from offnominal_agent.core.steps import Steps
+from offnominal_agent.core.mismatches import missing_channels, too_slow
+from offnominal_agent.core.model import FOREVER, Layout, Model, ModeModel
+from offnominal_agent.core.samples import SECOND, Samples
+from offnominal_agent.core.score_buffer import windows
+from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
-from offnominal_detectors.contract import Array, Progress
+from offnominal_agent.files.sample_files import SampleFile
+from offnominal_agent.kinds.sensors import Sensors
+from offnominal_agent.kinds.sensors.pipeline import SensorPipeline
+from offnominal_agent.store import history
+from offnominal_agent.store.database import Database
+from offnominal_agent.text import listed
+from offnominal_detectors import registry
+from offnominal_detectors.contract import Progress
+from offnominal_training import offline
+from offnominal_training.calibration.calibrate import Budget, needed
+from offnominal_training.calibration.findings import findings
+from offnominal_training.data.ground_truth import WithLabelColumn
+from offnominal_training.data.learnable import Purpose, doubted_spans
 from offnominal_training.data.oversample import interleave
-from offnominal_training.data.segments import Segment, joined
+from offnominal_training.data.retained_data import Reference
+from offnominal_training.data.segments import BlockSampler, Segment, joined
+from offnominal_training.data.subsample import thinned
+from offnominal_training.data.time_ranges import Selection
 from offnominal_training.kinds.sensors import injection
-from offnominal_training.kinds.sensors.fitting import (
+from offnominal_training.kinds.sensors.files import replay_samples, score_rows
+from offnominal_training.kinds.sensors.schema_inference import infer_layout, with_channel_stats
+from offnominal_training.kinds.sensors.usable import (
     TrainingSet,
-    fit_modes,
+    check_mode_count,
     learnable_modes,
+    too_little,
     usable_steps,
 )
-from offnominal_training.kinds.sensors.schema_inference import with_channel_stats
-from offnominal_training.retrain.dataset import Predictor, Trials, Wear
+from offnominal_training.kinds.trainer import (
+    BacktestFile,
+    Predictor,
+    Recorded,
+    ScoredFile,
+    Trainer,
+    Trials,
+    Wear,
+)
+from offnominal_training.offline import Replay
+from offnominal_training.progress import counted
+
+MOST_STEPS = 200_000
+MOST_VALUES = 4_000_000
+"""For retraining, each of the reference, the history and the labelled episodes is thinned to about these."""
 
 
-@dataclass(frozen=True, slots=True)
-class Sensors:
-    monitor: Monitor
-    like: Model
-    words: dict[float, str]
+class SensorTrainer(Trainer):
+    kind: Sensors
 
-    def ends(self, segment: Segment) -> Array:
-        """The steps that end a window fit to learn from."""
-        return (
-            np.flatnonzero(usable_steps(self.monitor, _steps(segment), self.like.window))
-            if len(segment)
-            else segment.ages
+    def __init__(self, kind: Sensors) -> None:
+        super().__init__(kind)
+        self._words: dict[float, str] = {}
+        """The names of the modes that it has come across."""
+
+    def read_file(self, path: Path, selection: Selection, notes: list[str], progress: Progress) -> Reference:
+        file = self.kind.open(path)
+        notes += file.notes
+        chunks = (chunk.samples for chunk in file.chunks())
+        return _reference(selection.cut(counted(chunks, file.rows, progress, len)), notes)
+
+    def read_recorded(
+        self,
+        database: Database,
+        name: str,
+        selection: Selection,
+        purpose: Purpose,
+        notes: list[str],
+        progress: Progress,
+    ) -> Reference:
+        if not (rows := history.rows(database, name)):
+            raise UserError(
+                "it has no history. Name a file with `history`, or let `offnominal run` record first."
+            )
+        if doubted := doubted_spans(database, name, purpose):
+            notes.append(f"Left out {len(doubted)} episodes that nobody has labelled normal.")
+        chunks = counted(
+            history.read(database, name, selection.use if purpose == "baseline" else None),
+            rows,
+            progress,
+            len,
+        )
+        return _reference(Selection(selection.use, [*selection.skip, *doubted]).cut(chunks), notes)
+
+    def fit(self, reference: Reference, notes: list[str], progress: Progress) -> Model:
+        samples, notes, inputs = reference.samples, list(notes), self.kind.inputs()
+        assert samples is not None
+        samples, self._words = samples.take(~Deduplicator().repeats(samples)), samples.words
+        layout = self._infer_layout(samples, notes)
+        steps, window = self.kind.stepper(layout).feed(samples), 1
+        if inputs == "windows":
+            running = int((steps.reasons == 0).sum())
+            window = max(
+                registry.find(name).window(options, running) for name, options in self._detectors().items()
+            )
+        usable = usable_steps(self.kind, steps, window)
+        counts = np.unique(steps.modes[usable], return_counts=True)[1]
+        check_mode_count(self.monitor, len(counts))
+        sets = {
+            mode: TrainingSet(steps.times, steps.values, np.flatnonzero(usable & (steps.modes == mode)))
+            for mode in learnable_modes(self.kind, steps.modes[usable], window, self._words, notes)
+        }
+        if not sets:
+            raise UserError(
+                too_little(layout, steps, int(counts.max(initial=0)), needed(inputs, window), window)
+            )
+        modes = self._fit_modes(sets, layout.period, window, self.budget(layout.period), notes, progress)
+        used = steps.times[np.concatenate([each.ends for each in sets.values()])]
+        return self._assemble(with_channel_stats(layout, steps), modes, used, notes, window)
+
+    def _infer_layout(self, samples: Samples, notes: list[str]) -> Layout:
+        return infer_layout(self.kind, samples, notes)
+
+    def _fit_modes(
+        self,
+        sets: dict[float, TrainingSet],
+        period: int,
+        window: int,
+        budget: Budget,
+        notes: list[str],
+        progress: Progress,
+    ) -> list[ModeModel]:
+        models = []
+        for number, (mode, (times, values, ends, is_interleaved)) in enumerate(sets.items()):
+
+            def share_done(share: float, number: int = number) -> None:
+                progress((number + share) / len(sets))
+
+            X, times = (
+                windows(values, window) if self.kind.inputs() == "windows" else values,
+                times[window - 1 :],
+            )
+            fitted = self._calibrate(
+                X, ends - window + 1, budget, share_done, times if is_interleaved else None
+            )
+            relations = Relations.fit(values[ends])
+            models.append(
+                ModeModel(mode=mode, members=fitted.members, limits=fitted.limits, relations=relations)
+            )
+            title = f'Mode "{mode_name(mode, self._words)}": ' if self.monitor.mode else ""
+            notes += findings(title, fitted, budget, period, times)
+        return models
+
+    def describe(self, model: Model) -> list[str]:
+        report, layout = model.report, model.layout
+        span = f"from {iso_seconds(report.first)} to {iso_seconds(report.last)}"
+        return [
+            f"Learned from {report.steps:,} steps, {Duration(layout.period / SECOND)} apart, {span}.",
+            f"{len(layout.channels)} channels: {listed(layout.channels, 20)}",
+        ]
+
+    def score_file(self, name: str, model: Model, path: Path) -> ScoredFile:
+        file, positions = _open(self.kind, name, model, path), []
+
+        def in_time_order() -> Iterator[Samples]:
+            for chunk in file.chunks():
+                positions.append(chunk.rows)
+                yield chunk.samples
+
+        rows = score_rows(self._pipeline(offline.load(self.monitor, model)), in_time_order()).steps
+        slow = len(rows.times) > 1 and too_slow(name, model, int(np.median(np.diff(rows.times))))
+        return ScoredFile(
+            rows.take(np.argsort(np.concatenate(positions), kind="stable")),
+            [f"{name}: {slow}"] if slow else [],
         )
 
-    def under(self, monitor: Monitor) -> "Sensors":
-        return replace(self, monitor=monitor)
+    def open_backtest(
+        self, name: str, model: Model, path: Path, column: str | None, find_labels: bool
+    ) -> BacktestFile:
+        file = _open(type(self.kind)(WithLabelColumn.of(self.monitor, column)), name, model, path)
+        taken = {name.casefold() for name in (*model.layout.channels, *self.monitor.context)}
+        if find_labels and not column:
+            column = label_column([name for name in file.channels if name.casefold() not in taken])
+        notes = list(file.notes)
+        if column and column.casefold() in taken:
+            notes.append(
+                f'The model watches the label column "{column}". List it under `ignore`, and fit again.'
+            )
+        return BacktestFile((chunk.samples for chunk in file.chunks()), file.rows, notes, file.timed, column)
 
-    def fit(
-        self, history: list[Segment], labelled_episodes: list[Segment], notes: list[str], progress: Progress
+    def replay(self, model: Model, file: BacktestFile, progress: Progress) -> Replay:
+        chunks = counted(file.history, file.length, progress, len)
+        return replay_samples(
+            self._pipeline(offline.load(self.monitor, model)), chunks, file.length, file.column
+        )
+
+    def _pipeline(self, loaded: LoadedModel) -> SensorPipeline:
+        pipeline = self.kind.pipeline(explains=False)
+        pipeline.use(loaded)
+        return pipeline
+
+    def reference_steps(self, reference: Reference, current: Model) -> tuple[Segment, int]:
+        assert reference.samples is not None
+        width = len(current.layout.channels)
+        most = min(MOST_STEPS, MOST_VALUES // width)
+        sampler, first = BlockSampler(width, most, current.window), 0
+        for steps, _ in self._steps([reference.samples], current):
+            sampler.add(steps, first, steps.reasons == 0)
+            first += len(steps)
+        return sampler.segment(), most
+
+    def recorded_steps(self, database: Database, name: str, current: Model, progress: Progress) -> Recorded:
+        return self._steps(
+            counted(history.read(database, name), history.rows(database, name), progress, len), current
+        )
+
+    def _steps(self, chunks: Iterable[Samples], model: Model) -> Recorded:
+        """As a fit sees them: no sensor counts as stuck."""
+        layout = structs.replace(model.layout, stuck_after=np.full(len(model.layout.channels), FOREVER))
+        stepper, dedup = self.kind.stepper(layout), Deduplicator()
+        for batch in (batch for chunk in chunks for batch in chunk.batches()):
+            self._words |= batch.words
+            steps = stepper.feed(batch.take(~dedup.repeats(batch)))
+            if len(steps.times):
+                rows = np.searchsorted(np.maximum.accumulate(batch.times), steps.times).clip(
+                    max=len(batch) - 1
+                )
+                yield (
+                    Segment(steps.times, steps.values, steps.modes, steps.reasons, steps.ages),
+                    batch.received[rows],
+                )
+
+    def can_learn(self, segment: Segment, current: Model) -> bool:
+        return bool(((segment.ages >= current.window) & np.isfinite(segment.values).all(axis=1)).any())
+
+    def refit(
+        self,
+        current: Model,
+        history: list[Segment],
+        normal: list[Segment],
+        budget: Budget,
+        notes: list[str],
+        progress: Progress,
     ) -> Model:
-        segments = [joined(history), *labelled_episodes]
+        """It keeps the current model's layout."""
+        window, notes, segments = current.window, list(notes), [joined(history), *normal]
         every, offsets = joined(segments), np.cumsum([0, *map(len, segments[:-1])])
-        sources = [offset + self.ends(segment) for offset, segment in zip(offsets, segments, strict=True)]
-        ends = np.concatenate(sources)
-        window, lines = self.like.window, list(notes)
-        training_sets = {}
-        for mode in learnable_modes(self.monitor, every.modes[ends], window, self.words, lines):
-            base, *new_normal_ids = (at[every.modes[at] == mode] for at in sources)
-            segment = every.windows_ending(
-                interleave(base, [at for at in new_normal_ids if len(at)], window), window
-            )
-            training_sets[mode] = TrainingSet(
-                segment.times, segment.values, np.flatnonzero(segment.ages >= window), is_interleaved=True
-            )
-        if not training_sets:
+        sources = [
+            offset + np.flatnonzero(usable_steps(self.kind, segment.steps, window))
+            for offset, segment in zip(offsets, segments, strict=True)
+        ]
+        ends, sets = np.concatenate(sources), {}
+        for mode in learnable_modes(self.kind, every.modes[ends], window, self._words, notes):
+            base, *labelled = (at[every.modes[at] == mode] for at in sources)
+            mixed = every.windows_ending(interleave(base, [at for at in labelled if len(at)], window), window)
+            sets[mode] = TrainingSet(mixed.times, mixed.values, np.flatnonzero(mixed.ages >= window), True)
+        if not sets:
             raise UserError("no mode has enough normal steps to learn from.")
-        period = self.like.layout.period
-        mode_models = fit_modes(self.monitor, training_sets, period, window, self.words, lines, progress)
-
-        layout = with_channel_stats(self.like.layout, _steps(every))
-        stuck_after = np.maximum(layout.stuck_after, self.like.layout.stuck_after)
-        used = every.times[ends]
-        return structs.replace(
-            self.like,
-            version="",
-            layout=structs.replace(layout, stuck_after=stuck_after),
-            mode_models=mode_models,
-            report=FitReport(first=int(used.min()), last=int(used.max()), steps=len(used), lines=lines),
+        modes = self._fit_modes(sets, current.layout.period, window, budget, notes, progress)
+        layout = with_channel_stats(current.layout, every.steps)
+        layout = structs.replace(
+            layout, stuck_after=np.maximum(layout.stuck_after, current.layout.stuck_after)
         )
+        return self._assemble(layout, modes, every.times[ends], notes, window)
 
     def predictor(self, model: Model) -> Predictor:
-        judge = LoadedModel(self.monitor, model)
+        loaded = offline.load(self.monitor, model)
+        length = max(2**21 // (model.window * len(model.layout.channels)), 1)
 
         def verdicts(segment: Segment) -> Codes:
-            track = ScoreBuffer.empty(segment.values.shape[1]).followed_by(_steps(segment))
-            if len(segment):
-                scorable = np.flatnonzero(judge.reasons(track, _steps(segment)) == 0)
-                batches = len(scorable) * model.window * segment.values.shape[1] // 2**21 + 1
-                for batch in np.array_split(scorable, batches):
-                    judge.score(track, batch)
-            return track.verdicts
+            batches = (segment.rows(slice(at, at + length)).steps for at in range(0, len(segment), length))
+            return offline.collect(self.monitor, map(self._pipeline(loaded).score, batches)).steps.verdicts
 
         return verdicts
 
     def trials(self, normal: Segment, reference_model: Model) -> Trials | None:
-        return injection.faults(self.monitor, reference_model, normal)
+        return injection.faults(self.kind.episode_rule.delay, reference_model, normal)
 
     def wear(self, reference: Segment, history: Segment, reference_model: Model) -> Wear | None:
-        return injection.wear(self.monitor, reference_model, reference, history)
+        return injection.wear(self.kind.episode_rule.delay, reference_model, reference, history)
 
 
-def _steps(segment: Segment) -> Steps:
-    return Steps(segment.times, segment.values, segment.modes, segment.reasons, segment.ages, None, 0)
+def _reference(chunks: Iterable[Samples], notes: list[str]) -> Reference:
+    samples = thinned(chunks, notes)
+    return Reference(created=now(), last=int(samples.times.max()), samples=samples)
+
+
+def _open(kind: Sensors, name: str, model: Model, path: Path) -> SampleFile:
+    file = kind.open(path)
+    if problem := missing_channels(name, model, file.columns, path):
+        raise UserError(problem)
+    return file

@@ -5,12 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from offnominal_agent.config import Monitor
 from offnominal_agent.core.model import Model
 from offnominal_agent.core.run_lengths import run_length
 from offnominal_detectors.contract import Array, Floats
 from offnominal_training.data.segments import Segment, joined
-from offnominal_training.retrain.dataset import Trials, Wear
+from offnominal_training.kinds.trainer import Trials, Wear
 
 SIZES = (3, 6, 12)
 """In standard deviations of all that people have called normal."""
@@ -24,9 +23,9 @@ HOSTS_A_RUNG = 4
 WORN_CHANNELS = 8
 
 
-def faults(monitor: Monitor, reference_model: Model, normal: Segment) -> Trials | None:
+def faults(delay: int, reference_model: Model, normal: Segment) -> Trials | None:
     """Sudden ones, in one channel each."""
-    length, width = _length(monitor, reference_model), normal.values.shape[1]
+    length, width = _length(delay, reference_model), normal.values.shape[1]
     lasting = length - reference_model.window + 1
     scales = _scales(reference_model)
     hosts = _hosts(normal, list(scales), length, reference_model.window)
@@ -46,12 +45,12 @@ def faults(monitor: Monitor, reference_model: Model, normal: Segment) -> Trials 
     return Trials(clean, replace(clean, values=values), marked)
 
 
-def wear(monitor: Monitor, reference_model: Model, reference: Segment, history: Segment) -> Wear | None:
+def wear(delay: int, reference_model: Model, reference: Segment, history: Segment) -> Wear | None:
     """The reference period, moved by degrees in the way that the latest history has moved."""
     latest = history.rows(slice(-len(history) // 4, None))
     if not len(latest) or (mode := float(latest.modes[-1])) not in _scales(reference_model):
         return None
-    length, scale = _length(monitor, reference_model), _scales(reference_model)[mode]
+    length, scale = _length(delay, reference_model), _scales(reference_model)[mode]
     hosts, lately = _hosts(reference, [mode], length, reference_model.window), _hosts(latest, [mode], 1, 1)
     if not len(hosts) or not len(lately):
         return None
@@ -70,13 +69,13 @@ def wear(monitor: Monitor, reference_model: Model, reference: Segment, history: 
     return Wear(worn, [*names, "all channels together"], length, RUNG ** (1 / HOSTS_A_RUNG))
 
 
-def _length(monitor: Monitor, model: Model) -> int:
+def _length(delay: int, model: Model) -> int:
     """A window to warm up in, then time for a fault to fill one and to open an episode."""
-    return 2 * model.window + monitor.steps_to_open - 2
+    return 2 * model.window + delay - 2
 
 
 def _scales(model: Model) -> dict[float, Array]:
-    return {baseline.mode: baseline.relations.scale for baseline in model.mode_models if baseline.relations}
+    return {each.mode: each.relations.scale for each in model.mode_models if each.relations}
 
 
 def _hosts(segment: Segment, modes: list[float], length: int, window: int) -> Array:

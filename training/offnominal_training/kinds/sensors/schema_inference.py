@@ -1,7 +1,6 @@
 """Learns a stream's layout from its history: which channels, how often, and how long each may be silent."""
 
 import re
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples, Times
 from offnominal_agent.core.steps import Steps
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
-from offnominal_agent.kinds.waveform.features import SAMPLE_RATE
+from offnominal_agent.kinds.kind import Kind
 from offnominal_detectors.contract import Array, Floats
 
 _GAP_PERIODS = 10
@@ -26,15 +25,16 @@ _COUNTER_NAME = re.compile(
 )
 
 
-def infer_layout(monitor: Monitor, samples: Samples, notes: list[str]) -> Layout:
+def infer_layout(kind: Kind, samples: Samples, notes: list[str]) -> Layout:
     """Adds to `notes` whatever it decides that the user did not ask for."""
+    monitor = kind.monitor
     samples = samples.without(int(Flag.RETAINED | Flag.HISTORICAL | Flag.TICK))
     channels = _channels(monitor, samples, notes)
     columns = dict(zip(channels, samples.columns(channels).T, strict=True))
-    if serials := [name for name in channels if _is_serial(monitor, name, columns[name])]:
+    if serials := [name for name in channels if _is_serial(kind, name, columns[name])]:
         notes.append(f"Left out, since they only number the rows: {', '.join(serials)}.")
         channels = tuple(name for name in channels if name not in serials)
-    if counters := tuple(name for name in channels if _is_counter(monitor, name, columns[name])):
+    if counters := tuple(name for name in channels if _is_counter(kind, name, columns[name])):
         notes.append(f"Counters, watched as their rise in a second: {', '.join(counters)}.")
     if not channels:
         raise UserError("its history has no channel with numbers in it. Check `ignore` and `channels`.")
@@ -45,7 +45,7 @@ def infer_layout(monitor: Monitor, samples: Samples, notes: list[str]) -> Layout
     whole = present.all(axis=1).sum() >= 0.9 * len(times)
     reports = [times] if whole else [samples.times[column] for column in present.T]
     period = monitor.period.micros if monitor.period else min(_interval(times) for times in reports)
-    if monitor.kind == "series":
+    if kind.is_continuous:
         rule = "series" if whole and not monitor.period else "grid"
     else:
         rule = "grid" if monitor.period or (not whole and Topics(monitor).topic_per_tag) else "rows"
@@ -66,7 +66,6 @@ def infer_layout(monitor: Monitor, samples: Samples, notes: list[str]) -> Layout
         counters=counters,
         stuck_after=np.full(len(channels), FOREVER),
         usual=np.zeros((2, len(channels))),
-        sample_rate=_sample_rate(monitor, samples),
     )
 
 
@@ -94,34 +93,30 @@ def _channels(monitor: Monitor, samples: Samples, notes: list[str]) -> tuple[str
     channels: list[str] = []
     thin: list[str] = []
     for name, good, count, words in zip(samples.channels, readable, reported, worded, strict=True):
-        if good and not words and monitor.watches(name) and (monitor.kind, name) != ("waveform", SAMPLE_RATE):
+        if good and not words and monitor.watches(name):
             (channels if 2 * good > count else thin).append(name)
     if thin:
         notes.append(f"Left out, since most of their values are missing: {', '.join(thin)}.")
     return tuple(channels)
 
 
-def _is_declared_counter(monitor: Monitor, name: str) -> bool:
-    return any(name == pattern or fnmatchcase(name, pattern) for pattern in monitor.counters)
-
-
-def _is_serial(monitor: Monitor, name: str, readings: Floats) -> bool:
+def _is_serial(kind: Kind, name: str, readings: Floats) -> bool:
     """A message's or a part's number, which says nothing of the machine."""
     readings = readings[np.isfinite(readings)]
     change = np.diff(readings)
-    if len(change) < 10 or (readings % 1).any() or _is_declared_counter(monitor, name):
+    if len(change) < 10 or (readings % 1).any() or kind.monitor.declares_counter(name):
         return False
-    return bool((change == 1).mean() >= 0.9 or (monitor.kind != "series" and (change > 0).all()))
+    return bool((change == 1).mean() >= 0.9 or (not kind.is_continuous and (change > 0).all()))
 
 
-def _is_counter(monitor: Monitor, name: str, readings: Floats) -> bool:
+def _is_counter(kind: Kind, name: str, readings: Floats) -> bool:
     """A warm-up and a filling tank only rise too, so it takes a counter's name or a steady pace as well."""
-    if _is_declared_counter(monitor, name):
+    if kind.monitor.declares_counter(name):
         return True
     readings = readings[np.isfinite(readings)]
     change = np.diff(readings)
     rises, falls = (change > 0).sum(), change < 0
-    if monitor.kind != "series" or rises < 30 or readings.min() < 0:
+    if not kind.is_continuous or rises < 30 or readings.min() < 0:
         return False
     if _COUNTER_NAME.search(name):
         return bool((readings[1:][falls] < 0.1 * readings[:-1][falls]).all() and 50 * falls.sum() <= rises)
@@ -149,9 +144,3 @@ def _hold(times: Times, readings: Array, period: int) -> int:
     changes = times[np.concatenate([[True], readings[1:] != readings[:-1]])]
     unchanged = int(np.diff(changes, append=times[-1]).max()) if len(changes) > 1 else _LONGEST_HOLD
     return max(_GAP_PERIODS * period, 3 * _long_gap(times), min(3 * unchanged, _LONGEST_HOLD))
-
-
-def _sample_rate(monitor: Monitor, samples: Samples) -> float | None:
-    rates = samples.columns((SAMPLE_RATE,))
-    rates = rates[np.isfinite(rates)]
-    return float(np.median(rates)) if monitor.kind == "waveform" and len(rates) else None

@@ -1,0 +1,28 @@
+"""A folder of images as a camera's messages."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import msgspec
+
+from offnominal_agent.config import Monitor
+from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.topics import Topics
+from offnominal_agent.files.image_folders import ImageFolder
+from offnominal_agent.sinks.mqtt.replay import Sending
+
+
+def frame_messages(folder: ImageFolder, monitor: Monitor, asset: str) -> Iterator[Sending]:
+    """One a second, each with its file's name as the part id."""
+    topic = Topics(monitor).publish_topic(None, asset)
+    about = {monitor.asset_field: asset or "replay"} if monitor.asset_field else {}
+    for note in folder.notes:
+        click.echo(note, err=True)
+    for number, frame in enumerate(folder):
+        if frame.oversized:
+            click.echo(f"Skipped {frame.name}, which is too large to send.", err=True)
+            continue
+        part = "/".join(Path(frame.name).parts[-2:])
+        said = {monitor.part_field or "part": part, monitor.image_field or "image": frame.body}
+        yield number * SECOND, topic, msgspec.json.encode(about | said)

@@ -1,0 +1,81 @@
+"""What the agent and training ask of a kind of monitor."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
+
+from offnominal_agent.config import Monitor
+from offnominal_agent.core.episodes.tracker import EpisodeRule
+from offnominal_detectors import registry
+from offnominal_detectors.contract import Inputs
+
+if TYPE_CHECKING:
+    from offnominal_agent.kinds.pipeline import Pipeline
+    from offnominal_agent.kinds.runner import MonitorRunner, WorkerContext
+    from offnominal_agent.sinks.mqtt.replay import Sending
+    from offnominal_agent.store.database import Database
+
+
+class Kind(ABC):
+    """Bound to one monitor's settings. The defaults suit steps that each stand alone, as parts do."""
+
+    name: ClassVar[str]
+    """As in the config, and of its folder here and in training."""
+    takes: ClassVar[tuple[Inputs, ...]]
+    """The forms in which it can give its data to a detector, best first."""
+    worker: ClassVar[str] = "sensors"
+    """The process that scores it."""
+    is_slow: ClassVar[bool] = False
+    """One input is so much work that its worker gets every core, and takes a few inputs at a time."""
+    is_awaited: ClassVar[bool] = True
+    """A line may act on every verdict, so each is published unless the config says otherwise."""
+
+    about: ClassVar[str]
+    detector: ClassVar[str] = "rapp"
+    suggestions: ClassVar[tuple[tuple[str, str, str], ...]] = ()
+    """These three are what `init` writes. A suggestion is a key, a value and when to set it."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor = monitor
+
+    @classmethod
+    def recognises(cls, payload: bytes) -> bool:
+        """Whether `init` should give this kind to a source that sends such payloads."""
+        return False
+
+    @property
+    def is_continuous(self) -> bool:
+        """Its steps are instants of one process, so neighbours rise and fall together."""
+        return False
+
+    @property
+    def episode_rule(self) -> EpisodeRule:
+        return EpisodeRule(self.monitor.delay or 1, self.monitor.clear_after or 3)
+
+    @property
+    def publishes_verdicts(self) -> bool:
+        return self.is_awaited if self.monitor.publish_verdicts is None else self.monitor.publish_verdicts
+
+    def inputs(self) -> Inputs:
+        """The form that all of the monitor's detectors take."""
+        detectors = self.monitor.detectors
+        for inputs in self.takes:
+            if all(inputs in registry.find(name).inputs for name in detectors):
+                return inputs
+        raise ValueError(f'kind = "{self.name}" does not suit detector {" and ".join(detectors)}')
+
+    @abstractmethod
+    def pipeline(self, *, explains: bool = True) -> "Pipeline[Any]":
+        """Unless it `explains`, it makes no episodes of the machine, which is quicker."""
+
+    @abstractmethod
+    def runner(self, context: "WorkerContext", name: str) -> "MonitorRunner[Any]": ...
+
+    @abstractmethod
+    def replay(self, path: Path, asset: str) -> Iterator["Sending"]:
+        """A history file as the plant would have sent it."""
+
+    @abstractmethod
+    def export(self, database: "Database", name: str, out: BinaryIO) -> None:
+        """Writes what has been recorded, as CSV."""

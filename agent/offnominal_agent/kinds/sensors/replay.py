@@ -1,0 +1,35 @@
+"""A history file's rows as JSON messages. They keep their own times, and so score as in the file."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from offnominal_agent.config import Monitor
+from offnominal_agent.core.samples import ABSENT, Flag
+from offnominal_agent.core.timestamps import iso
+from offnominal_agent.core.topics import Topics
+from offnominal_agent.files.sample_files import SampleFile
+from offnominal_agent.sinks.mqtt.replay import Sending
+
+
+def row_messages(table: SampleFile, monitor: Monitor, asset: str) -> Iterator[Sending]:
+    topics = Topics(monitor)
+    tags = {channel: topics.publish_topic(channel, asset) for channel in table.channels}
+    about = {monitor.asset_field: asset or "replay"} if monitor.asset_field else {}
+    for chunk in table.chunks():
+        samples = chunk.samples
+        for when, row, flag in zip(
+            samples.times.tolist(), samples.values, samples.flags.tolist(), strict=True
+        ):
+            stamp = {} if flag & Flag.UNTIMED else {monitor.time_field or "time": iso(when)}
+            said: dict[str, Any] = {
+                channel: samples.words.get(value, value)
+                for channel, value in zip(samples.channels, row.tolist(), strict=True)
+                if value != ABSENT
+            }
+            if topics.topic_per_tag:
+                for channel, value in said.items():
+                    yield when, tags[channel], msgspec.json.encode(stamp | about | {"value": value})
+            elif said:
+                yield when, tags[table.channels[0]], msgspec.json.encode(stamp | about | said)

@@ -1,0 +1,1 @@
+"""SVG plots, for the review page and for reports."""

@@ -1,0 +1,212 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from offnominal_agent import kinds
+from offnominal_agent.clock import now
+from offnominal_agent.config import Config
+from offnominal_agent.core.message import Message
+from offnominal_agent.core.samples import SECOND
+from offnominal_agent.kinds import runner
+from offnominal_agent.runtime.watchdog.guard import Guard
+from offnominal_agent.runtime.workers.cursor import JournalCursor
+from offnominal_agent.runtime.workers.model_cache import ModelCache
+from offnominal_agent.store import episodes, frames
+from offnominal_agent.store.bundles import Bundles
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.journal import Journal
+from offnominal_detectors.ensemble import MaxEnsemble
+from offnominal_training.data.learnable import trusted_frames
+from tests.support.cameras import camera, encoded, good, install, scene
+from tests.support.models import fit_frames
+
+STAINED = [encoded(scene(seed, spot=(2, 54))) for seed in range(500, 510)]
+DARK, WHITE = encoded(scene(1) // 8), encoded(np.full((48, 64), 255, np.uint8))
+CUT = encoded(scene(2), "JPEG", quality=95)[:700] + b"\xff\xd9"
+
+
+class Line:
+    """A runner with its database, driven as the worker drives it."""
+
+    def __init__(self, folder, database, fitted=True, **settings):
+        monitor = camera(**{"alarm_rate": 1e-9, "review_rate": 1e-6, **settings})
+        self.config, self.database = Config(data_dir=folder, monitors={"cam": monitor}), database
+        self.clock, self.guard = now(), Guard()
+        if fitted:
+            bundles = Bundles(folder, "cam")
+            bundles.activate(bundles.save(fit_frames(monitor, good(60))).version)
+        self.restart()
+
+    def restart(self):
+        context = runner.WorkerContext(
+            self.config, self.database, self.guard.heartbeat, ModelCache(self.config, self.guard).current
+        )
+        self.runner = kinds.of(self.config.monitors["cam"]).runner(context, "cam")
+        self.runner.refresh()
+
+    def send(self, payloads, topic="line/camera", step=1000, **marks):
+        """One at a time."""
+        for payload in payloads:
+            self.clock += step
+            self.runner.take([Message(topic, payload, self.clock, **marks)])
+            self.runner.catch_up(False)
+        return self.save()
+
+    def save(self):
+        with self.database.writing():
+            self.runner.save({})
+        return self.runner.statuses()[0]
+
+    @property
+    def episodes(self):
+        return episodes.find(self.database)[::-1]
+
+    def pictures(self, episode):
+        return episodes.pictures(self.database, episode["id"])
+
+
+@pytest.fixture
+def camera_line(tmp_path, monkeypatch):
+    install(tmp_path, monkeypatch)
+    with Database(tmp_path) as database:
+        yield lambda **settings: Line(tmp_path, database, **settings)
+
+
+@pytest.mark.parametrize("options", [{}, {"mute": True}])
+def test_each_defective_part_is_an_episode_that_shows_where(camera_line, options):
+    line = camera_line(options=options)
+    assert line.send([*good(2, 100), *STAINED[:2]]).state == "anomaly"
+    assert line.send(good(1, 102)).state == "normal"
+    assert [(each["verdict"], each["summary"], each["open"]) for each in line.episodes] == 2 * [
+        ("anomaly", "Differs from normal at the top right", False)
+    ]
+    pictures = line.pictures(line.episodes[1])
+    assert set(pictures) == {"frame", "heat", "normal", "original"}
+    assert pictures["original"] == STAINED[1]
+    heat = np.asarray(Image.open(io.BytesIO(pictures["heat"])))
+    assert heat.shape == (48, 64, 4)
+    assert heat[6, 58, 3] > 100
+    assert not heat[24:, :, 3].any()
+
+
+def test_a_run_of_video_frames_is_one_episode_across_a_restart(camera_line):
+    line = camera_line(feed="video")
+    line.send([*STAINED[:3], *good(1, 100)])
+    line.restart()
+    line.send([*STAINED[3:], *good(3, 101)])
+    [episode] = line.episodes
+    assert (episode["steps"], episode["open"]) == (10, False)
+    assert set(line.pictures(episode)) >= {"frame", "heat", "frame-2", "frame-3", "frame-4"}
+
+
+def test_video_skips_to_the_newest_frame_and_counts_the_rest(camera_line):
+    line = camera_line(feed="video")
+    line.runner.take([Message("line/camera", body, now()) for body in [*good(5, 100), STAINED[0], b"hello"]])
+    line.save()
+    line.restart()
+    line.runner.catch_up(False)
+    tally = line.save().tally
+    assert (tally.received, tally.skipped, tally.refused["unreadable"]) == (7, 5, 1)
+    assert tally.verdicts == {"unknown": 0, "normal": 0, "review": 0, "anomaly": 1}
+
+
+@pytest.mark.parametrize(
+    ("payloads", "marks", "words"),
+    [
+        ([CUT, CUT[:-2]], {}, "cut off"),
+        ([DARK] * 6, {}, "dark"),
+        ([WHITE], {}, "blown out"),
+        ([b""], {"oversized": True}, "oversized"),
+    ],
+    ids=["cut", "dark", "white", "oversized"],
+)
+def test_a_faulty_frame_is_an_instrument_episode_and_is_not_recorded(camera_line, payloads, marks, words):
+    line = camera_line()
+    status = line.send(payloads, **marks)
+    assert (status.state, status.tally.verdicts["unknown"]) == ("bad_input", len(payloads))
+    assert words in status.detail
+    assert frames.count(line.database, "cam") == 0
+    line.restart()
+    assert line.send(good(3, 100)).state == "normal"
+    assert [(each["kind"], each["verdict"], each["open"]) for each in line.episodes] == [
+        ("instrument", "unknown", False)
+    ]
+
+
+def test_a_frame_sent_twice_is_scored_and_one_that_keeps_coming_is_frozen(camera_line):
+    line = camera_line()
+    assert line.send([STAINED[0]] * 2).tally.verdicts["anomaly"] == 2
+    assert len(line.episodes) == 1
+    assert "frozen" in line.send(good(1, 100) * 8).detail
+    assert [each["kind"] for each in line.episodes] == ["machine", "instrument"]
+    assert frames.count(line.database, "cam") == 2
+
+
+def test_a_retained_frame_is_no_alarm_and_no_sign_of_life(camera_line):
+    line = camera_line()
+    status = line.send([STAINED[0]] * 3, retained=True)
+    assert (status.state, status.last_sample, status.tally.processed) == ("waiting", None, 0)
+    assert not line.episodes
+
+
+def test_with_no_model_it_records_and_says_so(camera_line):
+    line = camera_line(fitted=False, feed="video")
+    status = line.send(good(20), step=SECOND // 4)
+    assert (status.state, status.tally.verdicts["unknown"]) == ("no_model", 20)
+    assert status.detail.startswith("recording")
+    assert [
+        frame.body for frame in frames.read(line.database, "cam", trusted_frames(line.database, "cam"))
+    ] == good(20)[::4]
+    assert "dark, and such frames are not recorded" in line.send([encoded(scene(1) // 16)]).detail
+
+
+def test_a_flagged_frame_is_trusted_only_once_labelled_normal(camera_line):
+    line = camera_line()
+    line.send([*STAINED[:3], *good(1, 100)])
+    for episode, label in zip(line.episodes, ["normal", "fault"], strict=False):
+        line.database.execute("UPDATE episodes SET label = ? WHERE id = ?", label, episode["id"])
+    assert [
+        frame.body for frame in frames.read(line.database, "cam", trusted_frames(line.database, "cam"))
+    ] == [STAINED[0], *good(1, 100)]
+
+
+def test_a_detector_that_fails_or_hung_gives_unknown(camera_line, monkeypatch):
+    line = camera_line()
+    line.guard.suspended = {"cam": 2 * now()}
+    line.runner.refresh(line.guard.suspension("cam"))
+    assert "detector_timeout" in line.send(good(1, 100)).detail
+    line.guard.suspended = {}
+    line.runner.refresh(line.guard.suspension("cam"))
+    monkeypatch.setattr(MaxEnsemble, "score", lambda self, X: np.full(len(X), np.nan))
+    status = line.send(good(1, 101))
+    assert (status.state, status.tally.verdicts["unknown"]) == ("detector_failed", 2)
+    assert "not a number" in status.problem
+
+
+def test_cameras_that_share_a_model_are_scored_in_one_batch(camera_line, monkeypatch):
+    line = camera_line(topic="line/+/camera", max_assets=3)
+    sizes, score = [], MaxEnsemble.score
+    monkeypatch.setattr(MaxEnsemble, "score", lambda self, X: sizes.append(len(X)) or score(self, X))
+    bodies = [STAINED[0], *good(3, 100)]
+    line.runner.take([Message(f"line/{at}/camera", body, now()) for at, body in enumerate(bodies)])
+    assert line.save().tally.refused["too_many_assets"] == 1
+    assert sizes == [3]
+    line.restart()
+    states = {status.name: status.state for status in line.runner.statuses()}
+    assert states == {"cam": "assets", "cam.0": "anomaly", "cam.1": "normal", "cam.2": "normal"}
+
+
+def test_a_backlog_carries_on_from_the_middle_of_a_batch(tmp_path):
+    messages = [Message("line/camera", b"", received) for received in range(1, 6)]
+    with Database(tmp_path) as database, Journal(tmp_path) as journal:
+        journal.append({"cameras": messages}, {})
+        backlog = JournalCursor(journal, database, "cameras", "key")
+        assert backlog.take(1000, lambda rest: 2) == messages[:2]
+        backlog.save(database)
+        backlog.take(1000, lambda rest: 1)
+        restarted = JournalCursor(journal, database, "cameras", "key")
+        assert restarted.take(2**20, len) == messages[2:]
+        assert not restarted.waiting
+        assert restarted.take(2**20, len) == []

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+
+from offnominal_agent.core.limits import Reason, Verdict
+from offnominal_agent.errors import UserError
+from offnominal_agent.files.image_folders import ImageFolder
+from offnominal_training.kinds.frames import frame_dataset
+from tests.support.cameras import camera, encoded, good, install, scene
+from tests.support.models import fit_frames, score_frames
+
+STAINED = scene(500, spot=(20, 30))
+
+
+@pytest.fixture(autouse=True)
+def plug_in(tmp_path, monkeypatch):
+    install(tmp_path, monkeypatch)
+
+
+def test_faulty_and_repeated_frames_are_named_and_leave_the_model_as_it_was():
+    jpeg = encoded(scene(99), "JPEG", quality=95)
+    cut = jpeg[: len(jpeg) * 6 // 10]
+    faulty = [cut, cut + b"\xff\xd9", encoded(scene(98) // 6), encoded(scene(97) | 248), *good(1)]
+    clean, model = fit_frames(camera(), good(30)), fit_frames(camera(), good(30) + faulty)
+    assert (model.report.steps, model.mode_models[0].limits) == (30, clean.mode_models[0].limits)
+    assert {line for line in model.report.lines if line.startswith("Left out")} == {
+        "Left out 2 as cut off or damaged: image 31, image 32.",
+        "Left out 1 as dark: image 33.",
+        "Left out 1 as blown out: image 34.",
+        "Left out 1 as the same as an earlier one: image 35.",
+    }
+
+
+def test_too_few_frames_are_refused_with_the_number_needed():
+    with pytest.raises(UserError, match=r"At least 20 .* has 3\. Left out 27 as the same"):
+        fit_frames(camera(), good(3) * 10)
+
+
+def test_a_score_does_not_depend_on_its_neighbours_or_on_the_form_of_the_frame():
+    model = fit_frames(camera(), good(30))
+    others = [encoded(np.dstack([STAINED] * 3)), encoded(STAINED.astype(np.uint16) * 257)]
+    larger = encoded(STAINED.repeat(9, 0).repeat(9, 1))
+    scored = score_frames(camera(), model, [*good(40, 100), *others, larger, b"no image"])
+    [alone] = score_frames(camera(), model, [encoded(STAINED)]).scores
+    assert scored.scores[40:42].tolist() == [alone, alone]
+    assert scored.verdicts[40:].tolist() == [*[Verdict.ANOMALY] * 3, Verdict.UNKNOWN]
+    assert scored.reasons[-1] == Reason.BAD_INPUT
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(1, 29_000), (16, 0)], ids=["thermal", "12 bits"])
+def test_a_narrow_range_of_sixteen_bits_still_shows_a_defect(gain, offset):
+    def deep(pixels):
+        return encoded(pixels.astype(np.uint16) * gain + offset)
+
+    model = fit_frames(camera(), [deep(scene(seed)) for seed in range(30)])
+    scored = score_frames(camera(), model, [deep(scene(100)), deep(STAINED)])
+    assert scored.verdicts[1] == Verdict.ANOMALY
+    assert scored.scores[1] > 2 * scored.scores[0]
+
+
+def test_a_stain_outside_the_roi_does_not_count():
+    left = camera(roi=(0, 0, 24, 48))
+    scored = score_frames(left, fit_frames(left, good(30)), [encoded(scene(500)), encoded(STAINED)])
+    assert scored.scores[0] == scored.scores[1]
+
+
+def test_video_has_wider_limits_than_parts():
+    parts, video = (fit_frames(camera(feed=feed), good(60)) for feed in ("parts", "video"))
+    assert video.mode_models[0].limits.review > parts.mode_models[0].limits.alarm
+
+
+def test_several_detectors_give_one_verdict_on_the_chosen_device():
+    both = camera(
+        detector=("template", "geotrans"), device="cpu", options={"geotrans": {"size": 8, "steps": 10}}
+    )
+    model = fit_frames(both, good(30))
+    assert model.mode_models[0].members[0].state.settings == {"device": "cpu"}
+    assert score_frames(both, model, [encoded(STAINED)]).verdicts.tolist() == [Verdict.ANOMALY]
+
+
+def test_a_long_history_is_thinned_evenly(monkeypatch):
+    monkeypatch.setattr(frame_dataset, "MOST_BYTES", 40 * STAINED.nbytes)
+    model = fit_frames(camera(), good(120))
+    assert model.report.steps == 30
+    assert "Learned from one frame in 4, spread over all of them." in model.report.lines
+
+
+def test_a_folder_is_read_in_order_and_its_stray_files_are_named(tmp_path):
+    folder = tmp_path / "shift [1]"
+    folder.mkdir()
+    for name in ("10.PNG", "2.png", "._2.png", "Thumbs.db"):
+        (folder / name).write_bytes(name.encode())
+    images = ImageFolder(folder)
+    assert [frame.body for frame in images] == [b"2.png", b"10.PNG"]
+    assert "Thumbs.db" in images.notes[0]
+    assert "._2.png" in images.notes[0]
+    with pytest.raises(UserError, match="holds no"):
+        ImageFolder(tmp_path / "*.jpg")

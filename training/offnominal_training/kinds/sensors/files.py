@@ -1,0 +1,116 @@
+"""A file of samples through a model: a score for each row, or all that a back-test shows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from offnominal_agent.core.episodes.episode import Driver
+from offnominal_agent.core.limits import Reason, Verdict
+from offnominal_agent.core.run_lengths import ffill_index
+from offnominal_agent.core.samples import ABSENT, Samples, Times
+from offnominal_agent.core.score_buffer import ScoreBuffer, explain_steps
+from offnominal_agent.core.scoring import LoadedModel, Scores
+from offnominal_agent.errors import UserError
+from offnominal_agent.kinds.sensors.pipeline import SensorOutcome, SensorPipeline
+from offnominal_detectors.contract import Array
+from offnominal_training import offline
+from offnominal_training.data import ground_truth
+from offnominal_training.offline import Replay
+
+OUTLINE_POINTS = 1500
+EXPLAINED_IN_A_BATCH = 64
+
+
+def score_rows(pipeline: SensorPipeline, history: Iterable[Samples]) -> Replay:
+    """For each row of a history in time order, the latest step that uses no later row."""
+    rows = []
+
+    def feed(batch: Samples) -> SensorOutcome:
+        outcome = pipeline.feed(batch)
+        rows.append((batch.times.copy(), outcome.repeated))
+        return outcome
+
+    replay = offline.run(pipeline, history, feed)
+    if not rows:
+        raise UserError("there are no rows to score.")
+    # The last batch is the closing tick.
+    times, repeated = map(np.concatenate, zip(*rows[:-1], strict=True))
+    steps, taken = replay.steps, np.cumsum(~repeated)
+    # Rows that share a time each have a step of their own, except for the repeats among them.
+    rank = taken - taken[ffill_index(np.diff(times, prepend=times[0]) != 0)]
+    at = np.minimum(
+        np.searchsorted(steps.times, times) + rank, np.searchsorted(steps.times, times, "right") - 1
+    )
+    # Index -1, for a row before the first step, picks the entry that is appended here.
+    scores = Scores(
+        times,
+        np.append(steps.scores, np.nan)[at],
+        np.append(steps.verdicts, np.uint8(0))[at],
+        np.append(steps.reasons, np.uint8(Reason.WARMING_UP))[at],
+    )
+    return replace(replay, steps=scores)
+
+
+def replay_samples(
+    pipeline: SensorPipeline, chunks: Iterable[Samples], rows: int, column: str | None
+) -> Replay:
+    loaded = pipeline.loaded
+    assert loaded is not None
+    outline, labels, row_times = [], [], []
+    drivers: dict[int, Driver] = {}
+
+    def noted() -> Iterable[Samples]:
+        for chunk in chunks:
+            outline.append(_outline(chunk, loaded.model.layout.channels, rows // OUTLINE_POINTS + 1))
+            if column:
+                labels.append(ground_truth.readings(chunk, column))
+                row_times.append(chunk.times)
+            yield chunk
+
+    def feed(batch: Samples) -> SensorOutcome:
+        outcome = pipeline.feed(batch)
+        if outcome.buffer:
+            drivers.update(_peak_drivers(loaded, outcome.buffer, len(outcome.buffer) - len(outcome.times)))
+        return outcome
+
+    replay = offline.run(pipeline, noted(), feed)
+    if not len(replay.steps.times):
+        raise UserError("there are no rows to score.")
+    if column:
+        faulty = ground_truth.faulty_rows(np.concatenate(labels))
+        replay = replace(replay, labels=_for_steps(faulty, np.concatenate(row_times), replay.steps))
+    times, extremes = map(np.concatenate, zip(*outline, strict=True))
+    return replace(replay, drivers=drivers, outline=(times, extremes))
+
+
+def _peak_drivers(loaded: LoadedModel, buffer: ScoreBuffer, first: int) -> Iterator[tuple[int, Driver]]:
+    """Explains only the peaks of the worst runs. Every flagged step would take far longer."""
+    flagged = first + np.flatnonzero(buffer.verdicts[first:] >= Verdict.REVIEW)
+    worst_first = np.argsort(-buffer.scores[flagged], kind="stable")
+    run = np.cumsum(np.diff(flagged, prepend=-2) > 1)
+    firsts = np.sort(np.unique(run[worst_first], return_index=True)[1])
+    peaks = np.sort(flagged[worst_first[firsts[:EXPLAINED_IN_A_BATCH]]])
+    for step, blame, expected in zip(peaks, *explain_steps(loaded, buffer, [], peaks), strict=True):
+        if blame[top := int(blame.argmax())]:
+            channel = loaded.model.layout.channels[top]
+            yield (
+                int(buffer.times[step]),
+                Driver(channel, float(blame[top]), buffer.values[step, top], expected[top]),
+            )
+
+
+def _outline(chunk: Samples, channels: tuple[str, ...], stride: int) -> tuple[Times, Array]:
+    values = chunk.columns(channels)
+    values = np.where(values == ABSENT, np.nan, values)
+    starts = np.arange(0, len(chunk), stride)
+    extremes = np.stack([np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)], axis=1)
+    return np.repeat(chunk.times[starts], 2), extremes.reshape(-1, len(channels))
+
+
+def _for_steps(faulty: Array, row_times: Times, steps: Scores) -> Array:
+    """Rows that share a time keep their own labels, where each row is a step."""
+    if np.array_equal(row_times, steps.times):
+        return faulty
+    latest_row: Array = faulty[(np.searchsorted(row_times, steps.times, "right") - 1).clip(0)]
+    return latest_row

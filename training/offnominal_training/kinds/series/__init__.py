@@ -1,0 +1,5 @@
+"""A series is trained as any sensor monitor is."""
+
+from offnominal_training.kinds.sensors import SensorTrainer
+
+TRAINER = SensorTrainer

@@ -1,0 +1,198 @@
+"""What fitting, scoring, back-testing and retraining ask of a kind of monitor."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from offnominal_agent.core.camera_view import CameraView
+from offnominal_agent.core.limits import Codes
+from offnominal_agent.core.model import FitReport, Layout, Model, ModeModel, shaping_settings
+from offnominal_agent.core.samples import DAY, Times
+from offnominal_agent.core.scoring import Scores
+from offnominal_agent.errors import as_user_error
+from offnominal_agent.kinds.kind import Kind
+from offnominal_agent.store.database import Database
+from offnominal_detectors.contract import Array, Options, Progress
+from offnominal_training.calibration.calibrate import Budget, Calibration, calibrate
+from offnominal_training.data.learnable import Purpose
+from offnominal_training.data.retained_data import Reference
+from offnominal_training.data.segments import Segment
+from offnominal_training.data.time_ranges import Selection
+from offnominal_training.offline import Replay
+
+Recorded = Iterator[tuple[Segment, Times]]
+"""Steps, and when this box received each."""
+Predictor = Callable[[Segment], Codes]
+"""A model's verdict on each step of a clip."""
+
+
+@dataclass(frozen=True, slots=True)
+class Trials:
+    """Stretches of equal length, end to end: as they were recorded, and with a made-up fault in each."""
+
+    clean: Segment
+    faulty: Segment
+    marked: Array
+    """For each trial, whether its fault is one of the larger ones."""
+
+
+@dataclass(frozen=True, slots=True)
+class Wear:
+    """For each way to wear, as many trials as for the next, from slight to gross, end to end."""
+
+    worn: Segment
+    ways: list[str]
+    length: int
+    """Of a trial."""
+    growth: float
+    """How many times further wear goes unseen, for each trial that is missed."""
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredFile:
+    rows: Scores
+    """In the file's order."""
+    notes: list[str]
+    names: list[str] | None = None
+    """What stands for each row, where its time does not."""
+
+
+@dataclass(frozen=True, slots=True)
+class BacktestFile:
+    history: Iterable[Any]
+    length: int
+    notes: list[str]
+    timed: bool = False
+    column: str | None = None
+    """The one that marks faults."""
+    images: list[Path] = field(default_factory=list)
+
+
+class Trainer(ABC):
+    """Bound to one monitor. It may travel to another machine. What a person should know goes into `notes`."""
+
+    shares: ClassVar[tuple[float, float]] = 0.002, 0.02
+    """Of normal inputs: those that may be alarms, and those that may go to review."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind, self.monitor = kind, kind.monitor
+
+    def budget(self, period: int) -> Budget:
+        """A continuous stream is budgeted in episodes over time, and inputs that stand alone as a share."""
+        monitor, (alarm, review) = self.monitor, self.shares
+        if self.kind.is_continuous and not (monitor.alarm_rate or monitor.review_rate):
+            return self._budget_in_time(period)
+        return Budget(monitor.alarm_rate or alarm, monitor.review_rate or review, episodes=False)
+
+    def _budget_in_time(self, period: int) -> Budget:
+        alarms = self.monitor.false_alarms_per_week * period / (7 * DAY)
+        return Budget(alarms, self.monitor.reviews_per_day * period / DAY, episodes=True)
+
+    def _detectors(self) -> dict[str, Options]:
+        return {name: self.monitor.options_for(name) for name in self.monitor.detectors}
+
+    def _calibrate(
+        self, X: Array, usable: Array, budget: Budget, progress: Progress, times: Times | None = None
+    ) -> Calibration:
+        with as_user_error():
+            return calibrate(
+                self._detectors(), self.kind.inputs(), X, usable, budget, progress, times, self.monitor.device
+            )
+
+    def _assemble(
+        self,
+        layout: Layout,
+        modes: list[ModeModel],
+        used: Times,
+        notes: list[str],
+        window: int = 1,
+        view: CameraView | None = None,
+    ) -> Model:
+        """`used` holds the times of the steps that it learned from."""
+        return Model(
+            settings=shaping_settings(self.monitor),
+            inputs=self.kind.inputs(),
+            window=window,
+            layout=layout,
+            view=view,
+            mode_models=modes,
+            report=FitReport(first=int(used.min()), last=int(used.max()), steps=len(used), lines=notes),
+        )
+
+    # A first model.
+
+    @abstractmethod
+    def read_file(
+        self, path: Path, selection: Selection, notes: list[str], progress: Progress
+    ) -> Reference: ...
+
+    @abstractmethod
+    def read_recorded(
+        self,
+        database: Database,
+        name: str,
+        selection: Selection,
+        purpose: Purpose,
+        notes: list[str],
+        progress: Progress,
+    ) -> Reference: ...
+
+    @abstractmethod
+    def fit(self, reference: Reference, notes: list[str], progress: Progress) -> Model:
+        """Raises UserError where the history cannot support a model."""
+
+    @abstractmethod
+    def describe(self, model: Model) -> list[str]:
+        """What it has learned from, in a line or two."""
+
+    # A file through a model.
+
+    @abstractmethod
+    def score_file(self, name: str, model: Model, path: Path) -> ScoredFile: ...
+
+    @abstractmethod
+    def open_backtest(
+        self, name: str, model: Model, path: Path, column: str | None, find_labels: bool
+    ) -> BacktestFile: ...
+
+    @abstractmethod
+    def replay(self, model: Model, file: BacktestFile, progress: Progress) -> Replay: ...
+
+    # Retraining.
+
+    @abstractmethod
+    def reference_steps(self, reference: Reference, current: Model) -> tuple[Segment, int]:
+        """Also the most steps of any other history that memory should hold."""
+
+    @abstractmethod
+    def recorded_steps(
+        self, database: Database, name: str, current: Model, progress: Progress
+    ) -> Recorded: ...
+
+    def can_learn(self, segment: Segment, current: Model) -> bool:
+        return True
+
+    @abstractmethod
+    def refit(
+        self,
+        current: Model,
+        history: list[Segment],
+        normal: list[Segment],
+        budget: Budget,
+        notes: list[str],
+        progress: Progress,
+    ) -> Model:
+        """`normal` holds the episodes that were labelled so."""
+
+    @abstractmethod
+    def predictor(self, model: Model) -> Predictor: ...
+
+    @abstractmethod
+    def trials(self, normal: Segment, reference_model: Model) -> Trials | None:
+        """None if no stretch of `normal` is long enough."""
+
+    def wear(self, reference: Segment, history: Segment, reference_model: Model) -> Wear | None:
+        """None where wear cannot be made up."""
+        return None
