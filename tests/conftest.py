@@ -1,7 +1,9 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from offnominal_agent.store.bundles import Bundles
 from tests.support import plant
+from tests.support.commands import PUMP
 from tests.support.models import fit_model
 from tests.support.needs import data_folder
 from tests.support.services import Mosquitto, Site
@@ -35,3 +37,18 @@ def site(tmp_path, broker):
 def pump_model():
     """RaPP with its defaults, on the simulated pump of tests/support/plant.py."""
     return fit_model(plant.monitor(), [plant.samples(plant.readings(3000))])
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch):
+    """The current folder, with a config for one pump."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "offnominal.toml").write_text(PUMP)
+    return tmp_path
+
+
+@pytest.fixture
+def pump_bundles(workdir, pump_model):
+    bundles = Bundles(workdir / "data", "pump")
+    bundles.activate(bundles.save(pump_model).version)
+    return bundles

@@ -67,7 +67,7 @@ def test_a_bent_transistor_reaches_the_queue_with_its_heat_map(site, broker, dat
 
     with Database(site.folder / "data") as database:
         [episode] = episodes.find(database)
-        pictures = episodes.pictures(database, episode["id"])
+        pictures = {name: episodes.picture(database, episode["id"], name) for name in ("original", "heat")}
     assert episode["part"] == "line/bent_lead-000.jpg"
     assert pictures["original"] == (line / "bent_lead-000.jpg").read_bytes()
     opacity = np.asarray(Image.open(io.BytesIO(pictures["heat"])))[..., 3]

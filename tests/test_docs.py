@@ -74,3 +74,10 @@ def test_the_quick_start_goes_from_a_real_file_to_an_alarm(page, site, data):
         if words[:2] == ["offnominal", "replay"]:
             eventually(lambda: site.metric("samples_total") == len(lines) - 1)
     assert "anomaly" in [episode["verdict"] for episode in site.episodes()]
+
+
+def test_the_architecture_page_names_files_that_exist():
+    roots = (ROOT, ROOT / "agent/offnominal_agent", ROOT / "training/offnominal_training")
+    named = re.findall(r"`([a-z_/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text())
+    assert len(named) > 30
+    assert [name for name in named if not any((root / name).exists() for root in roots)] == []

@@ -1,31 +1,36 @@
-"""Checks a detector's options against the annotations of a dataclass."""
+"""Checks a detector's options against the annotations of a dataclass.
+
+`cuda_check` runs where msgspec is not installed, so it is imported only when options are read.
+"""
 
 import os
-from collections.abc import Collection
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
-import msgspec
 import numpy as np
 
 from offnominal_detectors.contract import Options
 
-T = TypeVar("T")
-Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+T = TypeVar("T", bound="DataclassInstance")
 
 
 def read_options(kind: type[T], options: Options) -> T:
     """Raises ValueError, naming the option and what it may be."""
-    types = get_type_hints(kind, include_extras=True)
-    refuse_unknown(options, types)
+    import msgspec
+
+    types = get_type_hints(kind, localns={"Meta": msgspec.Meta}, include_extras=True)
+    known = [field.name for field in fields(kind)]
+    if unknown := [name for name in options if name not in known]:
+        raise ValueError(f'there is no option "{unknown[0]}". Known: {", ".join(known)}')
     return kind(**{name: _checked(name, value, types[name]) for name, value in options.items()})
 
 
-def refuse_unknown(options: Options, known: Collection[str]) -> None:
-    if unknown := [name for name in options if name not in known]:
-        raise ValueError(f'there is no option "{unknown[0]}". Known: {", ".join(known)}')
-
-
 def _checked(name: str, value: Any, kind: Any) -> Any:
+    import msgspec
+
     # A grid search gives NumPy's numbers.
     plain = value.item() if isinstance(value, np.generic) else value
     try:

@@ -1,4 +1,6 @@
 import dataclasses
+import subprocess
+import sys
 
 import pytest
 
@@ -31,3 +33,8 @@ def test_check_fails_a_device_that_disagrees_with_the_cpu(device, passes, capsys
     frames = brackets(12, 64, 64)
     assert cuda_check.check(quick, device, engine_for("cpu"), frames[:10], frames[10:]) is passes
     assert ("FAILED scores differ" in capsys.readouterr().out) is not passes
+
+
+def test_it_needs_only_the_libraries_that_the_manual_lists():
+    code = "import sys; sys.modules['msgspec'] = None; import offnominal_detectors.cuda_check"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -50,13 +50,15 @@ class Template(Detector):
     inputs = ("frames",)
 
     def fit(self, X, options, progress=silent):
+        if "no_such_option" in options:
+            raise ValueError("there is no such option")
         return State(dict(options), {"mean": X.mean(axis=0)})
 
     def load(self, state, device="auto"):
-        return _Comparer(state)
+        return Comparer(state)
 
 
-class _Comparer(Scorer):
+class Comparer(Scorer):
     def __init__(self, state):
         self._mean, self._options = state.arrays["mean"], state.settings
 
@@ -64,6 +66,10 @@ class _Comparer(Scorer):
         return np.sqrt((self._apart(X) ** 2).mean(axis=(1, 2)))
 
     def explain(self, X):
+        if cells := self._options.get("cells"):
+            return Explanation(
+                self._apart(X).reshape(len(X), cells, X.shape[1] // cells, cells, -1).mean((2, 4))
+            )
         return None if self._options.get("mute") else Explanation(self._apart(X))
 
     def _apart(self, X):

@@ -3,6 +3,7 @@
 from offnominal_agent import kinds
 from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.samples import join
+from offnominal_agent.core.scoring import LoadedModel
 from offnominal_detectors.contract import silent
 from offnominal_training import offline
 from offnominal_training.data.retained_data import Reference
@@ -11,16 +12,16 @@ from offnominal_training.kinds.sensors import files
 
 
 def fit_model(monitor, history):
-    return trainer_for(monitor).fit(Reference(created=0, last=0, samples=join(list(history))), [], silent)
+    return trainer_for(monitor, "test").fit(Reference(created=0, last=0, samples=join(list(history))), silent)
 
 
 def fit_frames(monitor, images):
-    return trainer_for(monitor).fit(Reference(created=0, last=0, frames=_frames(images)), [], silent)
+    return trainer_for(monitor, "test").fit(Reference(created=0, last=0, frames=_frames(images)), silent)
 
 
 def pipeline_for(monitor, model, *, explains=True):
     pipeline = kinds.of(monitor).pipeline(explains=explains)
-    pipeline.use(offline.load(monitor, model))
+    pipeline.use(LoadedModel(monitor, model))
     return pipeline
 
 

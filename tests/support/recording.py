@@ -7,8 +7,8 @@ from offnominal_agent.store import episodes, history, labels
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_training.fit import fit_all
-from offnominal_training.retrain.runs import retrain_all
-from tests.support import plant
+from offnominal_training.retrain.job import retrain_all
+from tests.support import labelling, plant
 from tests.support.models import run_model
 
 
@@ -52,7 +52,7 @@ class Recording:
         self.pipeline = kinds.of(self.monitor).pipeline()
 
     def label(self, found, label):
-        labels.label(self.database, [episode.id for episode in found], labels.Label(label), "test")
+        labelling.label(self.database, [episode.id for episode in found], labels.Label(label), "test")
 
     def retrain(self):
         """The outcome, and the gate's result where a candidate was fitted."""

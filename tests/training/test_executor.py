@@ -18,7 +18,7 @@ from offnominal_agent.store.packing import pack
 from offnominal_training.cli import main
 from offnominal_training.executor import Job, JobFailure, run_each
 from offnominal_training.progress import Bar
-from offnominal_training.retrain.runs import retrain_all
+from offnominal_training.retrain.job import retrain_all
 from tests.support import plant
 from tests.support.recording import Recording, alarms, running
 from tests.support.services import BIN, eventually, free_port

@@ -8,6 +8,7 @@ from offnominal_agent.core.model import Model
 from offnominal_agent.store import training_records, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
+from offnominal_agent.store.training_records import Declared
 from offnominal_detectors.contract import Progress, silent
 from offnominal_training.data import retained_data
 from offnominal_training.data.retained_data import Reference
@@ -25,10 +26,9 @@ class FirstFit:
 
     trainer: Trainer
     reference: Reference
-    notes: list[str]
 
     def __call__(self, progress: Progress = silent) -> Model:
-        return self.trainer.fit(self.reference, self.notes, progress)
+        return self.trainer.fit(self.reference, progress)
 
     def save(self, bundles: Bundles, model: Model) -> Model:
         model = bundles.save(model)
@@ -40,14 +40,13 @@ def first_fit(
     config: Config, database: Database, name: str, selection: Selection, progress: Progress = silent
 ) -> FirstFit:
     """From the history that the config names, or else from what was recorded since the last repair."""
-    monitor, notes = config.monitor(name), list[str]()
-    trainer = trainer_for(monitor)
-    if monitor.history:
-        return FirstFit(trainer, trainer.read_file(monitor.history, selection, notes, progress), notes)
-    repair = training_records.read(database, name, training_records.Declared)
+    trainer = trainer_for(config.monitor(name), name)
+    if path := trainer.monitor.history:
+        return FirstFit(trainer, trainer.read_file(path, selection, progress))
+    repair = training_records.read(database, name, Declared)
     if repair and not selection.use:
         selection = selection.since(repair.since)
-    return FirstFit(trainer, trainer.read_recorded(database, name, selection, "fit", notes, progress), notes)
+    return FirstFit(trainer, trainer.read_recorded(database, selection, progress))
 
 
 def fit_all(

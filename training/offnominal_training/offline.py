@@ -11,11 +11,10 @@ from offnominal_agent import kinds
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.episodes.episode import Driver, Episode
 from offnominal_agent.core.limits import Reason
-from offnominal_agent.core.model import Model
 from offnominal_agent.core.samples import Times
-from offnominal_agent.core.scoring import LoadedModel, Scores
-from offnominal_agent.errors import UserError, as_user_error
-from offnominal_agent.kinds.pipeline import Outcome, Pipeline
+from offnominal_agent.core.scoring import Scores
+from offnominal_agent.errors import UserError
+from offnominal_agent.kinds.kind import Outcome, Pipeline
 from offnominal_detectors.contract import Array
 
 
@@ -30,11 +29,6 @@ class Replay:
     """By time, for the worst steps."""
     outline: tuple[Times, Array] | None = None
     """The lowest and highest reading of each channel, in each short stretch."""
-
-
-def load(monitor: Monitor, model: Model) -> LoadedModel:
-    with as_user_error():
-        return LoadedModel(monitor, model)
 
 
 def run(

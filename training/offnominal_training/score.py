@@ -14,8 +14,9 @@ from offnominal_training.kinds import trainer_for
 
 
 def write_scores(name: str, monitor: Monitor, model: Model, path: Path, out: BinaryIO) -> None:
-    scored = trainer_for(monitor).score_file(name, model, path)
-    for note in scored.notes:
+    trainer = trainer_for(monitor, name)
+    scored = trainer.score_file(model, path)
+    for note in trainer.notes:
         click.echo(note, err=True)
     rows = scored.rows
     columns = {

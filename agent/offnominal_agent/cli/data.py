@@ -1,11 +1,12 @@
-"""Commands that move a monitor's data in and out."""
+"""Commands that move data in and out: replay, export, backup and restore."""
 
 import sys
 from pathlib import Path
 
 import click
 
-from offnominal_agent.cli.shared import config_option, load
+from offnominal_agent.cli.shared import FILE, config_option
+from offnominal_agent.config import Config
 
 
 @click.command()
@@ -19,13 +20,12 @@ from offnominal_agent.cli.shared import config_option, load
     help="Times the recorded pace. 0 is as fast as the broker takes it.",
 )
 @config_option
-def replay(monitor: str, path: Path, speed: float, config_path: Path) -> None:
+def replay(monitor: str, path: Path, speed: float, config: Config) -> None:
     """Publish a history file or an image folder to a monitor's topic."""
     from offnominal_agent import kinds
     from offnominal_agent.runtime.status_socket import ask_all
     from offnominal_agent.sinks.mqtt.replay import check_replayable, publish
 
-    config = load(config_path)
     settings = config.monitor(monitor)
     check_replayable(monitor, settings)
     count = publish(config, kinds.of(settings).replay(path, monitor.partition(".")[2]), speed)
@@ -37,15 +37,35 @@ def replay(monitor: str, path: Path, speed: float, config_path: Path) -> None:
 @click.command()
 @click.argument("monitor")
 @config_option
-def export(monitor: str, config_path: Path) -> None:
+def export(monitor: str, config: Config) -> None:
     """Print a monitor's recorded history as CSV."""
     from offnominal_agent import kinds
     from offnominal_agent.queries.monitors import require
     from offnominal_agent.store.database import Database
 
-    config = load(config_path)
     with Database(config.data_dir) as database:
         kinds.of(require(config, database, monitor)).export(database, monitor, sys.stdout.buffer)
 
 
-COMMANDS = (replay, export)
+@click.command()
+@click.argument("file", type=FILE)
+@config_option
+def backup(file: Path, config: Config) -> None:
+    """Save the data folder to FILE. The agent may be running."""
+    from offnominal_agent.store.backup import back_up
+
+    count = back_up(config.data_dir, file)
+    click.echo(f"Saved {count} files to {file} ({file.stat().st_size / 1e6:,.1f} MB).")
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@config_option
+def restore(file: Path, config: Config) -> None:
+    """Put a backup in the data folder. The agent must be stopped."""
+    from offnominal_agent.runtime.lock import excluding
+    from offnominal_agent.store.backup import restore
+
+    with excluding(config.data_dir):
+        former = restore(file, config.data_dir)
+    click.echo(f"Restored {config.data_dir}." + (f" What it held before is in {former}." if former else ""))

@@ -1,18 +1,11 @@
 """The review queue from a terminal."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from offnominal_agent.cli.shared import (
-    config_option,
-    json_option,
-    load,
-    print_json,
-    print_table,
-    user_name,
-)
+from offnominal_agent.cli.shared import config_option, json_option, print_json, print_table, user_name
+from offnominal_agent.config import Config
 from offnominal_agent.text import printable
 
 
@@ -27,13 +20,12 @@ def review() -> None:
 @click.option("--limit", type=click.IntRange(1, 10**9), default=200, show_default=True)
 @config_option
 @json_option
-def list_episodes(monitor: str | None, waiting: bool, limit: int, config_path: Path, as_json: bool) -> None:
+def list_episodes(monitor: str | None, waiting: bool, limit: int, config: Config, as_json: bool) -> None:
     """Show episodes, newest first."""
     from offnominal_agent.queries.monitors import require
     from offnominal_agent.store import episodes
     from offnominal_agent.store.database import Database
 
-    config = load(config_path)
     with Database(config.data_dir) as database:
         if monitor:
             require(config, database, monitor)
@@ -56,13 +48,13 @@ def list_episodes(monitor: str | None, waiting: bool, limit: int, config_path: P
 @click.option("--kind", help="What kind of fault it was.")
 @click.option("--note")
 @config_option
-def label(episode: int, label: Any, kind: str | None, note: str | None, config_path: Path) -> None:
+def label(episode: int, label: Any, kind: str | None, note: str | None, config: Config) -> None:
     """Say what an episode was: normal, a fault of the machine, or a sensor problem. none clears it."""
     from offnominal_agent.store import episodes, labels
     from offnominal_agent.store.database import Database
 
     decision = labels.Label(None if label == "none" else label, kind, note)
-    with Database(load(config_path).data_dir) as database:
+    with Database(config.data_dir) as database:
         before = episodes.get(database, episode)
         labels.label_as_seen(database, episode, decision, user_name(), before["revision"])
     click.echo(f"Episode {episode} is {f'labelled {label}' if decision.label else 'back in the queue'}.")
@@ -75,14 +67,13 @@ def label(episode: int, label: Any, kind: str | None, note: str | None, config_p
 @click.argument("duration")
 @click.option("--note", default="")
 @config_option
-def shelve(monitor: str, duration: str, note: str, config_path: Path) -> None:
+def shelve(monitor: str, duration: str, note: str, config: Config) -> None:
     """Hold back a monitor's alarms for a time such as 8h. 0 ends it."""
     from offnominal_agent.config import Duration
     from offnominal_agent.queries.monitors import require
     from offnominal_agent.store import shelving
     from offnominal_agent.store.database import Database
 
-    config = load(config_path)
     try:
         span = Duration.parse(duration)
     except ValueError as error:
@@ -91,6 +82,3 @@ def shelve(monitor: str, duration: str, note: str, config_path: Path) -> None:
         require(config, database, monitor)
         shelving.shelve(database, monitor, span, user_name(), note)
     click.echo(f"{monitor} is shelved for {span}." if span else f"{monitor} is no longer shelved.")
-
-
-COMMANDS = (review,)

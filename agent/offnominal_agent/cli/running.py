@@ -4,13 +4,21 @@ from pathlib import Path
 
 import click
 
-from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table
+from offnominal_agent.cli.shared import (
+    config_option,
+    config_path_option,
+    json_option,
+    load,
+    print_json,
+    print_table,
+)
+from offnominal_agent.config import Config
 from offnominal_agent.errors import UserError
 from offnominal_agent.text import printable
 
 
 @click.command()
-@config_option
+@config_path_option
 @click.option("--shard", metavar="I/N", default="0/1", help="Watch only share I of N of the monitors.")
 def run(config_path: Path, shard: str) -> None:
     """Run the agent until it is stopped."""
@@ -25,11 +33,10 @@ def run(config_path: Path, shard: str) -> None:
 @click.command()
 @config_option
 @json_option
-def check(config_path: Path, as_json: bool) -> None:
+def check(config: Config, as_json: bool) -> None:
     """Check the config, and that each model loads and matches it."""
     from offnominal_agent.runtime.checks import check_models, check_settings
 
-    config = load(config_path)
     check_settings(config)
     models = check_models(config)
     if as_json:
@@ -46,11 +53,10 @@ def check(config_path: Path, as_json: bool) -> None:
 @click.command()
 @config_option
 @json_option
-def status(config_path: Path, as_json: bool) -> None:
+def status(config: Config, as_json: bool) -> None:
     """Show the state of each monitor."""
     from offnominal_agent.runtime.status_socket import ask_all
 
-    config = load(config_path)
     agent = ask_all(config)
     if agent is None:
         stopped = [{"name": name, "state": "stopped"} for name in config.monitors]
@@ -90,6 +96,3 @@ def demo(seconds: float | None) -> None:
     from offnominal_agent.demo.show import show
 
     show(seconds)
-
-
-COMMANDS = (run, check, status, demo)

@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table
+from offnominal_agent.cli.shared import FILE, config_path_option, json_option, load, print_json, print_table
 from offnominal_agent.errors import UserError
 from offnominal_agent.text import printable
 
 if TYPE_CHECKING:
     from offnominal_agent.config import Broker
     from offnominal_agent.onboarding.draft import Draft, Setting
-    from offnominal_agent.onboarding.listening import Capture
-    from offnominal_agent.onboarding.report import SniffReport
+    from offnominal_agent.onboarding.listening import Capture, SniffReport
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _BROKER_KEYS = ("url", "username", "password_file", "ca_file")
 _MOST_LINES = 20
 
@@ -26,8 +24,8 @@ def _listening_options(command: Callable[..., None]) -> Callable[..., None]:
     options = (
         click.option("--broker", "url", metavar="URL", help="By default mqtt://127.0.0.1:1883."),
         click.option("--username", help="For the broker."),
-        click.option("--password-file", type=_FILE, help="A file that holds the broker's password."),
-        click.option("--ca-file", type=_FILE, help="The certificate that signed an mqtts:// broker's."),
+        click.option("--password-file", type=FILE, help="A file that holds the broker's password."),
+        click.option("--ca-file", type=FILE, help="The certificate that signed an mqtts:// broker's."),
         click.option("--timezone", help="Of times with no offset, such as Europe/Berlin. By default UTC."),
         click.option(
             "--seconds",
@@ -50,7 +48,7 @@ def _listening_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--decimal", type=click.Choice([".", ","]), help="FILE's decimal mark.")
 @_listening_options
 @click.option("--force", is_flag=True, help="Replace the config if it exists.")
-@config_option
+@config_path_option
 def init(
     file: Path | None,
     name: str | None,
@@ -82,12 +80,12 @@ def init(
 @click.command()
 @click.argument("topic")
 @_listening_options
-@config_option
+@config_path_option
 @json_option
 def sniff(topic: str, seconds: float, config_path: Path, as_json: bool, **given: Any) -> None:
     """Show what arrives on a topic: fields, rates, clock skew, and what could not be read."""
     from offnominal_agent.onboarding.draft import checked
-    from offnominal_agent.onboarding.report import report
+    from offnominal_agent.onboarding.listening import report
 
     # The config's credentials are for its own broker, so any broker option sets all of them aside.
     if config_path.exists() and not any(given[key] for key in _BROKER_KEYS):
@@ -102,12 +100,15 @@ def sniff(topic: str, seconds: float, config_path: Path, as_json: bool, **given:
 
 
 def _print_report(heard: "SniffReport") -> None:
+    from offnominal_agent import kinds
+    from offnominal_agent.kinds.sensors import Sensors
+
     rows: list[tuple[object, ...]] = []
     for each in heard.topics:
         skew = None if each.skew_seconds is None else f"{each.skew_seconds:+,.1f} s"
         stored = " (retained)" if each.retained == each.messages else ""
         if not each.fields:
-            kind = "(no readings)" if each.kind == "series" else f"({each.kind})"
+            kind = "(no readings)" if issubclass(kinds.table()[each.kind], Sensors) else f"({each.kind})"
             rows.append((each.topic + stored, kind, None, f"{each.per_second:.3g}", None, None))
         for field in each.fields:
             latest = "missing" if field.latest is None else f"{field.latest:.6g}"
@@ -192,6 +193,3 @@ def _print_next_steps(with_history: "Draft | None", config_path: Path) -> None:
     else:
         click.echo(f"\nNext, delete the monitors that you do not want, and start recording:\n  {run}")
         click.echo(f"When it has recorded a stretch of normal running, fit while it runs:\n  {fit}")
-
-
-COMMANDS = (init, sniff)

@@ -4,27 +4,21 @@ import sqlite3
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from offnominal_agent.config import Config
 from offnominal_agent.errors import UserError
 from offnominal_agent.text import printable
 
-if TYPE_CHECKING:
-    from offnominal_agent.config import Config
-
 _TWO_COMMANDS = "`offnominal` sets up, watches and reviews. `offnominal-train` fits, tests and retrains."
 
-config_option = click.option(
-    "-c",
-    "--config",
-    "config_path",
-    type=click.Path(dir_okay=False, path_type=Path),
-    default="offnominal.toml",
-    show_default=True,
-    help="The config file.",
-)
+_CONFIG: dict[str, Any] = {"default": "offnominal.toml", "show_default": True, "help": "The config file."}
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+config_path_option = click.option("-c", "--config", "config_path", type=FILE, **_CONFIG)
+config_option = click.option("-c", "--config", type=FILE, callback=lambda _, __, path: load(path), **_CONFIG)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of a table.")
 
 
@@ -48,12 +42,14 @@ class Commands(click.Group):
             raise click.ClickException(f"the database in the data folder cannot be used: {error}") from None
 
 
-def command_group(function: Callable[[], None]) -> click.Group:
-    group = click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
-    return group(click.version_option(package_name="offnominal")(function))
+def command_group(*commands: click.Command) -> Callable[[Callable[[], None]], click.Group]:
+    group = click.group(
+        cls=Commands, commands=commands, context_settings={"help_option_names": ["-h", "--help"]}
+    )
+    return lambda function: group(click.version_option(package_name="offnominal")(function))
 
 
-def load(path: Path) -> "Config":
+def load(path: Path) -> Config:
     from offnominal_agent.config.load import load_config
 
     return load_config(path)

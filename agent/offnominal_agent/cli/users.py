@@ -1,11 +1,11 @@
 """Who may use the review page."""
 
 import sys
-from pathlib import Path
 
 import click
 
-from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table
+from offnominal_agent.cli.shared import config_option, json_option, print_json, print_table
+from offnominal_agent.config import Config
 from offnominal_agent.store import users as store
 
 
@@ -17,39 +17,38 @@ def users() -> None:
 @users.command()
 @click.argument("name")
 @config_option
-def add(name: str, config_path: Path) -> None:
+def add(name: str, config: Config) -> None:
     """Add a user. The password is asked for, or read from standard input."""
-    store.add(load(config_path).data_dir, name, _password())
+    store.add(config.data_dir, name, _password())
     click.echo(f"{name} can log in. The page and the API now need a log-in or a token.")
 
 
 @users.command()
 @click.argument("name")
 @config_option
-def password(name: str, config_path: Path) -> None:
+def password(name: str, config: Config) -> None:
     """Change a user's password, and log them out everywhere."""
-    store.set_password(load(config_path).data_dir, name, _password())
+    store.set_password(config.data_dir, name, _password())
     click.echo(f"{name} has a new password.")
 
 
 @users.command()
 @click.argument("name")
 @config_option
-def remove(name: str, config_path: Path) -> None:
+def remove(name: str, config: Config) -> None:
     """Remove a user, with their tokens. Their labels stay."""
-    data_dir = load(config_path).data_dir
-    store.remove(data_dir, name)
+    store.remove(config.data_dir, name)
     click.echo(f"{name} is removed.")
-    if not store.read(data_dir):
+    if not store.read(config.data_dir):
         click.echo("No user is left. The page now works only on loopback, where it needs no log-in.")
 
 
 @users.command("list")
 @config_option
 @json_option
-def list_users(config_path: Path, as_json: bool) -> None:
+def list_users(config: Config, as_json: bool) -> None:
     """Show the users, and how many tokens each has."""
-    found = store.read(load(config_path).data_dir)
+    found = store.read(config.data_dir)
     if as_json:
         print_json([{"name": name, "tokens": len(user.tokens)} for name, user in found.items()])
     else:
@@ -59,17 +58,17 @@ def list_users(config_path: Path, as_json: bool) -> None:
 @users.command()
 @click.argument("name")
 @config_option
-def token(name: str, config_path: Path) -> None:
+def token(name: str, config: Config) -> None:
     """Print a new API token that acts as this user. It cannot be shown again."""
-    click.echo(store.add_token(load(config_path).data_dir, name))
+    click.echo(store.add_token(config.data_dir, name))
 
 
 @users.command()
 @click.argument("name")
 @config_option
-def revoke(name: str, config_path: Path) -> None:
+def revoke(name: str, config: Config) -> None:
     """End all of a user's API tokens."""
-    store.revoke_tokens(load(config_path).data_dir, name)
+    store.revoke_tokens(config.data_dir, name)
     click.echo(f"{name} has no tokens now.")
 
 
@@ -78,6 +77,3 @@ def _password() -> str:
     if sys.stdin.isatty():
         return str(click.prompt("Password", hide_input=True, confirmation_prompt=True))
     return sys.stdin.readline().rstrip("\r\n")
-
-
-COMMANDS = (users,)

@@ -4,6 +4,11 @@ import glob
 import re
 from pathlib import Path
 
+from offnominal_agent.errors import UserError
+
+_TABLES = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", ".xlsx")
+_PERHAPS_TABLES = (".txt", ".dat", ".json", ".log")
+
 
 def matching(path: Path) -> list[Path]:
     # Path.glob takes no absolute pattern.
@@ -13,3 +18,34 @@ def matching(path: Path) -> list[Path]:
 def by_number(path: Path) -> list[str | int]:
     """A key that puts 2.csv before 10.csv."""
     return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", str(path)))]
+
+
+def find_files(path: Path, notes: list[str]) -> list[Path]:
+    """In the order of their names, with 2.csv before 10.csv."""
+    path = path.expanduser()
+    files: set[Path] = set()
+    for match in matching(path):
+        files.update(_tables_in(match, notes) if match.is_dir() else [match])
+    if not files:
+        cause = f"holds no {', '.join(_TABLES)} file" if path.is_dir() else "matches no file"
+        raise UserError(
+            f"{path} {cause}. Give a history file, a folder of them, or a pattern such as logs/*.csv."
+        )
+    return sorted(files, key=by_number)
+
+
+def _tables_in(folder: Path, notes: list[str]) -> list[Path]:
+    # Excel keeps a lock file named "~$…" beside an open workbook.
+    files = [
+        file
+        for file in folder.rglob("*")
+        if file.is_file() and not any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
+    ]
+    tables = _with_suffix(files, _TABLES) or _with_suffix(files, _PERHAPS_TABLES)
+    if others := sorted(file.name for file in set(files) - set(tables)):
+        notes.append(f"{folder}: passed over {len(others)} other file(s), such as {others[0]}")
+    return tables
+
+
+def _with_suffix(files: list[Path], suffixes: tuple[str, ...]) -> list[Path]:
+    return [file for file in files if file.name.lower().removesuffix(".gz").endswith(suffixes)]

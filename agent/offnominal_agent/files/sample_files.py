@@ -8,8 +8,8 @@ import numpy as np
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND, Flag, Samples, join
 from offnominal_agent.errors import UserError
+from offnominal_agent.files.paths import find_files
 from offnominal_agent.files.tables import Chunk, Table
-from offnominal_agent.files.tables.files import find_files
 from offnominal_agent.formats.decoder import Decoder
 
 

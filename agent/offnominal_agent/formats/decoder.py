@@ -10,11 +10,10 @@ from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.formats.common.batch import Batch, Decoded
-from offnominal_agent.formats.common.errors import Refusal
+from offnominal_agent.formats.common.errors import MAX_BYTES, Refusal
 from offnominal_agent.formats.common.fields import Features, Fields
-from offnominal_agent.formats.common.limits import MAX_BYTES
-from offnominal_agent.formats.common.routes import Routes
-from offnominal_agent.formats.common.series import Owners
+from offnominal_agent.formats.common.plan import Routes
+from offnominal_agent.formats.common.reader import Owners
 from offnominal_agent.formats.format import Decoding
 from offnominal_agent.formats.registry import FORMATS
 

@@ -7,9 +7,8 @@ from typing import Any, ClassVar
 from offnominal_agent.core.message import Message
 from offnominal_agent.formats.common.batch import Batch, Known
 from offnominal_agent.formats.common.fields import Fields
-from offnominal_agent.formats.common.reader import Reader
-from offnominal_agent.formats.common.routes import Routes
-from offnominal_agent.formats.common.series import Owners
+from offnominal_agent.formats.common.plan import Routes
+from offnominal_agent.formats.common.reader import Owners, Reader
 from offnominal_agent.formats.common.shape_cache import ShapeCache
 
 

@@ -17,8 +17,7 @@ from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.topics import Topics
-from offnominal_agent.kinds.kind import Kind
-from offnominal_agent.kinds.pipeline import Pipeline
+from offnominal_agent.kinds.kind import Kind, Pipeline
 from offnominal_agent.kinds.stats import MonitorStats, SavedStats
 from offnominal_agent.queries.status import MonitorStatus
 from offnominal_agent.sinks.mqtt.outbox import Outbox

@@ -14,8 +14,7 @@ from offnominal_agent.core.limits import REASON_NAMES, VERDICT_NAMES, Limits, Re
 from offnominal_agent.core.model import Model
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.timestamps import iso, iso_seconds
-from offnominal_agent.kinds.kind import Kind
-from offnominal_agent.kinds.pipeline import Outcome
+from offnominal_agent.kinds.kind import Kind, Outcome
 from offnominal_agent.queries.status import WATCHING, MonitorStatus, Tally
 from offnominal_agent.sinks.mqtt.outbox import Outbox, publication
 from offnominal_agent.store import episodes, trend

@@ -6,12 +6,7 @@ from offnominal_agent.config import Duration
 from offnominal_agent.core import channel_names
 from offnominal_agent.core.topics import ASSET
 from offnominal_agent.kinds.series import Series
-from offnominal_agent.onboarding.draft import (
-    Draft,
-    Setting,
-    kind_settings,
-    monitor_name,
-)
+from offnominal_agent.onboarding.draft import Draft, Setting, kind_settings, monitor_name
 from offnominal_agent.onboarding.from_history import ignoring
 from offnominal_agent.onboarding.listening import Capture
 from offnominal_agent.onboarding.topic_groups import TopicGroup, find_groups

@@ -16,8 +16,8 @@ from offnominal_agent.core.run_lengths import ffill_index
 from offnominal_agent.core.samples import ABSENT, MISSING, Times
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.image_folders import ImageFolder
+from offnominal_agent.files.paths import find_files
 from offnominal_agent.files.tables import Table
-from offnominal_agent.files.tables.files import find_files
 from offnominal_agent.files.tables.formats import open_grids
 from offnominal_agent.files.tables.layout import ColumnRoles
 from offnominal_agent.kinds.frames import Frames

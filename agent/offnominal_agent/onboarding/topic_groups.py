@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from offnominal_agent.core.topics import ASSET, SPARKPLUG
-from offnominal_agent.onboarding.assets import find_asset_field
 from offnominal_agent.onboarding.listening import Capture
-from offnominal_agent.onboarding.stream import Stream
+from offnominal_agent.onboarding.stream import Stream, find_asset_field
 
 Levels = tuple[str, ...]
 _VALUE_LEVELS = ("value", "state", "val")

@@ -10,7 +10,7 @@ from offnominal_agent.config import Config
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.queries.models import with_assets
-from offnominal_agent.runtime.watchdog.guard import Guard
+from offnominal_agent.runtime.watchdog import Guard
 from offnominal_agent.runtime.workers.model_cache import ModelCache
 from offnominal_agent.sources.mqtt.client import secure
 from offnominal_agent.web.access import check_exposure

@@ -38,20 +38,19 @@ def main() -> None:
         sys.exit(1)
 
 
-def _run(worker_config: WorkerConfig, link: Connection) -> None:
-    if not worker_config.is_slow:
+def _run(settings: WorkerConfig, link: Connection) -> None:
+    if not settings.is_slow:
         # A parsed batch is thousands of objects that die together. Searching them for cycles finds none.
         gc.set_threshold(100_000)
     # Intake stays small and starts fast by never importing what the workers need.
-    if worker_config.process == INTAKE:
+    if settings.process == INTAKE:
         from offnominal_agent.runtime.intake import Intake
 
-        Intake(worker_config, link).run()
+        Intake(settings, link).run()
     else:
-        from offnominal_agent.runtime.workers.slow_worker import SlowWorker
-        from offnominal_agent.runtime.workers.worker import Worker
+        from offnominal_agent.runtime.workers.worker import SlowWorker, Worker
 
-        (SlowWorker if worker_config.is_slow else Worker)(worker_config, link).run()
+        (SlowWorker if settings.is_slow else Worker)(settings, link).run()
 
 
 if __name__ == "__main__":

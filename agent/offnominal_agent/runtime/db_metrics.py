@@ -6,8 +6,8 @@ import os
 import shutil
 import sqlite3
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -18,13 +18,12 @@ _WALK_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Records:
+class Records(NamedTuple):
     """Each by monitor."""
 
-    queue: dict[str, dict[str, episodes.Waiting]] = field(default_factory=dict)
-    drift: dict[str, training_records.Drift] = field(default_factory=dict)
-    retrain: dict[str, training_records.Retrain] = field(default_factory=dict)
+    queue: dict[str, dict[str, episodes.Waiting]]
+    drift: dict[str, training_records.Drift]
+    retrain: dict[str, training_records.Retrain]
 
 
 def read_records(data_dir: Path) -> Records | None:
@@ -53,7 +52,12 @@ class Disk:
         """Up to a minute old, because a large fleet's models are many files."""
         if time.monotonic() >= self._walk_at:
             self._walk_at = time.monotonic() + _WALK_SECONDS
-            self._used = _size(str(self._data_dir))
+            self._used = 0
+            for folder, _, names in os.walk(self._data_dir):
+                # Files come and go while they are counted.
+                for name in names:
+                    with contextlib.suppress(OSError):
+                        self._used += Path(folder, name).stat().st_size
         return self._used
 
     def free_and_total(self) -> tuple[int, int] | tuple[None, None]:
@@ -62,14 +66,3 @@ class Disk:
         except OSError:
             return None, None
         return usage.free, usage.total
-
-
-def _size(folder: str) -> int:
-    total = 0
-    # Files come and go while they are counted.
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            with contextlib.suppress(OSError):
-                is_folder = entry.is_dir(follow_symlinks=False)
-                total += _size(entry.path) if is_folder else entry.stat().st_size
-    return total

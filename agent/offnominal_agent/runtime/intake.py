@@ -38,21 +38,21 @@ log = logging.getLogger(__name__)
 
 
 class Intake:
-    def __init__(self, worker_config: WorkerConfig, link: Connection) -> None:
-        config = worker_config.config
-        self._link, self._wakeup_fds = link, worker_config.wakeup_fds
-        self._journal = Journal(worker_config.folder)
-        self._journal.start_after(max(worker_config.positions.values(), default=0))
+    def __init__(self, settings: WorkerConfig, link: Connection) -> None:
+        config = settings.config
+        self._link, self._wakeup_fds = link, settings.wakeup_fds
+        self._journal = Journal(settings.folder)
+        self._journal.start_after(max(settings.positions.values(), default=0))
         self._journal.keep_only(self._wakeup_fds)
-        self._scored = dict(worker_config.positions)
+        self._scored = dict(settings.positions)
         self._trimmed: dict[str, int] = {}
-        self._workers, self._router = worker_config.workers, Router(config.monitors, config.broker.prefix)
-        self._patience = _AWAITED_BATCH_SECONDS if worker_config.is_awaited else _BATCH_SECONDS
+        self._workers, self._router = settings.workers, Router(config.monitors, config.broker.prefix)
+        self._patience = _AWAITED_BATCH_SECONDS if settings.is_awaited else _BATCH_SECONDS
         self._routes = lru_cache(maxsize=100_000)(self._route)
-        kept_id, self._first_session = client_id(worker_config.folder)
+        kept_id, self._first_session = client_id(settings.folder)
         name = config.broker.client_id or kept_id
         self._session = Session(
-            config.broker, name, self._router.subscriptions, worker_config.folder, self._opened, self._arrived
+            config.broker, name, self._router.subscriptions, settings.folder, self._opened, self._arrived
         )
         self._status = BrokerStatus()
         self._committed: dict[int, int] = {}

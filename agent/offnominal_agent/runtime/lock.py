@@ -9,7 +9,7 @@ from pathlib import Path
 from offnominal_agent.errors import UserError
 from offnominal_agent.runtime.shard import Shard
 from offnominal_agent.runtime.status_socket import answers
-from offnominal_agent.store.locks import locked, take
+from offnominal_agent.store.files import locked, take
 
 _PATIENCE_SECONDS = 45
 """The children of an agent that was killed keep its lock while they save and go."""

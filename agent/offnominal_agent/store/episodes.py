@@ -159,10 +159,6 @@ def evidence(database: Database, episode: int) -> Evidence | None:
     return None if row is None else unpack(row["body"], Evidence)
 
 
-def pictures(database: Database, episode: int) -> dict[str, bytes]:
-    return dict(database.execute("SELECT name, body FROM pictures WHERE episode = ?", episode).fetchall())
-
-
 def picture_names(database: Database, episode: int) -> list[str]:
     """With "frame-2" before "frame-10"."""
     query = "SELECT name FROM pictures WHERE episode = ? ORDER BY length(name), name"

@@ -1,8 +1,9 @@
-"""Changing files so that no other process ever sees half of a change."""
+"""Changing files so that no other process sees half of a change, and locks that end with their process."""
 
+import fcntl
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -31,3 +32,27 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def take(path: Path, *, wait: bool = False) -> int | None:
+    """A descriptor that holds the lock until it is closed, or None if another process has it."""
+    lock = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDONLY | os.O_CREAT, 0o644)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(lock)
+        return None
+    return lock
+
+
+@contextmanager
+def locked(path: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Waits until no other process holds it."""
+    if (lock := take(path)) is None:
+        on_wait()
+        lock = take(path, wait=True)
+    assert lock is not None
+    try:
+        yield
+    finally:
+        os.close(lock)

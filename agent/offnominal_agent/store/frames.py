@@ -12,10 +12,6 @@ def append(database: Database, monitor: str, frame: Frame, verdict: str) -> None
     database.execute("INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, ?)", *row)
 
 
-def count(database: Database, monitor: str) -> int:
-    return int(database.execute("SELECT count(*) FROM frames WHERE monitor = ?", monitor).fetchone()[0])
-
-
 def index(database: Database, monitor: str) -> list[tuple[int, int, str]]:
     """The id, time and verdict of each frame, oldest first."""
     query = "SELECT id, time, verdict FROM frames WHERE monitor = ? ORDER BY time, id"

@@ -10,7 +10,6 @@ from offnominal_agent.errors import Conflict, Missing, UserError
 from offnominal_agent.store import audit
 from offnominal_agent.store.database import Database
 
-LABELS = ("normal", "fault", "sensor")
 FaultKind = Annotated[str, msgspec.Meta(max_length=200, pattern=r"^[^\x00]*$")]
 Note = Annotated[str, msgspec.Meta(max_length=10_000, pattern=r"^[^\x00]*$")]
 _COLUMNS = ("label", "fault_kind", "note", "labelled_by", "labelled_at")
@@ -41,13 +40,6 @@ def check_text(name: str, text: str | None, kind: Any = Note) -> None:
 
 def no_such(episode: int) -> Missing:
     return Missing(f"there is no episode {episode}. See them with: offnominal review list")
-
-
-def label(database: Database, episodes: Sequence[int], decision: Label, who: str) -> None:
-    """Labels all of the episodes, or none, whatever labels they have."""
-    with database.writing():
-        for episode in episodes:
-            write(database, episode, decision, who, "label")
 
 
 def label_as_seen(database: Database, episode: int, decision: Label, who: str, seen: int | None) -> Change:

@@ -13,7 +13,7 @@ import msgspec
 from offnominal_agent.clock import now
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.store.compression import decompress
-from offnominal_agent.store.locks import locked
+from offnominal_agent.store.files import locked
 from offnominal_agent.store.sqlite import SIDE_FILES, SqliteFile, is_damage, turn_file
 
 SET_ASIDE = ".damaged-"
@@ -46,10 +46,7 @@ def damage(path: Path) -> str | None:
 def salvage(path: Path, create: Callable[[Path], SqliteFile]) -> Path:
     """Returns where the damaged file now is. `create` makes an empty one of its kind in a folder."""
     aside = path.with_name(f"{path.name}{SET_ASIDE}{iso_seconds(now()).replace(':', '')}")
-    with (
-        locked(turn_file(path)),
-        tempfile.TemporaryDirectory(prefix=".salvage-", dir=path.parent) as scratch,
-    ):
+    with locked(turn_file(path)), tempfile.TemporaryDirectory(prefix=".salvage-", dir=path.parent) as scratch:
         create(Path(scratch)).close()
         fresh = Path(scratch, path.name)
         with closing(_readable(path, fresh)) as old, closing(_connect(fresh)) as new:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.locks import locked
+from offnominal_agent.store.files import locked
 
 SIDE_FILES = ("-wal", "-shm")
 _SPARE_PAGES = 256

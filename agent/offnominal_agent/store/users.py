@@ -12,8 +12,7 @@ from pathlib import Path
 import msgspec
 
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.files import replacing
-from offnominal_agent.store.locks import locked
+from offnominal_agent.store.files import locked, replacing
 
 FORMAT = 1
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 8, 1024

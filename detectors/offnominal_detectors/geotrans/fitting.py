@@ -1,22 +1,28 @@
 """Training the classifier, dropping twin transforms, and learning how normal frames score."""
 
 import numpy as np
+import torch
+from torch.nn import functional
 
 from offnominal_detectors.contract import Array, Progress, State, silent
-from offnominal_detectors.geotrans.networks import NETWORKS
+from offnominal_detectors.geotrans.networks import NETWORKS, TRANSFORMS, pixel_sources, scaled
 from offnominal_detectors.geotrans.options import GeoTransOptions
-from offnominal_detectors.geotrans.pruning import distinct_transforms
 from offnominal_detectors.geotrans.scorer import SCORE_PREFIX, Classifier, GeoTransScorer
 from offnominal_detectors.geotrans.scores import SCORINGS
-from offnominal_detectors.geotrans.training import train
-from offnominal_detectors.geotrans.transforms import TRANSFORMS
-from offnominal_detectors.vision.engine import Engine
+from offnominal_detectors.vision.engine import Engine, Network
 from offnominal_detectors.vision.frames import planes, split, spread_over
+from offnominal_detectors.vision.torch_engine import TorchEngine, TorchLayers
 
 _FEWEST_STEPS = 100
 _MOST_STEPS = 1600
 _FRAMES_FOR_SCORING = 2000
 _TRAINING_SHARE = 0.8
+_CHANCE_LEVEL = 0.6
+# The scores compare transforms, so with fewer than this they would say next to nothing.
+_FEWEST_KEPT = 4
+_BATCH = 128
+_LEARNING_RATE = 5e-3
+_WEIGHT_DECAY = 0.05
 
 
 def fit(frames: Array, options: GeoTransOptions, engine: Engine, progress: Progress = silent) -> State:
@@ -49,3 +55,50 @@ def fit(frames: Array, options: GeoTransOptions, engine: Engine, progress: Progr
     arrays["unseen_scores"] = GeoTransScorer(State(settings, arrays), engine).score(last)
     progress(1.0)
     return State(settings, arrays)
+
+
+def distinct_transforms(logits: Array) -> list[int]:
+    """The first of each set of twins, by the logits (frames, applied, named) of unseen normal frames.
+
+    After Reyes and Estévez, 2020. A symmetric part looks the same flipped, and a texture the same shifted.
+    Such twins cost time, and the classifier's choice between them is noise.
+    """
+    right = logits.diagonal(0, 1, 2)[:, :, None]
+    wins = (right > logits).mean(0)
+    accuracy = (wins + wins.T) / 2
+    kept: list[int] = []
+    for transform in range(len(accuracy)):
+        if np.all(accuracy[transform, kept] > _CHANCE_LEVEL):
+            kept.append(transform)
+    return kept if len(kept) >= _FEWEST_KEPT else list(range(len(accuracy)))
+
+
+def train(
+    network: Network, pixels: Array, steps: int, seed: int, device: str, progress: Progress
+) -> dict[str, Array]:
+    """The weights, after `steps` batches of random frames under random transforms."""
+    engine = TorchEngine(device)
+    layers = TorchLayers({}, seed)
+    random = np.random.default_rng(seed)
+    frames = engine.put(pixels).flatten(1)
+    table = engine.put(pixel_sources(*pixels.shape[1:3])).flatten(1)
+
+    def batch_loss() -> torch.Tensor:
+        chosen = engine.put(random.integers(len(frames), size=_BATCH))
+        transforms = engine.put(random.integers(TRANSFORMS, size=_BATCH))
+        images = scaled(frames[chosen].gather(1, table[transforms])).reshape(_BATCH, *pixels.shape[1:])
+        return functional.cross_entropy(engine.run(network, layers, images)[0], transforms)
+
+    batch_loss()  # The first pass makes the weights.
+    learnt = [weight for weight in layers.weights.values() if weight.requires_grad]
+    optimiser = torch.optim.AdamW(learnt, weight_decay=_WEIGHT_DECAY, fused=device == "cpu")
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _LEARNING_RATE, total_steps=steps)
+    scaler = torch.amp.GradScaler(enabled=engine.mixed)
+    for step in range(steps):
+        optimiser.zero_grad()
+        scaler.scale(batch_loss()).backward()
+        scaler.step(optimiser)
+        scaler.update()
+        schedule.step()
+        progress(step / steps)
+    return {name: np.ascontiguousarray(engine.get(weight)) for name, weight in layers.weights.items()}

@@ -1,11 +1,14 @@
 """The options of GeoTrans."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from __future__ import annotations
 
-from msgspec import Meta
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from offnominal_detectors.vision.options import ImageOptions
+
+if TYPE_CHECKING:
+    from msgspec import Meta
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -5,12 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from offnominal_detectors.contract import Array, Explanation, Floats, Scorer, State
-from offnominal_detectors.geotrans.networks import NETWORKS
+from offnominal_detectors.geotrans.networks import NETWORKS, TRANSFORMS, pixel_sources, scaled, views
 from offnominal_detectors.geotrans.scores import SCORINGS
-from offnominal_detectors.geotrans.transforms import TRANSFORMS, pixel_sources, scaled, views
-from offnominal_detectors.vision.engine import Engine
+from offnominal_detectors.vision.engine import Engine, Tensor
 from offnominal_detectors.vision.frames import checked, heat_maps, planes
-from offnominal_detectors.vision.layers import Tensor
 
 SCORE_PREFIX = "score."
 

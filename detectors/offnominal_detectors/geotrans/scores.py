@@ -11,7 +11,7 @@ from types import ModuleType
 import numpy as np
 
 from offnominal_detectors.contract import Array
-from offnominal_detectors.vision.layers import Tensor
+from offnominal_detectors.vision.engine import Tensor
 
 _SHRINKAGE = 0.01
 # Keeps the covariance invertible when every normal frame is the same.

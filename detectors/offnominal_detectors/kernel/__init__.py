@@ -2,7 +2,7 @@
 
 from offnominal_detectors.contract import Array, Detector, Options, Progress, Scorer, State, silent
 from offnominal_detectors.kernel import scoring
-from offnominal_detectors.options import refuse_unknown
+from offnominal_detectors.options import read_options
 
 
 class KernelDetector(Detector):
@@ -16,11 +16,11 @@ class KernelDetector(Detector):
     def fit(self, X: Array, options: Options, progress: Progress = silent) -> State:
         from offnominal_detectors.kernel import estimator
 
-        model = getattr(estimator, self._estimator)()
-        refuse_unknown(options, model.get_params())
         # TOML has no None.
         given = {name: None if value == "none" else value for name, value in options.items()}
-        state: State = model.set_params(**given).fit(X, progress=progress).state_
+        state: State = (
+            read_options(getattr(estimator, self._estimator), given).fit(X, progress=progress).state_
+        )
         return state
 
     def load(self, state: State, device: str = "auto") -> Scorer:

@@ -1,9 +1,12 @@
 """The one-class SVM, SVDD and DSHDD as scikit-learn estimators."""
 
+import sys
 from abc import abstractmethod
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from msgspec import Meta
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from offnominal_detectors.base import AnomalyEstimator
@@ -14,19 +17,23 @@ from offnominal_detectors.kernel.problem import Group
 from offnominal_detectors.options import read_options
 from offnominal_detectors.vectors import checked
 
+_Positive = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
+_Share = Annotated[float, Meta(gt=0, le=1)]
 
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class _KernelEstimator(AnomalyEstimator):
     """What the three share. docs/detectors.md describes the parameters and attributes."""
 
-    kernel: str
-    sigma: float | None
-    scale: str | None
-    solver: str
-    tol: float
+    kernel: Literal["gaussian", "linear"] = "gaussian"
+    sigma: _Positive | None = None
+    scale: Literal["standard", None] = "standard"
+    solver: Literal["smo", "cvxpy"] = "smo"
+    tol: Annotated[float, Meta(gt=0, lt=1)] = 1e-5
     _linear_shape = "sphere"
 
     @abstractmethod
-    def _groups(self, count: int, given: groups.Parameters) -> list[Group]: ...
+    def _groups(self, count: int) -> list[Group]: ...
 
     @abstractmethod
     def _describe(self, fit: fitting.Fit, count: int) -> None:
@@ -67,14 +74,14 @@ class _KernelEstimator(AnomalyEstimator):
         return scores
 
     def _recipe(self, count: int) -> fitting.Recipe:
-        given = read_options(groups.Parameters, self.get_params())
+        read_options(type(self), self.get_params())
         return fitting.Recipe(
             shape="gaussian" if self.kernel == "gaussian" else self._linear_shape,
-            groups=self._groups(count, given),
-            sigma=given.sigma,
+            groups=self._groups(count),
+            sigma=self.sigma and float(self.sigma),
             scale=self.scale,
             solver=self.solver,
-            tol=given.tol,
+            tol=float(self.tol),
             calibrate=self._calibrates(),
         )
 
@@ -88,6 +95,7 @@ class _KernelEstimator(AnomalyEstimator):
         return radii
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class OneClassSVM(_KernelEstimator):
     """The one-class SVM (Schölkopf et al. 2001). About the share `nu` of normal rows falls outside it.
 
@@ -98,30 +106,14 @@ class OneClassSVM(_KernelEstimator):
     [1, -1]
     """
 
+    nu: _Share = 0.05
     _linear_shape = "plane"
-
-    def __init__(
-        self,
-        *,
-        nu: float = 0.05,
-        kernel: str = "gaussian",
-        sigma: float | None = None,
-        scale: str | None = "standard",
-        solver: str = "smo",
-        tol: float = 1e-5,
-    ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.sigma = sigma
-        self.scale = scale
-        self.solver = solver
-        self.tol = tol
 
     def anomaly_score(self, X: Any) -> Floats:
         return self._as_libsvm(super().anomaly_score(X))
 
-    def _groups(self, count: int, given: groups.Parameters) -> list[Group]:
-        return groups.one_boundary(count, given)
+    def _groups(self, count: int) -> list[Group]:
+        return groups.one_boundary(count, self.nu)
 
     def _describe(self, fit: fitting.Fit, count: int) -> None:
         self.alpha_ = fit.weights
@@ -140,6 +132,7 @@ class OneClassSVM(_KernelEstimator):
         return -sums * self._libsvm_unit
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SVDD(_KernelEstimator):
     """Support vector data description (Tax and Duin 2004): the smallest sphere about the normal rows.
 
@@ -150,27 +143,11 @@ class SVDD(_KernelEstimator):
     5.0
     """
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.05,
-        C: float | None = None,
-        kernel: str = "gaussian",
-        sigma: float | None = None,
-        scale: str | None = "standard",
-        solver: str = "smo",
-        tol: float = 1e-5,
-    ) -> None:
-        self.nu = nu
-        self.C = C
-        self.kernel = kernel
-        self.sigma = sigma
-        self.scale = scale
-        self.solver = solver
-        self.tol = tol
+    nu: _Share = 0.05
+    C: _Positive | None = None
 
-    def _groups(self, count: int, given: groups.Parameters) -> list[Group]:
-        return groups.one_boundary(count, given)
+    def _groups(self, count: int) -> list[Group]:
+        return groups.one_boundary(count, self.nu, self.C)
 
     def _describe(self, fit: fitting.Fit, count: int) -> None:
         self.alpha_ = fit.weights
@@ -178,6 +155,7 @@ class SVDD(_KernelEstimator):
         self.radius_ = float(self._radii(fit)[0])
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class DSHDD(_KernelEstimator):
     """Double surround hypersphere data domain description (Dang, Ke, Wu and Wang), reconstructed.
 
@@ -190,30 +168,11 @@ class DSHDD(_KernelEstimator):
     ['normal', 'anomaly']
     """
 
-    def __init__(
-        self,
-        *,
-        review_rate: float = 0.05,
-        alarm_rate: float = 0.01,
-        C: float | None = None,
-        delta: float | None = None,
-        k: float = 0.0,
-        kernel: str = "gaussian",
-        sigma: float | None = None,
-        scale: str | None = "standard",
-        solver: str = "smo",
-        tol: float = 1e-5,
-    ) -> None:
-        self.review_rate = review_rate
-        self.alarm_rate = alarm_rate
-        self.C = C
-        self.delta = delta
-        self.k = k
-        self.kernel = kernel
-        self.sigma = sigma
-        self.scale = scale
-        self.solver = solver
-        self.tol = tol
+    review_rate: Annotated[float, Meta(ge=0, lt=1)] = 0.05
+    alarm_rate: Annotated[float, Meta(gt=0, lt=1)] = 0.01
+    C: _Positive | None = None
+    delta: Annotated[float, Meta(gt=1, le=sys.float_info.max)] | None = None
+    k: Annotated[float, Meta(ge=-1, lt=1)] = 0.0
 
     def verdict(self, X: Any) -> Array:
         """One of "normal", "review" and "anomaly" for each row."""
@@ -224,9 +183,11 @@ class DSHDD(_KernelEstimator):
     def _calibrates(self) -> bool:
         return self.sigma is None or self.C is None
 
-    def _groups(self, count: int, given: groups.Parameters) -> list[Group]:
-        self.C_, self.delta_ = groups.paper_parameters(count, given)
-        return groups.two_boundaries(count, self.C_, self.delta_, given.k)
+    def _groups(self, count: int) -> list[Group]:
+        self.C_, self.delta_ = groups.paper_parameters(
+            count, self.review_rate, self.alarm_rate, self.C, self.delta, self.k
+        )
+        return groups.two_boundaries(count, self.C_, self.delta_, float(self.k))
 
     def _describe(self, fit: fitting.Fit, count: int) -> None:
         self.alpha_ = 2 * fit.weights

@@ -1,46 +1,22 @@
-"""Each method's parameters, checked and turned into the groups of the shared programme."""
-
-import sys
-from dataclasses import dataclass
-from typing import Annotated, Literal
-
-from msgspec import Meta
+"""Each method's parameters, turned into the groups of the shared programme."""
 
 from offnominal_detectors.kernel.problem import Group
 
-_Positive = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
 
-
-@dataclass(kw_only=True)
-class Parameters:
-    """The bounds of all three estimators' parameters. Each estimator has its own defaults."""
-
-    kernel: Literal["gaussian", "linear"]
-    sigma: _Positive | None
-    scale: Literal["standard", None]
-    solver: Literal["smo", "cvxpy"]
-    tol: Annotated[float, Meta(gt=0, lt=1)]
-    nu: Annotated[float, Meta(gt=0, le=1)] = 1
-    C: _Positive | None = None
-    delta: Annotated[float, Meta(gt=1, le=sys.float_info.max)] | None = None
-    k: Annotated[float, Meta(ge=-1, lt=1)] = 0
-    review_rate: Annotated[float, Meta(ge=0, lt=1)] = 0
-    alarm_rate: Annotated[float, Meta(gt=0, lt=1)] = 0.5
-
-
-def one_boundary(count: int, given: Parameters) -> list[Group]:
-    cap = 1 / (given.nu * count) if given.C is None else given.C
+def one_boundary(count: int, nu: float, C: float | None = None) -> list[Group]:
+    cap = float(1 / (nu * count) if C is None else C)
     _require_feasible(cap, 1 / count, count)
     return [Group(min(cap, 2), 1)]
 
 
-def paper_parameters(count: int, given: Parameters) -> tuple[float, float]:
+def paper_parameters(
+    count: int, review_rate: float, alarm_rate: float, C: float | None, delta: float | None, k: float
+) -> tuple[float, float]:
     """C and δ. Where not given they follow from the rates.
 
     At most (1+k)/C rows lie outside r, and at most (1−k)/((δ−1)C) outside R.
     """
-    C, delta, k, alarm_rate = given.C, given.delta, given.k, given.alarm_rate
-    outside = alarm_rate + given.review_rate
+    outside = alarm_rate + review_rate
     if outside >= 1:
         raise ValueError(f"review_rate and alarm_rate add up to {outside:g}, which leaves no row normal")
     if k == -1 and (C is None or delta is None):
@@ -49,7 +25,7 @@ def paper_parameters(count: int, given: Parameters) -> tuple[float, float]:
         C = (1 + k) / (outside * count)
     if delta is None:
         delta = 1 + (1 - k) / (1 + k) * outside / alarm_rate
-    return C, delta
+    return float(C), float(delta)
 
 
 def two_boundaries(count: int, C: float, delta: float, k: float) -> list[Group]:

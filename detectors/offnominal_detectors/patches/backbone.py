@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from offnominal_detectors.contract import Array
-from offnominal_detectors.vision.layers import NORM_PARTS, Layers, Tensor
+from offnominal_detectors.vision.engine import NORM_PARTS, Layers, Tensor
 
 _FILE = "model.safetensors"
 _STAGES = ("conv1.", "bn1.", "layer1.", "layer2.", "layer3.")

@@ -3,8 +3,7 @@
 import numpy as np
 
 from offnominal_detectors.contract import Array
-from offnominal_detectors.vision.engine import Engine
-from offnominal_detectors.vision.layers import Tensor
+from offnominal_detectors.vision.engine import Engine, Tensor
 
 _SHORTLIST = 1024
 # Distances in one matrix product: within a CPU's cache, or enough to keep a GPU busy.

@@ -8,9 +8,8 @@ from offnominal_detectors.contract import Array, Progress, State, silent
 from offnominal_detectors.patches.coreset import choose
 from offnominal_detectors.patches.options import PatchOptions
 from offnominal_detectors.patches.scorer import PATCH_PIXELS, Features, PatchScorer
-from offnominal_detectors.vision.engine import Engine
+from offnominal_detectors.vision.engine import Engine, Tensor
 from offnominal_detectors.vision.frames import planes, split, spread_over
-from offnominal_detectors.vision.layers import Tensor
 
 _DIMENSIONS = 96
 _PATCHES_FOR_AXES = 20_000

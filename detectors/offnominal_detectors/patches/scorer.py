@@ -8,9 +8,8 @@ import numpy as np
 from offnominal_detectors.contract import Array, Explanation, Floats, Scorer, State
 from offnominal_detectors.patches.backbone import resnet
 from offnominal_detectors.patches.coreset import Memory
-from offnominal_detectors.vision.engine import Engine
+from offnominal_detectors.vision.engine import Engine, Tensor
 from offnominal_detectors.vision.frames import checked, heat_maps, planes
-from offnominal_detectors.vision.layers import Tensor
 
 PATCH_PIXELS = 8
 _WORST_SHARE = 0.01

@@ -1,5 +1,6 @@
 """RaPP as a scikit-learn estimator."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from offnominal_detectors.contract import Floats
 from offnominal_detectors.rapp import DETECTOR
 
 
+@dataclass(eq=False, repr=False)
 class RaPP(AnomalyEstimator):
     """Novelty detection with reconstruction along the projection pathway (Kim et al., ICLR 2020).
 
@@ -23,23 +25,13 @@ class RaPP(AnomalyEstimator):
     [1, -1]
     """
 
-    def __init__(
-        self,
-        autoencoder: str = "plain",
-        scoring: str = "blend",
-        width: int | None = None,
-        depth: int = 2,
-        steps: int | None = None,
-        contamination: float = 0.01,
-        random_state: int | None = 0,
-    ) -> None:
-        self.autoencoder = autoencoder
-        self.scoring = scoring
-        self.width = width
-        self.depth = depth
-        self.steps = steps
-        self.contamination = contamination
-        self.random_state = random_state
+    autoencoder: str = "plain"
+    scoring: str = "blend"
+    width: int | None = None
+    depth: int = 2
+    steps: int | None = None
+    contamination: float = 0.01
+    random_state: int | None = 0
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X = validate_data(self, X, dtype=np.float64, allow_nd=True, ensure_min_samples=2)

@@ -1,4 +1,4 @@
-"""The causal views of a window. Each gives a few figures for each channel, from that window alone.
+"""The causal views of a window. Each gives a few features for each channel, from that window alone.
 
 level      the channel, standardised
 relation   what is left of it once the other channels' present values have predicted it

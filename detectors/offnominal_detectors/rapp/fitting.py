@@ -62,7 +62,7 @@ def _thinned(windows: Array, random: np.random.Generator) -> Array:
 
 
 def _fit_features(windows: Array) -> tuple[Arrays, Floats, Floats]:
-    """The views' arrays, the standardised figures, and each figure's room beyond what history showed."""
+    """The views' arrays, the standardised features, and each one's room beyond what history showed."""
     count, steps, channels = windows.shape
     last = windows[:, -1].astype(float)
     centre = last.mean(axis=0)
@@ -91,7 +91,7 @@ def _fit_features(windows: Array) -> tuple[Arrays, Floats, Floats]:
     gain = 1 / scale
     weak = deviations[each].var(axis=1) > (WEAK_RELATION if extractor.dynamic else 0.99)
     gain[each : 2 * each, weak] = 0
-    # Where a channel is lost, the figures that lean on it are off by up to this many times three.
+    # Where a channel is lost, the features that lean on it are off by up to this many times three.
     extent = np.maximum(1, np.abs(recent[:, -1]).max(axis=0) / 3)
     arrays = {
         "centre": centre,

@@ -1,4 +1,4 @@
-"""How far each figure of the views may stray in normal running."""
+"""How far each feature of the views may stray in normal running."""
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def drift(series: Floats) -> Floats:
 def spread(deviations: Floats, steps: int) -> Floats:
     """The standard deviation along the last axis, widened to cover peaks that keep coming back.
 
-    A spiky channel thereby dulls only its own figure, where otherwise it would lift the monitor's limits.
+    A spiky channel thereby dulls only its own feature, where otherwise it would lift the monitor's limits.
     """
     count = deviations.shape[-1]
     peaks = np.maximum.reduceat(np.abs(deviations), np.arange(0, count, steps), axis=-1)

@@ -1,7 +1,7 @@
 """Scores with a fitted RaPP, in NumPy alone.
 
-A blended score is √(Σz⁴ + NAP²), over the standardised figures z of the views. Fourth powers let one
-figure that is far out stand above hundreds that are merely noisy. It reads as a squared number of sigmas.
+A blended score is √(Σz⁴ + NAP²), over the standardised features z of the views. Fourth powers let one
+feature that is far out stand above hundreds that are merely noisy. It reads as a squared number of sigmas.
 """
 
 import numpy as np
@@ -109,12 +109,12 @@ class RappScorer(Scorer):
         return features, network, errors
 
     def _kept(self, lost: Array) -> Floats:
-        """How much of each figure can still be believed without the `lost` channels, (channels, windows)."""
+        """How much of each feature can still be believed without the `lost` channels, (channels, windows)."""
         kept: Floats = ~lost / (1 + self._doubt(lost))
         return kept
 
     def _doubt(self, lost: Array) -> Floats:
-        """How far each figure may move when the `lost` channels are off by a standard deviation."""
+        """How far each feature may move when the `lost` channels are off by a standard deviation."""
         each = len(self._extractor.spans)
         relation, joint = self._reach @ lost
         doubt = np.zeros((self._extractor.rows, *lost.shape))
@@ -132,7 +132,7 @@ class RappScorer(Scorer):
         shares = by_channel / np.maximum(by_channel.sum(axis=0), 1e-300)
         evidence = np.square(features**2) * self._blended
 
-        # A fault shows in every figure that leans on its channel. The culprit is the channel whose loss would
+        # A fault shows in each feature that leans on its channel. The culprit is the channel whose loss would
         # take most evidence with it, and the others answer only for what would remain.
         levels = self._levels(windows)
         taken = self._taken(evidence, levels)

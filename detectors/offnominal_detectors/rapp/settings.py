@@ -5,8 +5,6 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from offnominal_detectors.options import Seed
-
 
 @dataclass(frozen=True, slots=True)
 class Settings:
@@ -18,4 +16,4 @@ class Settings:
     depth: Annotated[int, Meta(ge=1, le=16)] = 2
     steps: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     """Training steps. None chooses by the amount of data."""
-    seed: Seed = 0
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0

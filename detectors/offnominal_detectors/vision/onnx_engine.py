@@ -9,8 +9,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from offnominal_detectors.contract import Array
-from offnominal_detectors.vision.engine import Engine
-from offnominal_detectors.vision.layers import NORM_EPSILON, NORM_PARTS, Network
+from offnominal_detectors.vision.engine import NORM_EPSILON, NORM_PARTS, Engine, Network
 
 _OPSET = 17
 _IR_VERSION = 8

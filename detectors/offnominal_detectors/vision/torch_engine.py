@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from offnominal_detectors.contract import Array
-from offnominal_detectors.vision.engine import Engine
-from offnominal_detectors.vision.layers import NORM_EPSILON, NORM_PARTS, Network
+from offnominal_detectors.vision.engine import NORM_EPSILON, NORM_PARTS, Engine, Network
 
 
 class TorchEngine(Engine):

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from benchmarks import faults
 from offnominal_agent.config import Config
-from offnominal_agent.runtime.watchdog.guard import Guard
+from offnominal_agent.runtime.watchdog import Guard
 from offnominal_agent.runtime.workers.model_cache import ModelCache
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database

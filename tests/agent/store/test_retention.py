@@ -9,6 +9,7 @@ from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.store import episodes, labels, retention, trend
 from offnominal_agent.store.database import Database
+from tests.support import labelling
 
 DAY = 86_400 * SECOND
 TODAY = 21_000 * DAY
@@ -38,7 +39,7 @@ def add_episode(database, days_ago, label):
     episode = Episode(verdict="anomaly", started=start + 2, ended=start + 9, open=False, pictures={"a": b"!"})
     with database.writing():
         episodes.save(database, "pump", episode)
-    labels.label(database, [episode.id], labels.Label(label), "someone")
+    labelling.label(database, [episode.id], labels.Label(label), "someone")
     return episode.id
 
 
@@ -62,7 +63,7 @@ def test_a_labelled_episode_keeps_its_history_and_every_episode_its_evidence(dat
     assert days(database) == [*range(1, 11), 24, 25, 26]
     assert 25 in days(database, query="SELECT time FROM frames")
     assert episodes.get(database, labelled)["label"] == "fault"
-    assert episodes.pictures(database, unlabelled) == {"a": b"!"}
+    assert episodes.picture_names(database, unlabelled) == ["a"]
 
 
 def test_the_budget_falls_on_the_largest_in_small_steps_and_the_file_shrinks(database, tmp_path):
@@ -114,7 +115,7 @@ def test_only_a_busy_cameras_oldest_unlabelled_episodes_lose_their_full_size_fra
             episodes.save(
                 database, camera, Episode(verdict="review", started=1, ended=1, open=False, pictures=pictures)
             )
-    labels.label(database, [1], labels.Label("fault"), "test")
+    labelling.label(database, [1], labels.Label("fault"), "test")
     list(retention.trim(database, Retention(frames_gb=3500 / 1e9), TODAY))
     kept = [episodes.picture_names(database, number) for number in range(1, 7)]
     assert kept == [["frame", "original"]] * 2 + [["frame"]] * 2 + [["frame", "original"]] * 2

@@ -11,6 +11,7 @@ from offnominal_agent.core.message import Message
 from offnominal_agent.store import checkpoints, episodes, labels, salvage
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal
+from tests.support import labelling
 
 PAGE = 4096
 COUNT = 1000
@@ -23,7 +24,7 @@ def path(tmp_path):
             for number in range(1, COUNT + 1):
                 episode = Episode(verdict="review", started=number, ended=number, summary=f"pump {number:04}")
                 episodes.save(database, "pump", episode)
-        labels.label(database, range(1, COUNT + 1), labels.Label("fault"), "someone")
+        labelling.label(database, range(1, COUNT + 1), labels.Label("fault"), "someone")
     return database.path
 
 
@@ -92,7 +93,7 @@ def test_a_process_that_still_has_the_old_file_cannot_write_to_it(path):
     with Database(path.parent) as old:
         salvage.salvage(path, Database)
         with pytest.raises(sqlite3.OperationalError, match="replaced"):
-            labels.label(old, [1], labels.Label("normal"), "someone")
+            labelling.label(old, [1], labels.Label("normal"), "someone")
 
 
 def test_an_unreadable_checkpoint_ends_its_episodes_and_starts_afresh(path):

@@ -13,6 +13,7 @@ from offnominal_agent.store.database import Database
 from offnominal_agent.web import downloads
 from offnominal_agent.web.app import LARGEST_BODY
 from tests.agent.web.desk import episode
+from tests.support import labelling
 from tests.support.services import eventually
 
 
@@ -32,7 +33,7 @@ def test_json_is_accepted_as_curl_sends_it(desk, client):
 def test_filters_narrow_the_list_and_a_monitor_stands_for_its_assets(desk, client):
     for day, monitor in enumerate(["pump", "pump-2", "pump.a", "pump.a.b"]):
         desk.save(episode("anomaly" if day == 2 else "review", second=day * 86_400), monitor)
-    labels.label(desk.database, [1], labels.Label("fault"), "night shift")
+    labelling.label(desk.database, [1], labels.Label("fault"), "night shift")
     assert ids(client, monitor="pump") == [4, 3, 1]
     assert ids(client, monitor="pump.a") == ids(client, verdict="anomaly") == [3]
     assert ids(client, label="fault") == [1]
@@ -196,7 +197,7 @@ def test_a_label_that_does_not_fit_on_the_disk_is_refused_whole(desk, client, mo
 def test_no_page_reads_the_whole_table_of_episodes(desk, client, monkeypatch):
     for _ in range(3):
         desk.save(episode())
-    labels.label(desk.database, [1], labels.Label("fault"), "night shift")
+    labelling.label(desk.database, [1], labels.Label("fault"), "night shift")
     queries, execute = [], Database.execute
 
     def recording(database, sql, *values):

@@ -13,6 +13,7 @@ from offnominal_agent.queries.status import STATES, WATCHING
 from offnominal_agent.store import episodes, labels, training_records, trend
 from offnominal_agent.web.pages import ROWS
 from tests.agent.web.desk import chromium, episode, tab
+from tests.support import labelling
 
 ODD = '<i>a/../b</i> "50%" & #1?\n\'é'
 
@@ -79,7 +80,7 @@ def test_names_and_notes_stay_text_on_every_page_and_every_link_works(desk, clie
     desk.watch(name, detail=ODD)
     for _ in range(3):
         desk.save(episode(channel=ODD, part=ODD), name)
-    labels.label(desk.database, [1], labels.Label("fault", ODD, ODD), ODD)
+    labelling.label(desk.database, [1], labels.Label("fault", ODD, ODD), ODD)
     client.post(f"/api/shelves/{quote(name, safe='')}", json={"duration": "1h", "note": ODD})
     ahead, seen = ["/"], set()
     while ahead:
@@ -139,7 +140,7 @@ def test_typing_a_kind_presses_no_shortcut_and_enter_calls_it_a_fault(desk, page
 def test_someone_elses_label_is_announced_and_not_overwritten(desk, page):
     desk.save(episode())
     page.goto("/episodes/1")
-    labels.label(desk.database, [1], labels.Label("fault"), "night shift")
+    labelling.label(desk.database, [1], labels.Label("fault"), "night shift")
     page.keyboard.press("n")
     expect(page.locator("#toast")).to_contain_text(
         "night shift has labelled episode 1 fault", ignore_case=True

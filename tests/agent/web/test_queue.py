@@ -5,6 +5,7 @@ from offnominal_agent.errors import Conflict
 from offnominal_agent.store import episodes, labels, review_queue
 from offnominal_agent.store.database import Database
 from tests.agent.web.desk import episode
+from tests.support import labelling
 
 
 def label_group(client, shown, label="normal", place=0):
@@ -109,7 +110,7 @@ def test_undoing_a_group_spares_what_someone_has_relabelled_since(desk, client):
     for _ in range(3):
         desk.save(episode())
     decision = label_group(client, client.get("/api/queue").json()).json()
-    labels.label(desk.database, [2], labels.Label("fault"), "night shift")
+    labelling.label(desk.database, [2], labels.Label("fault"), "night shift")
     undo = {"revision": decision["revision"]}
     assert client.post("/api/undo", json=undo).json()["episodes"] == 2
     assert desk.labels() == [None, "fault", None]
@@ -118,7 +119,7 @@ def test_undoing_a_group_spares_what_someone_has_relabelled_since(desk, client):
 
 def test_undo_restores_the_earlier_label_with_its_note_and_its_author(desk, client):
     desk.save(episode())
-    labels.label(desk.database, [1], labels.Label("fault", "valve", "half shut"), "night shift")
+    labelling.label(desk.database, [1], labels.Label("fault", "valve", "half shut"), "night shift")
     before = episodes.get(desk.database, 1)
     decision = client.post("/api/episodes/1/label", json={"label": "normal", "seen": before["revision"]})
     client.post("/api/undo", json={"revision": decision.json()["revision"]})
@@ -128,8 +129,8 @@ def test_undo_restores_the_earlier_label_with_its_note_and_its_author(desk, clie
 def test_an_episode_shows_how_its_look_alikes_were_labelled(desk, client):
     for channel in ("flow", "flow", "flow", "amps", "flow"):
         desk.save(episode(channel=channel))
-    labels.label(desk.database, [1, 2, 4], labels.Label("fault", "valve"), "night shift")
-    labels.label(desk.database, [3], labels.Label("normal"), "night shift")
+    labelling.label(desk.database, [1, 2, 4], labels.Label("fault", "valve"), "night shift")
+    labelling.label(desk.database, [3], labels.Label("normal"), "night shift")
     similar = client.get("/api/episodes/5").json()["similar"]
     assert [(each["latest"]["label"], each["episodes"]) for each in similar] == [("fault", 2), ("normal", 1)]
     assert "2 times" in client.get("/episodes/5").text

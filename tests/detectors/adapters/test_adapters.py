@@ -5,9 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from offnominal_detectors.adapters import ESTIMATOR_DETECTOR, RIVER_DETECTOR, refitting
-from offnominal_detectors.adapters.estimators import Estimators
-from offnominal_detectors.adapters.online import RiverDetectors
+from offnominal_detectors.adapters import (
+    ESTIMATOR_DETECTOR,
+    RIVER_DETECTOR,
+    Estimators,
+    RiverDetectors,
+    refitting,
+)
 
 HISTORY, NEW = np.split(np.random.default_rng(0).normal(50, 2, size=(310, 3)), [300])
 CLASSES = [

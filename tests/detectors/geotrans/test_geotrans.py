@@ -8,11 +8,9 @@ from scipy.stats import dirichlet
 from offnominal_detectors import GeoTrans
 from offnominal_detectors.geotrans import DETECTOR
 from offnominal_detectors.geotrans.dirichlet import fit_dirichlet, inverse_digamma
-from offnominal_detectors.geotrans.networks import wide
-from offnominal_detectors.geotrans.pruning import distinct_transforms
+from offnominal_detectors.geotrans.fitting import distinct_transforms, train
+from offnominal_detectors.geotrans.networks import pixel_sources, scaled, views, wide
 from offnominal_detectors.geotrans.scores import SCORINGS
-from offnominal_detectors.geotrans.training import train
-from offnominal_detectors.geotrans.transforms import pixel_sources, scaled, views
 from offnominal_detectors.vision.engine import engine_for
 from offnominal_detectors.vision.frames import planes
 from offnominal_detectors.vision.simulated import brackets

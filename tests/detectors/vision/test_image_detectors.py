@@ -12,6 +12,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from offnominal_detectors import GeoTrans, geotrans, patches
+from offnominal_detectors.options import read_options
+from offnominal_detectors.patches.options import PatchOptions
 from offnominal_detectors.vision.engine import cuda_devices, engine_for
 from offnominal_detectors.vision.simulated import brackets
 from offnominal_detectors.vision.torch_engine import TorchEngine
@@ -119,3 +121,10 @@ def test_too_few_frames_are_refused_with_the_number_needed(detector):
 
 def test_auto_takes_cuda_exactly_where_there_is_one():
     assert engine_for("auto").device == ("cuda:0" if cuda_devices() else "cpu")
+
+
+def test_options_may_be_numpys_numbers_and_paths(tmp_path):
+    given = read_options(
+        PatchOptions, {"size": np.int64(64), "contamination": np.float32(0.25), "backbone": tmp_path}
+    )
+    assert (given.size, given.contamination, given.backbone) == (64, 0.25, str(tmp_path))

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 
 from offnominal_agent import kinds
 from offnominal_agent.config.load import load_config
+from offnominal_agent.files.image_folders import ImageFolder
 from offnominal_agent.store.bundles import Bundles
-from offnominal_training.backtest.episodes import EpisodeSpans
+from offnominal_detectors.rapp.scorer import RappScorer
+from offnominal_training.backtest.metrics import EpisodeSpans
 from offnominal_training.cli import main
 from tests.support import cameras, plant
 from tests.support.models import run_model
@@ -55,6 +57,7 @@ def backtest(config, column, words, *options):
     ("column", "words", "options"),
     [
         ("Anomaly", (0, 1), []),
+        ("Attack", (0, 1), []),
         ("state", ("Normal", "leak"), ["--labels", "state"]),
         (
             "x",
@@ -145,3 +148,35 @@ def test_an_image_folder_is_labelled_by_its_folder_names(tmp_path, monkeypatch):
         in train(config, "backtest", "line", tmp_path / "test", "-o", tmp_path / "r.html").stdout
     )
     assert (tmp_path / "r.html").read_text().count("data:image/jpeg") >= 3
+
+
+def test_a_spoiled_frame_in_a_video_does_not_hide_the_alarm_that_the_agent_raises(tmp_path, monkeypatch):
+    cameras.install(tmp_path, monkeypatch)
+    stained = [cameras.encoded(cameras.scene(seed, (10, 10))) for seed in range(4)]
+    folders = {"normal": cameras.good(40), "test": [*stained[:2], b"broken", *stained[2:]]}
+    for name, images in folders.items():
+        (tmp_path / name).mkdir()
+        for number, image in enumerate(images):
+            (tmp_path / name / f"{number}.png").write_bytes(image)
+    config = tmp_path / "c.toml"
+    config.write_text(
+        '[monitors.yard]\ntopic = "a"\ndetector = "template"\nhistory = "normal"\nfeed = "video"\ndelay = 3'
+    )
+    train(config, "fit")
+    told = json.loads(
+        train(config, "backtest", "yard", tmp_path / "test", "-o", tmp_path / "r.html", "--json").stdout
+    )
+    assert (told["alarms"], told["reviews"], told["unscored"]) == (1, 0, {"bad_input": 1})
+
+    monitor = load_config(config).monitor("yard")
+    live = run_model(
+        monitor, Bundles(tmp_path / "data", "yard").load_for(monitor), ImageFolder(tmp_path / "test")
+    )
+    assert [(each.verdict, each.steps) for each in live.episodes if each.kind == "machine"] == [
+        ("anomaly", 4)
+    ]
+
+
+def test_a_detector_that_cannot_explain_is_still_back_tested(config, monkeypatch):
+    monkeypatch.setattr(RappScorer, "explain", lambda self, X: 1 / 0)
+    assert "Faults caught: 1 of 2" in backtest(config, "anomaly", (0, 1)).stdout

@@ -60,3 +60,16 @@ def test_labels_that_would_blind_the_camera_are_refused(line):
     fact, gate = line.retrain()
     assert fact.outcome == "kept"
     assert "injected faults, current model" in [check.name for check in gate.checks if not check.passed]
+
+
+def test_a_video_learns_a_brighter_scene_that_is_labelled_normal(tmp_path, monkeypatch):
+    cameras.install(tmp_path, monkeypatch)
+    with Recording(tmp_path / "data", cameras.camera(feed="video", delay=3)) as yard:
+        record(yard, plates(60, 0))
+        assert yard.retrain()[0].outcome == "promoted"
+        [episode] = record(yard, plates(40, 100, brighter=12))
+        yard.label([episode], "normal")
+        outcome, gate = yard.retrain()
+        assert (outcome.outcome, gate.normal) == ("promoted", [episode.id])
+        assert flagged(yard, plates(20, 200, brighter=12)) == 0
+        assert flagged(yard, plates(20, 300, spot=(10, 10))) == 1

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from offnominal_agent.store import training_records
-from offnominal_agent.store.locks import locked
+from offnominal_agent.store.files import locked
 from offnominal_training.retrain import job
 from tests.support.recording import alarms, running
 from tests.support.services import BIN, Site, eventually

@@ -13,8 +13,13 @@ from offnominal_agent.core.limits import REASON_NAMES
 from offnominal_agent.core.model import Model
 from offnominal_agent.errors import UserError
 from offnominal_detectors.contract import Array
-from offnominal_training.backtest.episodes import EpisodeSpans
-from offnominal_training.backtest.metrics import DetectionMetrics, KnownFault, faults_in, metrics_for
+from offnominal_training.backtest.metrics import (
+    DetectionMetrics,
+    EpisodeSpans,
+    KnownFault,
+    faults_in,
+    metrics_for,
+)
 from offnominal_training.data import ground_truth
 from offnominal_training.data.time_ranges import parse_span, within
 from offnominal_training.executor import Job
@@ -63,15 +68,17 @@ def prepare(request: Request, *, travels: bool) -> Job[Backtest]:
     """History is streamed, unless it `travels` to another machine."""
     monitor, model = request.monitor, request.model
     spans = [parse_span(text, monitor) for text in request.faults]
-    trainer = trainer_for(monitor)
-    file = trainer.open_backtest(request.name, model, request.path, request.column, find_labels=not spans)
+    trainer = trainer_for(monitor, request.name)
+    file = trainer.open_backtest(model, request.path, request.column, guess=not spans)
     file = replace(file, history=list(file.history)) if travels else file
-    return Job(partial(trainer.replay, model, file), partial(_conclude, request, spans, file))
+    return Job(partial(trainer.replay, model, file), partial(_conclude, request, spans, file, trainer.notes))
 
 
-def _conclude(request: Request, spans: list[tuple[int, int]], file: BacktestFile, replay: Replay) -> Backtest:
+def _conclude(
+    request: Request, spans: list[tuple[int, int]], file: BacktestFile, notes: list[str], replay: Replay
+) -> Backtest:
     monitor, model, steps, kind = request.monitor, request.model, replay.steps, kinds.of(request.monitor)
-    notes, images, timed = file.notes, file.images, file.timed
+    images, timed = file.images, file.timed
     seen = int(((steps.times >= model.report.first) & (steps.times <= model.report.last)).sum())
     if seen and timed:
         notes = [*notes, f"{seen:,} steps lie in the period that the model learned from, which flatters it."]

@@ -1,10 +1,9 @@
 """`fit`: a first model for each monitor."""
 
-from pathlib import Path
-
 import click
 
-from offnominal_agent.cli.shared import config_option, json_option, load, print_json, user_name
+from offnominal_agent.cli.shared import config_option, json_option, print_json, user_name
+from offnominal_agent.config import Config
 from offnominal_agent.errors import UserError
 from offnominal_training.cli.options import monitors_argument, print_lines, scheduler_option
 
@@ -23,7 +22,7 @@ def fit(
     use: tuple[str, ...],
     skip: tuple[str, ...],
     scheduler: str | None,
-    config_path: Path,
+    config: Config,
     as_json: bool,
 ) -> None:
     """Fit, calibrate and activate a model from normal history. All monitors by default."""
@@ -33,7 +32,6 @@ def fit(
     from offnominal_training.fit import fit_all
 
     failures, summaries = [], []
-    config = load(config_path)
     for name, model in fit_all(config, monitors, use, skip, scheduler, user_name()):
         if isinstance(model, JobFailure):
             failures.append(f"{name}: {model.reason}")
@@ -45,6 +43,3 @@ def fit(
         print_json(summaries)
     if failures:
         raise UserError("\n".join(failures))
-
-
-COMMANDS = (fit,)

@@ -5,9 +5,9 @@ from typing import Any
 from offnominal_agent.config import Config, Monitor, configured_name
 from offnominal_agent.core.model import Model
 from offnominal_agent.queries import models
-from offnominal_agent.store import training_records
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
+from offnominal_agent.store.training_records import GateResult, Retrain
 
 _GATED = ("checks", "normal", "faults")
 
@@ -15,14 +15,12 @@ _GATED = ("checks", "normal", "faults")
 def describe(name: str, monitor: Monitor, model: Model) -> list[str]:
     from offnominal_training.kinds import trainer_for
 
-    lines = trainer_for(monitor).describe(model)
+    lines = trainer_for(monitor, name).describe(model)
     title = f"{name}: model {model.version} ({' and '.join(model.settings['detector'])})"
     return [title, *(f"  {line}" for line in [*lines, *model.report.lines])]
 
 
-def describe_retrain(
-    name: str, result: training_records.Retrain, gate: training_records.GateResult | None
-) -> list[str]:
+def describe_retrain(name: str, result: Retrain, gate: GateResult | None) -> list[str]:
     if result.outcome == "promoted":
         title = f"{name}: promoted {result.version}. {result.reason}"
     elif gate:
@@ -39,9 +37,7 @@ def describe_retrain(
     ]
 
 
-def retrain_summary(
-    name: str, result: training_records.Retrain, gate: training_records.GateResult | None
-) -> dict[str, Any]:
+def retrain_summary(name: str, result: Retrain, gate: GateResult | None) -> dict[str, Any]:
     return {
         "monitor": name,
         "outcome": result.outcome,

@@ -1,12 +1,12 @@
 """`retrain`, `drift` and `baseline`: keeping models current."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import click
 
-from offnominal_agent.cli.shared import config_option, json_option, load, print_json, print_table, user_name
+from offnominal_agent.cli.shared import config_option, json_option, print_json, print_table, user_name
+from offnominal_agent.config import Config
 from offnominal_agent.errors import UserError
 from offnominal_training.cli.options import monitors_argument, print_lines, scheduler_option
 
@@ -16,7 +16,7 @@ from offnominal_training.cli.options import monitors_argument, print_lines, sche
 @scheduler_option
 @config_option
 @json_option
-def retrain(monitors: tuple[str, ...], scheduler: str | None, config_path: Path, as_json: bool) -> None:
+def retrain(monitors: tuple[str, ...], scheduler: str | None, config: Config, as_json: bool) -> None:
     """Learn from labels and recorded history, and promote a model that passes the gate.
 
     It exits 0 whether it promotes or keeps the current model. All monitors by default.
@@ -24,13 +24,13 @@ def retrain(monitors: tuple[str, ...], scheduler: str | None, config_path: Path,
     # Before any thread starts, since a thread keeps the priority that it began with.
     os.nice(10)
     from offnominal_training.cli.reports import describe_retrain, retrain_summary
-    from offnominal_training.retrain.runs import retrain_all
+    from offnominal_training.retrain.job import retrain_all
 
     def on_wait() -> None:
         click.echo("Waiting for another retrain to end.", err=True)
 
     failures, summaries = [], []
-    for name, result, gate in retrain_all(load(config_path), monitors, scheduler, on_wait):
+    for name, result, gate in retrain_all(config, monitors, scheduler, on_wait):
         summaries.append(retrain_summary(name, result, gate))
         if result.outcome == "failed":
             failures.append(f"{name}: {result.reason}")
@@ -46,7 +46,7 @@ def retrain(monitors: tuple[str, ...], scheduler: str | None, config_path: Path,
 @monitors_argument
 @config_option
 @json_option
-def drift(monitors: tuple[str, ...], config_path: Path, as_json: bool) -> None:
+def drift(monitors: tuple[str, ...], config: Config, as_json: bool) -> None:
     """Check whether scores or channels have moved so that retraining is due."""
     from offnominal_agent.store.training_records import Drift
     from offnominal_training.executor import JobFailure
@@ -54,7 +54,7 @@ def drift(monitors: tuple[str, ...], config_path: Path, as_json: bool) -> None:
 
     failures = []
     rows: list[dict[str, Any]] = []
-    for name, result in refresh_all(load(config_path), monitors):
+    for name, result in refresh_all(config, monitors):
         if isinstance(result, Drift):
             rows.append({"monitor": name, "due": result.due, "on": result.on, "reason": result.reason})
         elif isinstance(result, JobFailure):
@@ -79,16 +79,13 @@ def drift(monitors: tuple[str, ...], config_path: Path, as_json: bool) -> None:
 @click.option("--note", default="", help="What was repaired, for the audit trail.")
 @click.option("--user", default=user_name, hidden=True, help="Who asked for it on the review page.")
 @config_option
-def baseline(monitor: str, since: str | None, length: str, note: str, user: str, config_path: Path) -> None:
+def baseline(monitor: str, since: str | None, length: str, note: str, user: str, config: Config) -> None:
     """Declare, after a repair, that the machine as it now runs is normal. `retrain` then learns it."""
     from offnominal_agent.core.timestamps import iso_seconds
     from offnominal_training.retrain.baseline import declare
 
-    for name, repair in declare(load(config_path), monitor, since, length, user, note).items():
+    for name, repair in declare(config, monitor, since, length, user, note).items():
         period = f"{iso_seconds(repair.since)} to {iso_seconds(repair.until)}"
         print_lines(
             [f"{name}: the reference period is now {period}. Learn it with: offnominal-train retrain"]
         )
-
-
-COMMANDS = (retrain, drift, baseline)

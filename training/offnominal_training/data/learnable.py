@@ -1,7 +1,6 @@
 """Which recorded data may be learned, by what people have said of its episodes."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 import numpy as np
 
@@ -9,10 +8,9 @@ from offnominal_agent.core.samples import SECOND, Times
 from offnominal_agent.store import episodes, frames
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.episodes import Period
-from offnominal_training.data.time_ranges import within
+from offnominal_training.data.time_ranges import Purpose, within
 
 MARGIN_STEPS = 60
-Purpose = Literal["fit", "retrain", "baseline"]
 
 
 def doubted(periods: Iterable[Period], purpose: Purpose) -> list[Period]:

@@ -12,7 +12,7 @@ TURNS = 8
 """More often than calibration takes for a habit, and twice in each of its folds."""
 SHARE_EACH = 0.05
 SHARE_IN_ALL = 0.25
-"""Short lessons are repeated up to these shares of the history, or thinning could drop them."""
+"""Short episodes are repeated up to these shares of the history, or thinning could drop them."""
 
 
 def interleave(history: Array, labelled_episodes: list[Array], window: int) -> Array:

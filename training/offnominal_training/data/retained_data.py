@@ -15,6 +15,7 @@ from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.compression import compress, decompress
 from offnominal_agent.store.files import write_atomically
 from offnominal_agent.store.packing import pack, unpack
+from offnominal_training.data.segments import Segment
 
 FORMAT = 1
 
@@ -61,3 +62,31 @@ def save(bundles: Bundles, retained: RetainedData) -> None:
     bundles.folder.mkdir(parents=True, exist_ok=True)
     body = pack(_Envelope(FORMAT, compress(pack(retained))))
     write_atomically(bundles.folder / retained.file, body)
+
+
+class LabelledEpisode(msgspec.Struct, frozen=True):
+    """A labelled episode. Its steps begin with those that its first window needs."""
+
+    episode: int
+    label: str
+    steps: Segment | None = None
+    frames: list[Frame] = []
+
+    @classmethod
+    def of(cls, episode: int, label: str, segment: Segment) -> "LabelledEpisode":
+        return (
+            cls(episode, label, frames=segment.frames)
+            if segment.values.dtype == object
+            else cls(episode, label, segment)
+        )
+
+    @property
+    def segment(self) -> Segment:
+        return Segment.of_frames(self.frames) if self.steps is None else self.steps
+
+
+class LabelledEpisodes(RetainedData, frozen=True):
+    file: ClassVar[str] = "labelled"
+    shape: str
+    """What the steps are made of. They are of no use to a model of another shape."""
+    episodes: list[LabelledEpisode] = msgspec.field(name="lessons")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from offnominal_agent.config import Monitor
 from offnominal_agent.core.model import FOREVER
 from offnominal_agent.core.samples import Flag, Samples, Times
 from offnominal_agent.errors import UserError
-from offnominal_agent.files.tables import parse_time
+from offnominal_agent.files.tables.time_column import parse_time
 from offnominal_detectors.contract import Array
+
+Purpose = Literal["fit", "retrain", "baseline"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +22,8 @@ class Selection:
 
     use: Sequence[tuple[int, int]] = ()
     skip: Sequence[tuple[int, int]] = ()
+    purpose: Purpose = "fit"
+    """It decides which recorded episodes are left out too."""
 
     @classmethod
     def parse(cls, use: Sequence[str], skip: Sequence[str], monitor: Monitor) -> "Selection":

@@ -10,7 +10,7 @@ from offnominal_agent.config import Monitor
 from offnominal_training.kinds.trainer import Trainer
 
 
-def trainer_for(monitor: Monitor) -> Trainer:
+def trainer_for(monitor: Monitor, name: str) -> Trainer:
     kind = kinds.of(monitor)
-    trainer: Trainer = import_module(f"{__name__}.{kind.name}").TRAINER(kind)
+    trainer: Trainer = import_module(f"{__name__}.{kind.name}").TRAINER(kind, name)
     return trainer

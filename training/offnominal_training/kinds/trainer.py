@@ -4,19 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from offnominal_agent.core.camera_view import CameraView
 from offnominal_agent.core.limits import Codes
 from offnominal_agent.core.model import FitReport, Layout, Model, ModeModel, shaping_settings
 from offnominal_agent.core.samples import DAY, Times
-from offnominal_agent.core.scoring import Scores
+from offnominal_agent.core.scoring import LoadedModel, Scores
 from offnominal_agent.errors import as_user_error
 from offnominal_agent.kinds.kind import Kind
 from offnominal_agent.store.database import Database
 from offnominal_detectors.contract import Array, Options, Progress
 from offnominal_training.calibration.calibrate import Budget, Calibration, calibrate
-from offnominal_training.data.learnable import Purpose
 from offnominal_training.data.retained_data import Reference
 from offnominal_training.data.segments import Segment
 from offnominal_training.data.time_ranges import Selection
@@ -25,7 +23,7 @@ from offnominal_training.offline import Replay
 Recorded = Iterator[tuple[Segment, Times]]
 """Steps, and when this box received each."""
 Predictor = Callable[[Segment], Codes]
-"""A model's verdict on each step of a clip."""
+"""A model's verdict on each step of a segment."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +52,6 @@ class Wear:
 class ScoredFile:
     rows: Scores
     """In the file's order."""
-    notes: list[str]
     names: list[str] | None = None
     """What stands for each row, where its time does not."""
 
@@ -63,21 +60,30 @@ class ScoredFile:
 class BacktestFile:
     history: Iterable[Any]
     length: int
-    notes: list[str]
     timed: bool = False
     column: str | None = None
     """The one that marks faults."""
     images: list[Path] = field(default_factory=list)
 
 
+class Refit(NamedTuple):
+    current: Model
+    history: list[Segment]
+    normal: list[Segment]
+    """The episodes that were labelled so."""
+    budget: Budget
+
+
 class Trainer(ABC):
-    """Bound to one monitor. It may travel to another machine. What a person should know goes into `notes`."""
+    """Bound to one monitor. It may travel to another machine."""
 
     shares: ClassVar[tuple[float, float]] = 0.002, 0.02
     """Of normal inputs: those that may be alarms, and those that may go to review."""
 
-    def __init__(self, kind: Kind) -> None:
-        self.kind, self.monitor = kind, kind.monitor
+    def __init__(self, kind: Kind, name: str) -> None:
+        self.kind, self.monitor, self.name = kind, kind.monitor, name
+        self.notes: list[str] = []
+        """What a person should know of the work so far. A new model takes them as its report."""
 
     def budget(self, period: int) -> Budget:
         """A continuous stream is budgeted in episodes over time, and inputs that stand alone as a share."""
@@ -93,6 +99,10 @@ class Trainer(ABC):
     def _detectors(self) -> dict[str, Options]:
         return {name: self.monitor.options_for(name) for name in self.monitor.detectors}
 
+    def _load(self, model: Model) -> LoadedModel:
+        with as_user_error():
+            return LoadedModel(self.monitor, model)
+
     def _calibrate(
         self, X: Array, usable: Array, budget: Budget, progress: Progress, times: Times | None = None
     ) -> Calibration:
@@ -101,46 +111,28 @@ class Trainer(ABC):
                 self._detectors(), self.kind.inputs(), X, usable, budget, progress, times, self.monitor.device
             )
 
-    def _assemble(
-        self,
-        layout: Layout,
-        modes: list[ModeModel],
-        used: Times,
-        notes: list[str],
-        window: int = 1,
-        view: CameraView | None = None,
-    ) -> Model:
-        """`used` holds the times of the steps that it learned from."""
+    def _assemble(self, layout: Layout, modes: list[ModeModel], used: Times, **more: Any) -> Model:
+        """`used` holds the times of the steps that it learned from. `more` are other fields of a model."""
+        lines, self.notes = self.notes, []
         return Model(
             settings=shaping_settings(self.monitor),
             inputs=self.kind.inputs(),
-            window=window,
             layout=layout,
-            view=view,
             mode_models=modes,
-            report=FitReport(first=int(used.min()), last=int(used.max()), steps=len(used), lines=notes),
+            report=FitReport(first=int(used.min()), last=int(used.max()), steps=len(used), lines=lines),
+            **more,
         )
 
     # A first model.
 
     @abstractmethod
-    def read_file(
-        self, path: Path, selection: Selection, notes: list[str], progress: Progress
-    ) -> Reference: ...
+    def read_file(self, path: Path, selection: Selection, progress: Progress) -> Reference: ...
 
     @abstractmethod
-    def read_recorded(
-        self,
-        database: Database,
-        name: str,
-        selection: Selection,
-        purpose: Purpose,
-        notes: list[str],
-        progress: Progress,
-    ) -> Reference: ...
+    def read_recorded(self, database: Database, selection: Selection, progress: Progress) -> Reference: ...
 
     @abstractmethod
-    def fit(self, reference: Reference, notes: list[str], progress: Progress) -> Model:
+    def fit(self, reference: Reference, progress: Progress) -> Model:
         """Raises UserError where the history cannot support a model."""
 
     @abstractmethod
@@ -150,12 +142,11 @@ class Trainer(ABC):
     # A file through a model.
 
     @abstractmethod
-    def score_file(self, name: str, model: Model, path: Path) -> ScoredFile: ...
+    def score_file(self, model: Model, path: Path) -> ScoredFile: ...
 
     @abstractmethod
-    def open_backtest(
-        self, name: str, model: Model, path: Path, column: str | None, find_labels: bool
-    ) -> BacktestFile: ...
+    def open_backtest(self, model: Model, path: Path, column: str | None, guess: bool) -> BacktestFile:
+        """With `guess`, a `column` of labels that is not given is looked for by its name."""
 
     @abstractmethod
     def replay(self, model: Model, file: BacktestFile, progress: Progress) -> Replay: ...
@@ -167,24 +158,13 @@ class Trainer(ABC):
         """Also the most steps of any other history that memory should hold."""
 
     @abstractmethod
-    def recorded_steps(
-        self, database: Database, name: str, current: Model, progress: Progress
-    ) -> Recorded: ...
+    def recorded_steps(self, database: Database, current: Model, progress: Progress) -> Recorded: ...
 
     def can_learn(self, segment: Segment, current: Model) -> bool:
         return True
 
     @abstractmethod
-    def refit(
-        self,
-        current: Model,
-        history: list[Segment],
-        normal: list[Segment],
-        budget: Budget,
-        notes: list[str],
-        progress: Progress,
-    ) -> Model:
-        """`normal` holds the episodes that were labelled so."""
+    def refit(self, task: Refit, progress: Progress) -> Model: ...
 
     @abstractmethod
     def predictor(self, model: Model) -> Predictor: ...

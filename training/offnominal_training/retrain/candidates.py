@@ -11,7 +11,7 @@ from offnominal_agent.store.training_records import Check
 from offnominal_detectors.contract import Progress
 from offnominal_training.calibration.calibrate import Budget, needed
 from offnominal_training.data.segments import Segment
-from offnominal_training.kinds.trainer import Predictor
+from offnominal_training.kinds.trainer import Predictor, Refit
 from offnominal_training.retrain.dataset import RetrainData
 from offnominal_training.retrain.gate import Gate, episodes_named
 
@@ -73,10 +73,9 @@ def best_candidate(data: RetrainData, changes: LabelChanges, progress: Progress)
     """The candidate that passes, or else the last that was tried. None if there is nothing to learn."""
     trainer, normal = data.trainer, list(data.normal.values())
     notes = [f"Learned as normal: {episodes_named(list(data.normal))}."] if normal else []
-    budget = trainer.budget(data.current.layout.period)
-    reference_model = trainer.refit(
-        data.current, [data.reference], normal, budget, notes, lambda share: progress(0.4 * share)
-    )
+    task = Refit(data.current, [data.reference], normal, trainer.budget(data.current.layout.period))
+    trainer.notes = list(notes)
+    reference_model = trainer.refit(task, lambda share: progress(0.4 * share))
     by_reference = trainer.predictor(reference_model)
 
     learnable, unseen = split(data)
@@ -97,12 +96,15 @@ def best_candidate(data: RetrainData, changes: LabelChanges, progress: Progress)
 
     candidate = None
     if len(admitted) >= needed(reference_model.inputs, reference_model.window):
-        notes = [*notes, f"Besides the reference period, learned from {len(admitted):,} recorded steps."]
+        trainer.notes = [
+            *notes,
+            f"Besides the reference period, learned from {len(admitted):,} recorded steps.",
+        ]
         whole_share = len(data.reference) / (len(data.reference) + len(admitted))
-        history, budget = [data.reference, admitted], _with_tail_in(budget, whole_share)
-        model = trainer.refit(
-            data.current, history, normal, budget, notes, lambda share: progress(0.5 + 0.4 * share)
+        task = Refit(
+            data.current, [data.reference, admitted], normal, _with_tail_in(task.budget, whole_share)
         )
+        model = trainer.refit(task, lambda share: progress(0.5 + 0.4 * share))
         candidate = Candidate(model, gate.examine(trainer.predictor(model)), through)
     if changes.from_people and not (candidate and candidate.passed):
         # History that has begun to wear must not keep a person's labels from taking effect.

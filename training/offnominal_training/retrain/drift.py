@@ -20,6 +20,7 @@ from offnominal_agent.store import history, training_records, trend
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.history import last_recorded
+from offnominal_agent.store.training_records import Drift
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Floats
 from offnominal_training.data.targets import targets
@@ -34,15 +35,13 @@ SHARE_OUTSIDE = 0.25
 """Of a channel's readings, beyond the range that the model has learned."""
 
 
-def refresh_all(
-    config: Config, monitors: tuple[str, ...]
-) -> Iterator[tuple[str, training_records.Drift | JobFailure | None]]:
+def refresh_all(config: Config, monitors: tuple[str, ...]) -> Iterator[tuple[str, Drift | JobFailure | None]]:
     with Database(config.data_dir) as database:
         for name in targets(config, database, monitors, every_asset=True):
             yield name, guarded(partial(refresh, config, database, name))
 
 
-def refresh(config: Config, database: Database, name: str) -> training_records.Drift | None:
+def refresh(config: Config, database: Database, name: str) -> Drift | None:
     """None for a monitor with no usable model, which says so for itself."""
     monitor = config.monitor(name)
     try:
@@ -56,7 +55,7 @@ def refresh(config: Config, database: Database, name: str) -> training_records.D
         moved = _moved_channels(database, name, monitor, model, latest)
         moved += ["score"] if _score_has_risen(database, name, model) else []
         reason = _reason(moved)
-    result = training_records.Drift(at=now(), version=model.version, due=bool(moved), reason=reason, on=moved)
+    result = Drift(at=now(), version=model.version, due=bool(moved), reason=reason, on=moved)
     with database.writing():
         training_records.write(database, name, result)
     return result

@@ -11,7 +11,7 @@ from offnominal_agent.core.limits import Codes, Verdict
 from offnominal_agent.store.training_records import Check
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array
-from offnominal_training.backtest.episodes import EpisodeSpans
+from offnominal_training.backtest.metrics import EpisodeSpans
 from offnominal_training.calibration.contamination import MOST_SHARE
 from offnominal_training.data.segments import Segment, joined
 from offnominal_training.kinds.trainer import Predictor, Trials, Wear

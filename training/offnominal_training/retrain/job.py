@@ -1,33 +1,62 @@
-"""One monitor's retrain: what is read before the fitting, and what is stored after it."""
+"""`retrain`: what is read before each monitor's fitting, and what is stored after it."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from offnominal_agent.clock import now
 from offnominal_agent.config import Config
 from offnominal_agent.core.model import FOREVER, Model
+from offnominal_agent.errors import UserError
 from offnominal_agent.store import training_records, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.training_records import GateResult, Retrain
+from offnominal_agent.store.files import locked
+from offnominal_agent.store.training_records import Declared, GateResult, Outcome, Retrain
 from offnominal_detectors.contract import Progress
 from offnominal_training.calibration.calibrate import needed
 from offnominal_training.data import retained_data
-from offnominal_training.data.labelled_episodes import LabelledEpisodes
 from offnominal_training.data.retained_data import Reference
+from offnominal_training.data.targets import targets
 from offnominal_training.data.time_ranges import Selection
-from offnominal_training.executor import Job
+from offnominal_training.executor import Job, JobFailure, guarded, run_each
 from offnominal_training.fit import FirstFit, first_fit
-from offnominal_training.retrain import baseline
-from offnominal_training.retrain.build_dataset import build_dataset
+from offnominal_training.kinds import trainer_for
+from offnominal_training.progress import Bar
+from offnominal_training.retrain import baseline, drift
 from offnominal_training.retrain.candidates import Candidate, LabelChanges, best_candidate, is_due, split
-from offnominal_training.retrain.dataset import RetrainData
+from offnominal_training.retrain.dataset import RetrainData, build_dataset
 from offnominal_training.retrain.gate import episodes_named
 
 _TOO_SOON = "Too little has been recorded in the period that was declared as the new baseline."
 _NOTHING_NEW = (
     "There is nothing new to learn: no new label that it can use, and too little new normal history."
 )
+
+
+def retrain_all(
+    config: Config,
+    monitors: tuple[str, ...] = (),
+    scheduler: str | None = None,
+    on_wait: Callable[[], None] = lambda: None,
+) -> Iterator[tuple[str, Retrain, GateResult | None]]:
+    """It waits for any other retrain of this data folder to end."""
+    with Database(config.data_dir) as database, locked(config.data_dir / "retrain.lock", on_wait):
+        waiting = targets(config, database, monitors, every_asset=True)
+        try:
+            for name, outcome in run_each(
+                waiting.copy(), partial(prepare, config, database), scheduler, Bar()
+            ):
+                waiting.remove(name)
+                if isinstance(outcome, JobFailure):
+                    yield name, record(database, name, "failed", outcome.reason), None
+                    continue
+                guarded(partial(drift.refresh, config, database, name))
+                yield name, outcome, training_records.gates(database, name).get(outcome.version or "")
+        except UserError as error:
+            for name in waiting:
+                record(database, name, "failed", str(error))
+            raise
 
 
 def prepare(config: Config, database: Database, name: str, progress: Progress) -> Job[Retrain]:
@@ -41,11 +70,7 @@ def prepare(config: Config, database: Database, name: str, progress: Progress) -
     fixed, stored = _reference(config, database, name, serving, current)
     if fixed is None:
         return Job.done(record(database, name, "kept", _TOO_SOON))
-    data, labelled_episodes = build_dataset(
-        database, name, monitor, current, fixed, retained_data.load(own, LabelledEpisodes), progress
-    )
-    if labelled_episodes.episodes or own.folder.exists():
-        retained_data.save(own, labelled_episodes)
+    data = build_dataset(database, trainer_for(monitor, name), current, fixed, own, progress)
     if fixed.declared and len(data.reference) < 2 * needed(current.inputs, current.window):
         return Job.done(record(database, name, "kept", _TOO_SOON))
     if not stored:
@@ -63,7 +88,7 @@ def prepare(config: Config, database: Database, name: str, progress: Progress) -
     return Job(partial(best_candidate, data, changes), storer.store)
 
 
-def record(database: Database, name: str, outcome: training_records.Outcome, reason: str) -> Retrain:
+def record(database: Database, name: str, outcome: Outcome, reason: str) -> Retrain:
     result = Retrain(at=now(), outcome=outcome, reason=reason)
     with database.writing():
         training_records.write(database, name, result)
@@ -88,7 +113,7 @@ def _reference(
     """Also whether it is the stored one. None while a declared period has no history."""
     own = Bundles(config.data_dir, name)
     stored = retained_data.load(own, Reference) or retained_data.load(serving, Reference)
-    repair = training_records.read(database, name, training_records.Declared)
+    repair = training_records.read(database, name, Declared)
     if repair and (stored is None or stored.growing or stored.created < repair.at):
         return baseline.declared(config, database, name, repair), False
     if stored:

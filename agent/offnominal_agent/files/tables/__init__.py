@@ -15,14 +15,12 @@ from numpy.typing import NDArray
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.samples import Flag, Samples
 from offnominal_agent.errors import UserError
-from offnominal_agent.files.tables.files import find_files
+from offnominal_agent.files.paths import find_files
 from offnominal_agent.files.tables.formats import open_grids
 from offnominal_agent.files.tables.merge import ROW, TIME, merged
 from offnominal_agent.files.tables.source import FileReader, find_date_order
 from offnominal_agent.files.tables.survey import KEPT_BYTES, Survey
-from offnominal_agent.files.tables.time_column import check_timezone, parse_time
-
-__all__ = ["Chunk", "Table", "parse_time"]
+from offnominal_agent.files.tables.time_column import check_timezone
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ _END = 2**62
 
 
 @dataclass(frozen=True)
-class Stream:
+class FilePieces:
     pieces: Generator[pl.DataFrame, None, None]
     starts: list[int]
     """The earliest time in each piece, known from an earlier pass."""
@@ -30,7 +30,7 @@ def column_of(channel: str) -> str:
     return f":{channel}"
 
 
-def merged(streams: list[Stream], channels: tuple[str, ...]) -> Iterator[pl.DataFrame]:
+def merged(streams: list[FilePieces], channels: tuple[str, ...]) -> Iterator[pl.DataFrame]:
     """Wide frames with every channel, sorted by time and then row."""
     limit = max(CHUNK_VALUES // len(channels), 1)
     # A piece is needed as soon as it, or any later piece of its file, may hold the next time.

@@ -11,7 +11,7 @@ import polars as pl
 
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.errors import UserError
-from offnominal_agent.files.tables.merge import ROW, TAG, TIME, VALUE, Stream, column_of
+from offnominal_agent.files.tables.merge import ROW, TAG, TIME, VALUE, FilePieces, column_of
 from offnominal_agent.files.tables.naming import Naming
 from offnominal_agent.files.tables.source import FileReader
 from offnominal_agent.text import listed
@@ -41,9 +41,9 @@ class Survey:
                     self._kept.clear()
             first_row += source.rows
 
-    def streams(self) -> list[Stream]:
+    def streams(self) -> list[FilePieces]:
         return [
-            Stream(self._again(source), [start for start, _ in spans])
+            FilePieces(self._again(source), [start for start, _ in spans])
             for source, spans in self._spans.items()
         ]
 

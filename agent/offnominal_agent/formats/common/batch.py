@@ -11,9 +11,8 @@ import numpy as np
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import ABSENT, MAX_CHANNELS, Flag, Samples, Times
 from offnominal_agent.formats.common.content import Block, Row, check_cells
-from offnominal_agent.formats.common.errors import Refusal
+from offnominal_agent.formats.common.errors import MAX_BATCH_CELLS, Refusal
 from offnominal_agent.formats.common.fields import ChannelMap, Fields
-from offnominal_agent.formats.common.limits import MAX_BATCH_CELLS
 from offnominal_agent.formats.common.row_buffer import RowBuffer
 from offnominal_detectors.contract import Floats
 
@@ -63,8 +62,8 @@ class Batch:
         """One message. If only some of its assets are past `max_assets`, it is counted and the rest kept."""
         if not any(contents.values()):
             raise Refusal("no_channels", "it holds no readings")
-        channel_maps = {asset: self._channel_maps(content) for asset, content in contents.items()}
-        sizes = {asset: _size(contents[asset], channel_maps[asset]) for asset in contents}
+        mappings = {asset: self._channel_maps(content) for asset, content in contents.items()}
+        sizes = {asset: _size(contents[asset], mappings[asset]) for asset in contents}
         sizes = {asset: size for asset, size in sizes.items() if size.channels}
         if not sizes:
             raise _ignored()
@@ -77,14 +76,14 @@ class Batch:
         self._admit(sizes)
         flag = _RETAINED if message.retained else 0
         for asset in sizes:
-            _append(self._tables[asset], contents[asset], channel_maps[asset], message.received, flag)
+            _append(self._tables[asset], contents[asset], mappings[asset], message.received, flag)
         if surplus:
             self.refuse(message, self._too_many_assets(surplus[0]))
 
     def add_row(
         self,
         asset: str,
-        channel_map: ChannelMap,
+        mapping: ChannelMap,
         time: int,
         message: Message,
         values: Collection[float],
@@ -92,13 +91,11 @@ class Batch:
     ) -> None:
         """A message of one row, which is a single value if it was retained."""
         flag |= _RETAINED if message.retained else 0
-        self._table(asset, 1, channel_map).add_row(channel_map, time, message.received, flag, values)
+        self._table(asset, 1, mapping).add_row(mapping, time, message.received, flag, values)
 
-    def add_run(
-        self, asset: str, channel_map: ChannelMap, times: Times, received: Times, values: Floats
-    ) -> None:
+    def add_run(self, asset: str, mapping: ChannelMap, times: Times, received: Times, values: Floats) -> None:
         """One row from each of several messages."""
-        self._table(asset, len(times), channel_map).add_rows(channel_map, times, received, 0, values)
+        self._table(asset, len(times), mapping).add_rows(mapping, times, received, 0, values)
 
     def finish(self) -> Decoded:
         self.decoded.samples = {asset: table.samples(self._fields) for asset, table in self._tables.items()}
@@ -109,17 +106,17 @@ class Batch:
             return [self._fields.channel_map(content.names)]
         return [self._fields.channel_map(tuple(row.values)) for row in content]
 
-    def _table(self, asset: str, rows: int, channel_map: ChannelMap) -> RowBuffer:
+    def _table(self, asset: str, rows: int, mapping: ChannelMap) -> RowBuffer:
         """The asset's table, with room for the rows."""
-        if not channel_map.channels:
+        if not mapping.channels:
             raise _ignored()
         table = self._tables.get(asset)
-        if table is not None and all(map(table.channels.__contains__, channel_map.channels)):
+        if table is not None and all(map(table.channels.__contains__, mapping.channels)):
             self._reserve(rows * len(table.channels))
             return table
         if asset not in self._known and len(self._known) >= self._fields.monitor.max_assets:
             raise self._too_many_assets(asset)
-        self._admit({asset: _Size(rows, channel_map.channels)})
+        self._admit({asset: _Size(rows, mapping.channels)})
         return self._tables[asset]
 
     def _admit(self, sizes: dict[str, _Size]) -> None:
@@ -160,28 +157,26 @@ def _ignored() -> Refusal:
     return Refusal("ignored", "the monitor's `channels` and `ignore` leave out all of its fields")
 
 
-def _size(content: list[Row] | Block, channel_maps: list[ChannelMap]) -> _Size:
+def _size(content: list[Row] | Block, mappings: list[ChannelMap]) -> _Size:
     rows = len(content.times) if isinstance(content, Block) else len(content)
-    if len(channel_maps) == 1:
-        size = _Size(rows, channel_maps[0].channels)
+    if len(mappings) == 1:
+        size = _Size(rows, mappings[0].channels)
     else:
-        size = _Size(
-            rows, dict.fromkeys(chain.from_iterable(channel_map.channels for channel_map in channel_maps))
-        )
+        size = _Size(rows, dict.fromkeys(chain.from_iterable(each.channels for each in mappings)))
     check_cells(rows, len(size.channels))
     return size
 
 
 def _append(
-    table: RowBuffer, content: list[Row] | Block, channel_maps: list[ChannelMap], received: int, flag: int
+    table: RowBuffer, content: list[Row] | Block, mappings: list[ChannelMap], received: int, flag: int
 ) -> None:
     if isinstance(content, Block):
-        channel_map, times, values = channel_maps[0], content.times, content.values
-        if channel_map.kept is not None:
-            spoken = (channel_map.select(values) != ABSENT).any(axis=1)
+        mapping, times, values = mappings[0], content.times, content.values
+        if mapping.kept is not None:
+            spoken = (mapping.select(values) != ABSENT).any(axis=1)
             times, values = times[spoken], values[spoken]
-        table.add_rows(channel_map, times, np.full(len(times), received), content.flag | flag, values)
+        table.add_rows(mapping, times, np.full(len(times), received), content.flag | flag, values)
         return
-    for channel_map, row in zip(channel_maps, content, strict=True):
-        if channel_map.channels:
-            table.add_row(channel_map, row.time, received, row.flag | flag, row.values.values())
+    for mapping, row in zip(mappings, content, strict=True):
+        if mapping.channels:
+            table.add_row(mapping, row.time, received, row.flag | flag, row.values.values())

@@ -10,8 +10,7 @@ import numpy as np
 
 from offnominal_agent.core.run_lengths import any_true
 from offnominal_agent.core.samples import ABSENT, Flag, Times
-from offnominal_agent.formats.common.errors import Refusal
-from offnominal_agent.formats.common.limits import MAX_LOOSE_VALUES, MAX_MESSAGE_CELLS
+from offnominal_agent.formats.common.errors import MAX_LOOSE_VALUES, MAX_MESSAGE_CELLS, Refusal
 from offnominal_agent.formats.common.timestamps import UNSET
 from offnominal_detectors.contract import Array, Floats
 

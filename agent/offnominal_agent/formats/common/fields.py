@@ -10,8 +10,8 @@ import numpy as np
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.readings import reading
 from offnominal_agent.core.samples import ABSENT, MAX_CHANNELS, MISSING, SAMPLE_RATE, word_code
+from offnominal_agent.formats.common.errors import MAX_FIELDS, check_name
 from offnominal_agent.formats.common.json_parse import dotted
-from offnominal_agent.formats.common.limits import MAX_FIELDS, check_name
 from offnominal_detectors.contract import Floats
 
 LARGEST = 1e30
@@ -57,18 +57,18 @@ class Fields:
         return self._channels[name]
 
     def channel_map(self, names: tuple[str, ...]) -> ChannelMap:
-        channel_map = self._channel_maps.get(names)
-        if channel_map is None:
+        mapping = self._channel_maps.get(names)
+        if mapping is None:
             position = {channel: at for at, channel in enumerate(map(self.channel, names)) if channel}
-            channel_map = ChannelMap(
+            mapping = ChannelMap(
                 tuple(position), None if len(position) == len(names) else tuple(position.values())
             )
             self._names_in_maps += len(names)
             if self._names_in_maps > MAX_FIELDS:
                 self._channel_maps.clear()
                 self._names_in_maps = len(names)
-            self._channel_maps[names] = channel_map
-        return channel_map
+            self._channel_maps[names] = mapping
+        return mapping
 
     def positions(self, prefix: str, count: int) -> tuple[str, ...]:
         """Names for the elements of a list. `channels` names those of a bare one, if it has as many."""

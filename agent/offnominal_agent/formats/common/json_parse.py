@@ -5,8 +5,7 @@ from typing import Any
 
 import msgspec
 
-from offnominal_agent.formats.common.errors import Refusal
-from offnominal_agent.formats.common.limits import check_items, too_deep
+from offnominal_agent.formats.common.errors import Refusal, check_items, too_deep
 
 Node = dict[str, Any]
 

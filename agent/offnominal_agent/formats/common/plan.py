@@ -1,17 +1,39 @@
-"""Where the cells of a record go, worked out once for all records that are labelled alike."""
+"""What a topic means, and where the cells of a record go, each worked out once for all that are alike."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from offnominal_agent.formats.common.limits import MAX_FIELDS
+from offnominal_agent.core.topics import Topics
+from offnominal_agent.formats.common.errors import MAX_FIELDS, check_name
 from offnominal_agent.formats.common.reader import Reader
 
 MAX_REMEMBERED = 5 * MAX_FIELDS
 """The `weight` of the plans that are kept. Past it, all are forgotten and learned again."""
-
 Label = Any
 """All in a record that decides what its cells mean, such as a tag's name, an asset or a quality."""
+
+
+class Route(NamedTuple):
+    asset: str
+    tag: str
+    """The name of a bare value."""
+    prefix: str
+    """What goes in front of a field's name: the tag where there is a topic per tag, else nothing."""
+
+
+class Routes(dict[str, Route]):
+    def __init__(self, topics: Topics) -> None:
+        self.topics = topics
+
+    def __missing__(self, topic: str) -> Route:
+        asset, tag = self.topics.asset(topic), self.topics.tag(topic)
+        check_name(asset)
+        check_name(tag)
+        if len(self) > MAX_FIELDS:
+            self.clear()
+        route = self[topic] = Route(asset, tag, tag if self.topics.topic_per_tag else "")
+        return route
 
 
 @dataclass(frozen=True, slots=True, eq=False)

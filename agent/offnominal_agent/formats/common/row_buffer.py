@@ -35,20 +35,16 @@ class RowBuffer:
         self._cells: list[float] = []
 
     def add_row(
-        self, channel_map: ChannelMap, time: int, received: int, flag: int, values: Collection[float]
+        self, mapping: ChannelMap, time: int, received: int, flag: int, values: Collection[float]
     ) -> None:
-        self._heads += (self.length, time, received, flag, len(channel_map.channels))
-        self._names += channel_map.channels
-        self._cells += values if channel_map.kept is None else map(list(values).__getitem__, channel_map.kept)
+        self._heads += (self.length, time, received, flag, len(mapping.channels))
+        self._names += mapping.channels
+        self._cells += values if mapping.kept is None else map(list(values).__getitem__, mapping.kept)
         self.length += 1
 
-    def add_rows(
-        self, channel_map: ChannelMap, times: Times, received: Times, flag: int, values: Floats
-    ) -> None:
+    def add_rows(self, mapping: ChannelMap, times: Times, received: Times, flag: int, values: Floats) -> None:
         rows = slice(self.length, self.length + len(times))
-        self._pieces.append(
-            _Piece(rows, channel_map.channels, times, received, flag, channel_map.select(values))
-        )
+        self._pieces.append(_Piece(rows, mapping.channels, times, received, flag, mapping.select(values)))
         self.length = rows.stop
 
     def samples(self, fields: Fields) -> Samples:

@@ -14,10 +14,8 @@ from offnominal_agent.core.samples import MISSING, Times
 from offnominal_agent.formats.common.batch import Batch
 from offnominal_agent.formats.common.errors import Refusal
 from offnominal_agent.formats.common.fields import ChannelMap, Fields
-from offnominal_agent.formats.common.plan import MAX_REMEMBERED, Form, Label, Plan, weight
-from offnominal_agent.formats.common.reader import MANY, Reader
-from offnominal_agent.formats.common.routes import Routes
-from offnominal_agent.formats.common.series import Owners
+from offnominal_agent.formats.common.plan import MAX_REMEMBERED, Form, Label, Plan, Routes, weight
+from offnominal_agent.formats.common.reader import MANY, Owners, Reader
 from offnominal_agent.formats.common.timestamps import stamps
 
 MAX_BYTES = 2**16
@@ -30,7 +28,7 @@ _MISFIT = (ValueError, msgspec.DecodeError, RecursionError, Refusal)
 class _Way(NamedTuple):
     form: Form
     plan: Plan
-    channel_map: ChannelMap
+    mapping: ChannelMap
 
 
 class _Known(dict[Label, _Way | None]):
@@ -127,25 +125,23 @@ class ShapeCache:
         self, run: Sequence[Message], ways: Sequence[_Way], times: Times, records: Sequence[Any], batch: Batch
     ) -> None:
         """The rows of one asset."""
-        form, plan, channel_map = ways[0]
+        form, plan, mapping = ways[0]
         if (len(ways) >= MANY or batch.is_empty) and ways.count(ways[0]) == len(ways):
             values = self._fields.matrix(plan.names, list(chain.from_iterable(map(form.cells, records))))
             if plan.bad:
                 values[:, plan.bad] = MISSING
             try:
-                batch.add_run(
-                    plan.asset, channel_map, times, np.array([each.received for each in run]), values
-                )
+                batch.add_run(plan.asset, mapping, times, np.array([each.received for each in run]), values)
             except Refusal as refusal:
                 batch.refuse(run[0], refusal, len(run))
             return
-        for message, (form, plan, channel_map), time, record in zip(
+        for message, (form, plan, mapping), time, record in zip(
             run, ways, times.tolist(), records, strict=True
         ):
             numbers = list(map(self._fields.number, plan.names, form.cells(record)))
             for at in plan.bad:
                 numbers[at] = MISSING
             try:
-                batch.add_row(plan.asset, channel_map, time, message, numbers)
+                batch.add_row(plan.asset, mapping, time, message, numbers)
             except Refusal as refusal:
                 batch.refuse(message, refusal)

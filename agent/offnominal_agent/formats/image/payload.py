@@ -11,9 +11,8 @@ from offnominal_agent.config import Monitor
 from offnominal_agent.core.frame import JPEG, PNG, Frame
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.topics import Topics
-from offnominal_agent.formats.common.errors import Refusal
+from offnominal_agent.formats.common.errors import MAX_DEPTH, MAX_NAME, Refusal, check_name, check_width
 from offnominal_agent.formats.common.json_parse import Node, dotted, parse
-from offnominal_agent.formats.common.limits import MAX_DEPTH, MAX_NAME, check_name, check_width
 from offnominal_agent.formats.common.timestamps import stamp
 from offnominal_agent.formats.json.keys import keys_of
 

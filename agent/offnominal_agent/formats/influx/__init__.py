@@ -2,7 +2,7 @@
 
 from offnominal_agent.core.message import Message
 from offnominal_agent.formats.common.batch import Batch
-from offnominal_agent.formats.common.limits import check_items
+from offnominal_agent.formats.common.errors import check_items
 from offnominal_agent.formats.format import Format
 from offnominal_agent.formats.influx.lines import ONE_LINE, is_line_protocol, read_lines
 from offnominal_agent.formats.value import text_of

@@ -7,11 +7,9 @@ from operator import itemgetter
 import numpy as np
 
 from offnominal_agent.formats.common.content import members, numbered
-from offnominal_agent.formats.common.errors import Refusal
-from offnominal_agent.formats.common.limits import check_width
+from offnominal_agent.formats.common.errors import Refusal, check_width
 from offnominal_agent.formats.common.plan import Form, Label, Plan
-from offnominal_agent.formats.common.reader import MANY, Reader
-from offnominal_agent.formats.common.series import field_names, series_of
+from offnominal_agent.formats.common.reader import MANY, Reader, field_names, series_of
 
 _KEY = r"(?:[^\\ ,=\n]++|\\.)++"
 _VALUE = r'"(?:[^\\"]++|\\.)*+"|[^ ,="]++'

@@ -11,7 +11,7 @@ from offnominal_agent.formats.common.json_parse import parse
 from offnominal_agent.formats.common.plan import Plans
 from offnominal_agent.formats.common.reader import Reader
 from offnominal_agent.formats.format import Decoding, Format
-from offnominal_agent.formats.json.envelope import Envelope, envelope_of
+from offnominal_agent.formats.json.columnar import Envelope, envelope_of
 from offnominal_agent.formats.json.mapping import DocumentMapper, form_of
 
 

@@ -1,26 +1,77 @@
-"""Reads a long list of alike JSON objects by column."""
+"""Reads a long list of alike JSON objects by column.
+
+Once one such batch has been seen, its `Envelope` parses the next straight into the records' template.
+"""
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from offnominal_agent.core.samples import MISSING, Times
 from offnominal_agent.formats.common.content import Block, members, numbered, pivot
-from offnominal_agent.formats.common.limits import MAX_FIELDS
+from offnominal_agent.formats.common.errors import MAX_FIELDS, check_items
 from offnominal_agent.formats.common.plan import Label, Plan
-from offnominal_agent.formats.common.reader import Reader
+from offnominal_agent.formats.common.reader import MANY, Reader
 from offnominal_agent.formats.common.timestamps import UNSET
-from offnominal_agent.formats.json.template import Typed
+from offnominal_agent.formats.json.template import Template, Typed, TypedRecord
 from offnominal_detectors.contract import Array, Floats
 
 
+class Parsed(NamedTuple):
+    document: Any
+    stand_in: list[Any]
+    """What the document holds in place of the batch: its first record alone, to show its shape."""
+    batch: Typed
+
+
+class Envelope:
+    """A list of records, bare or under `key` in an object with these keys."""
+
+    def __init__(self, keys: tuple[str, ...], key: str, template: Template) -> None:
+        self._keys, self._key, self._template = keys, key, template
+        fields = [
+            (f"f{at}", template.many if each == key else Any, msgspec.field(name=each))
+            for at, each in enumerate(keys)
+        ]
+        whole = msgspec.defstruct("Envelope", fields, bases=(TypedRecord,)) if keys else template.many
+        self._decode = msgspec.json.Decoder(whole).decode
+
+    def parse(self, payload: bytes) -> Parsed | None:
+        """None if it does not fit."""
+        check_items(payload, b"{", b"[")
+        try:
+            whole = self._decode(payload)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return None
+        fields = dict(zip(self._keys, msgspec.structs.astuple(whole), strict=True)) if self._keys else {}
+        records = fields[self._key] if fields else whole
+        if len(records) < MANY:
+            return None
+        stand_in = msgspec.json.decode(msgspec.json.encode(records[:1]))
+        document = fields | {self._key: stand_in} if fields else stand_in
+        return Parsed(document, stand_in, Typed(self._template, records))
+
+
+def envelope_of(document: Any, records: list[Any], template: Template) -> Envelope | None:
+    """None unless the records are the whole document, or directly inside it."""
+    if document is records:
+        return _compiled((), "", template)
+    holders = [key for key, value in document.items() if value is records] if type(document) is dict else []
+    try:
+        return _compiled(tuple(document), holders[0], template) if holders else None
+    except (ValueError, TypeError):
+        return None
+
+
+_compiled = lru_cache(maxsize=256)(Envelope)
+
+
 def blocks_of(
-    typed: Typed,
-    plan_for: Callable[[Label], Plan | None],
-    inherited: int,
-    reader: Reader,
+    typed: Typed, plan_for: Callable[[Label], Plan | None], inherited: int, reader: Reader
 ) -> dict[str, Block] | None:
     """By asset. None where the records are irregular, and must be read one by one."""
     template, records = typed

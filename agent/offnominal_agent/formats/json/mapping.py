@@ -8,19 +8,16 @@ import numpy as np
 from offnominal_agent.core.samples import MISSING
 from offnominal_agent.formats.common.bursts import Bursts
 from offnominal_agent.formats.common.content import Block, Values, check_cells
-from offnominal_agent.formats.common.errors import Refusal
+from offnominal_agent.formats.common.errors import MAX_DEPTH, Refusal, check_name, check_width, too_deep
 from offnominal_agent.formats.common.fields import Fields
 from offnominal_agent.formats.common.json_parse import Node, dotted, take
-from offnominal_agent.formats.common.limits import MAX_DEPTH, check_name, check_width, too_deep
 from offnominal_agent.formats.common.plan import Form, Label, Plan, Plans
-from offnominal_agent.formats.common.reader import MANY, Reader
-from offnominal_agent.formats.common.series import Tags, field_names, series_of
+from offnominal_agent.formats.common.reader import MANY, Reader, Tags, field_names, series_of
 from offnominal_agent.formats.common.timestamps import UNSET, stamps
 from offnominal_agent.formats.json import columnar, opcua
-from offnominal_agent.formats.json.envelope import Parsed
+from offnominal_agent.formats.json.columnar import Parsed
 from offnominal_agent.formats.json.keys import Keys, is_good, keys_of
-from offnominal_agent.formats.json.template import Template, Typed, template_for, typed
-from offnominal_agent.formats.json.tracing import traced
+from offnominal_agent.formats.json.template import Template, Typed, template_for, traced, typed
 
 _BATCH_KEYS = {"values", "metrics", "messages", "records", "samples", "readings", "rows", "data", "items"}
 _BATCH_KEYS |= {"tags"}

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from offnominal_agent.formats.common.errors import check_width
 from offnominal_agent.formats.common.json_parse import Node
-from offnominal_agent.formats.common.limits import check_width
 from offnominal_agent.formats.json.keys import is_good
 
 WITHOUT_READINGS = ("ua-metadata", "ua-status", "ua-keepalive", "ua-event")

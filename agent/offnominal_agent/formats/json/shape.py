@@ -2,9 +2,9 @@
 
 from typing import Any, Literal, NamedTuple
 
+from offnominal_agent.formats.common.errors import MAX_DEPTH, MAX_NAME
 from offnominal_agent.formats.common.fields import Fields
 from offnominal_agent.formats.common.json_parse import Node
-from offnominal_agent.formats.common.limits import MAX_DEPTH, MAX_NAME
 from offnominal_agent.formats.common.timestamps import LATEST
 from offnominal_agent.formats.json import opcua
 from offnominal_agent.formats.json.keys import REMARKS, Keys, keys_of, looks_like_time
@@ -31,7 +31,7 @@ def shape_of(document: Any, fields: Fields) -> Shape:
 
 
 class _ShapeFinder:
-    """A wrong guess here costs only speed, since `tracing` tries each shape on the general mapping."""
+    """A wrong guess here costs only speed, since `traced` tries each shape on the general mapping."""
 
     def __init__(self, fields: Fields) -> None:
         self._monitor = monitor = fields.monitor

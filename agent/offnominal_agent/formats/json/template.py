@@ -1,5 +1,9 @@
-"""A document's shape compiled into a msgspec struct, so that a document of that shape costs one call."""
+"""A document's shape compiled into a msgspec struct, so that a document of that shape costs one call.
 
+`traced` learns where its values go by watching what the general mapping makes of an example.
+"""
+
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC
@@ -11,10 +15,11 @@ from typing import Annotated, Any, NamedTuple, cast
 import msgspec
 from msgspec import Meta
 
-from offnominal_agent.core.samples import Times
+from offnominal_agent.core.samples import SECOND, Times
+from offnominal_agent.formats.common.errors import Refusal
 from offnominal_agent.formats.common.fields import Fields
 from offnominal_agent.formats.common.json_parse import dotted
-from offnominal_agent.formats.common.plan import Label
+from offnominal_agent.formats.common.plan import Label, Plan
 from offnominal_agent.formats.common.reader import Reader
 from offnominal_agent.formats.common.timestamps import LATEST, UNSET, stamp, stamps
 from offnominal_agent.formats.json.keys import EARLIEST, TIME_TEXT
@@ -172,3 +177,23 @@ def template_for(document: Any, fields: Fields) -> Template | None:
 
 
 _compiled = lru_cache(maxsize=256)(Template)
+
+
+def traced(
+    template: Template, label: Label, reader: Reader, read: Callable[[Reader, Any], None]
+) -> Plan | None:
+    """None unless the example comes out as one row, at its time, with each reading in its place."""
+    trial = reader.trial()
+    try:
+        read(trial, template.example(label))
+    except Refusal:
+        return None
+    if len(trial.contents) != 1:
+        return None
+    [(asset, content)] = trial.contents.items()
+    row = content.lone_row()
+    time = EXAMPLE_TIME * SECOND if template.is_timed else UNSET
+    if row is None or row.time != time or len(row.values) != template.width:
+        return None
+    astray = {at: value for at, value in enumerate(row.values.values()) if value != at + 1}
+    return Plan(asset, tuple(row.values), tuple(astray)) if all(map(math.isnan, astray.values())) else None

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from offnominal_agent.core.topics import SPARKPLUG
-from offnominal_agent.formats.common.limits import MAX_FIELDS, check_name
-from offnominal_agent.formats.common.routes import Route, Routes
+from offnominal_agent.formats.common.errors import MAX_FIELDS, check_name
+from offnominal_agent.formats.common.plan import Route, Routes
 
 _LEVELS = {"NBIRTH": 4, "NDATA": 4, "NDEATH": 4, "DBIRTH": 5, "DDATA": 5, "DDEATH": 5}
 

@@ -2,8 +2,7 @@
 
 from msgspec import Struct, field
 
-from offnominal_agent.formats.common.errors import Refusal
-from offnominal_agent.formats.common.limits import check_width
+from offnominal_agent.formats.common.errors import Refusal, check_width
 
 MAX_SOURCES = 20_000
 MAX_METRICS = 1_000_000

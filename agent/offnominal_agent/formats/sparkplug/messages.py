@@ -9,15 +9,13 @@ from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import MISSING, SECOND, Flag
 from offnominal_agent.formats.common.batch import Batch
 from offnominal_agent.formats.common.content import Block, Content, Row
-from offnominal_agent.formats.common.errors import Refusal
+from offnominal_agent.formats.common.errors import MAX_ITEMS, Refusal
 from offnominal_agent.formats.common.fields import Fields
-from offnominal_agent.formats.common.limits import MAX_ITEMS
-from offnominal_agent.formats.common.routes import Route
+from offnominal_agent.formats.common.plan import Route
 from offnominal_agent.formats.common.timestamps import UNSET, stamp
 from offnominal_agent.formats.sparkplug.addresses import Addresses, TopicAddress, command_topic
 from offnominal_agent.formats.sparkplug.births import Births, EdgeNode, Publisher
-from offnominal_agent.formats.sparkplug.columns import read_columns
-from offnominal_agent.formats.sparkplug.metrics import SESSION, MetricReader
+from offnominal_agent.formats.sparkplug.metrics import SESSION, MetricReader, read_columns
 from offnominal_agent.formats.sparkplug.schema import Payload
 
 REBIRTH_PAUSE = 300 * SECOND

@@ -8,7 +8,7 @@ import numpy as np
 from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.frame import CameraFault, Frame
 from offnominal_agent.core.limits import Reason, Verdict
-from offnominal_agent.kinds.pipeline import Outcome
+from offnominal_agent.kinds.kind import Outcome
 from offnominal_detectors.contract import Array
 
 

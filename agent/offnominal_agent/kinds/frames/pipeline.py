@@ -16,8 +16,7 @@ from offnominal_agent.errors import describe_error
 from offnominal_agent.formats.image.pixels import decode
 from offnominal_agent.kinds.frames.episodes import CameraFaults, Defects
 from offnominal_agent.kinds.frames.inspection import Inspection, outcome_of
-from offnominal_agent.kinds.kind import Kind
-from offnominal_agent.kinds.pipeline import Outcome, Pipeline
+from offnominal_agent.kinds.kind import Kind, Outcome, Pipeline
 from offnominal_detectors.contract import Array
 
 LARGEST_BATCH = 32

@@ -18,7 +18,7 @@ from offnominal_agent.core.score_buffer import ScoreBuffer, score_steps, unscora
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.steps import Stepper, StepperState, Steps
 from offnominal_agent.errors import describe_error
-from offnominal_agent.kinds.pipeline import Outcome, Pipeline
+from offnominal_agent.kinds.kind import Outcome, Pipeline
 from offnominal_agent.kinds.sensors import Sensors
 from offnominal_detectors.contract import Array
 

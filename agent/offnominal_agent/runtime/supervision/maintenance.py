@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from offnominal_agent.config import Config
 from offnominal_agent.runtime.incidents import Incidents
-from offnominal_agent.store import locks, retention, salvage
+from offnominal_agent.store import files, retention, salvage
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.sqlite import is_damage
 from offnominal_agent.trainer import train_command
@@ -49,7 +49,7 @@ class Maintenance:
             config, spent = self._config(), time.thread_time()
             try:
                 if self._lock is None:
-                    self._lock = locks.take(config.data_dir / "upkeep.lock")
+                    self._lock = files.take(config.data_dir / "upkeep.lock")
                 if self._lock is not None:
                     self._check_drift(config)
                     self._maintain_database(config)

@@ -15,7 +15,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from offnominal_agent.runtime.ipc import WorkerConfig
-from offnominal_agent.runtime.watchdog.heartbeat import Heartbeat, new_descriptor
+from offnominal_agent.runtime.watchdog import Heartbeat, new_descriptor
 
 _WAITING_MESSAGES = 10_000
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(4 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(8 * 2**20)}
@@ -26,14 +26,12 @@ log = logging.getLogger(__name__)
 class Child:
     """Each direction of the link has a thread, so that a child that is stuck holds up nobody."""
 
-    def __init__(
-        self, worker_config: WorkerConfig, inherited: list[int], hear: Callable[[Any], None]
-    ) -> None:
-        self._name = worker_config.process
+    def __init__(self, settings: WorkerConfig, inherited: list[int], hear: Callable[[Any], None]) -> None:
+        self._name = settings.process
         self._socket, theirs = socket.socketpair()
         self._link = Connection(os.dup(self._socket.fileno()))
         # Sensor batches are too small for a thread pool, which would only spin.
-        threads = {} if worker_config.is_slow else {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        threads = {} if settings.is_slow else {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         heartbeat = new_descriptor()
         self.heartbeat = Heartbeat(heartbeat)
         with theirs, os.fdopen(heartbeat):
@@ -44,14 +42,14 @@ class Child:
                     "-m",
                     "offnominal_agent.runtime.child",
                     str(theirs.fileno()),
-                    worker_config.process,
+                    settings.process,
                 ],
                 pass_fds=[theirs.fileno(), heartbeat, *inherited],
                 stdin=subprocess.DEVNULL,
                 env=_KEEP_MEMORY | os.environ | threads,
             )
         self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self.tell(replace(worker_config, heartbeat=heartbeat))
+        self.tell(replace(settings, heartbeat=heartbeat))
         self._listener = threading.Thread(target=self._listen, args=(hear,), daemon=True)
         self._speaker = threading.Thread(target=self._speak, daemon=True)
         self._listener.start()

@@ -18,7 +18,7 @@ from offnominal_agent.runtime.ipc import INTAKE, ExitError, Online, Saved, Worke
 from offnominal_agent.runtime.shard import Shard
 from offnominal_agent.runtime.supervision.process import Child
 from offnominal_agent.runtime.supervision.stores import Stores
-from offnominal_agent.runtime.watchdog.circuit_breaker import CircuitBreaker
+from offnominal_agent.runtime.watchdog import CircuitBreaker
 from offnominal_agent.sinks.mqtt.state_publisher import StatePublisher
 
 _SILENT_SECONDS = 15
@@ -162,7 +162,7 @@ class Supervisor:
         else:
             wakeup_fds = {name: self._wakeup_fds[name][0]}
         positions = self.stores.positions.copy()
-        worker_config = WorkerConfig(
+        settings = WorkerConfig(
             process=name,
             workers=self._workers,
             is_slow=process.is_slow,
@@ -177,7 +177,7 @@ class Supervisor:
         process.heard_at = process.started_at = time.monotonic()
         process.exit_error = None
         process.child = Child(
-            worker_config, [self._lock, *wakeup_fds.values()], partial(self._hear, name, process)
+            settings, [self._lock, *wakeup_fds.values()], partial(self._hear, name, process)
         )
         if name != INTAKE:
             process.child.tell(Online(self._broker.connected))

@@ -8,7 +8,7 @@ from pathlib import Path
 from offnominal_agent.config import Config, configured_name
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.errors import UserError
-from offnominal_agent.runtime.watchdog.guard import Guard
+from offnominal_agent.runtime.watchdog import Guard
 from offnominal_agent.store.bundles import Bundles
 
 _LOOK_SECONDS = 2

@@ -6,7 +6,7 @@ After a crash it starts again from the last save, so each message counts exactly
 import os
 import select
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 
@@ -17,8 +17,7 @@ from offnominal_agent.core.samples import SECOND
 from offnominal_agent.kinds.runner import WorkerContext
 from offnominal_agent.queries.status import WorkerReport
 from offnominal_agent.runtime.ipc import WorkerConfig
-from offnominal_agent.runtime.watchdog.guard import Guard
-from offnominal_agent.runtime.watchdog.heartbeat import Heartbeat
+from offnominal_agent.runtime.watchdog import Guard, Heartbeat
 from offnominal_agent.runtime.workers.cursor import JournalCursor
 from offnominal_agent.runtime.workers.model_cache import ModelCache
 from offnominal_agent.sources.mqtt.routing import Router
@@ -34,24 +33,22 @@ _FLEET = 50
 
 
 class Worker:
-    def __init__(self, worker_config: WorkerConfig, link: Connection) -> None:
-        config, worker = worker_config.config, worker_config.process
-        self._link, self._wakeup_fd = link, worker_config.wakeup_fds[worker]
-        self._database, key = Database(config.data_dir), f"{worker_config.folder.name}/{worker}"
-        self._cursor = JournalCursor(Journal(worker_config.folder), self._database, worker, key)
-        self._guard = Guard(
-            Heartbeat(worker_config.heartbeat), worker_config.suspended, set(worker_config.poisoned)
-        )
+    def __init__(self, settings: WorkerConfig, link: Connection) -> None:
+        config, worker = settings.config, settings.process
+        self._link, self._wakeup_fd = link, settings.wakeup_fds[worker]
+        self._database, key = Database(config.data_dir), f"{settings.folder.name}/{worker}"
+        self._cursor = JournalCursor(Journal(settings.folder), self._database, worker, key)
+        self._guard = Guard(Heartbeat(settings.heartbeat), settings.suspended, set(settings.poisoned))
         context = WorkerContext(
             config, self._database, self._guard.heartbeat, ModelCache(config, self._guard).current
         )
         self._outbox = context.outbox
-        mine = {name: each for name, each in config.monitors.items() if worker_config.workers[name] == worker}
+        mine = {name: each for name, each in config.monitors.items() if settings.workers[name] == worker}
         self._router = Router(mine, config.broker.prefix)
         self._runners = {name: kinds.of(monitor).runner(context, name) for name, monitor in mine.items()}
         self._refused_poison: set[str] = set()
         self._watched = 0
-        self._is_awaited = worker_config.is_awaited
+        self._is_awaited = settings.is_awaited
         self._online, self._lag = False, 0.0
         self._saved_at = self._save_cost = self._ticked_at = self._refresh_at = 0.0
         self._first_results = True
@@ -188,3 +185,30 @@ class Worker:
             self._guard.poisoned -= self._refused_poison
             self._outbox.urgent = False
         return shelved
+
+
+class SlowWorker(Worker):
+    """For slow kinds, such as cameras. Its monitors take turns, a small batch at a time."""
+
+    def _pause(self, busy: float) -> float:
+        return 0
+
+    def _score(self) -> bool:
+        """Also gives a turn to the monitor whose left-over work has waited longest."""
+        behind = super()._score()
+        if waiting := [
+            (since, name) for name, runner in self._runners.items() if (since := runner.waiting_since)
+        ]:
+            self._runners[min(waiting)[1]].catch_up(behind)
+        return behind or any(runner.waiting_since for runner in self._runners.values())
+
+    def _portion(self, messages: Sequence[Message]) -> int:
+        """All of them, or up to where a monitor has a full batch."""
+        batches = {name: runner.batch_limit for name, runner in self._runners.items() if runner.batch_limit}
+        by_monitor: Counter[str] = Counter()
+        for count, message in enumerate(messages if batches else (), 1):
+            names = self._router.monitors(message.topic)
+            by_monitor.update(names)
+            if any(by_monitor[name] == batches.get(name) for name in names):
+                return count
+        return len(messages)

@@ -28,7 +28,7 @@ class StatePublisher:
             self._held.extend(wanted)
 
     def publish_states(self, monitors: Callable[[], list[MonitorStatus]]) -> None:
-        """Call it often while connected. A worker that is down is news too, or "normal" would stand."""
+        """Call it often while connected. A worker that is down is published too, or "normal" would stand."""
         if self._held:
             self._tell_intake([self._held.popleft() for _ in range(len(self._held))])
         began = time.monotonic()

@@ -1,6 +1,7 @@
 """A paho client set up from the [broker] table, for intake and for the commands that use the broker."""
 
 import contextlib
+import os
 import ssl
 import threading
 from collections.abc import Iterator
@@ -11,7 +12,6 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
 from offnominal_agent.config import Broker
-from offnominal_agent.config.secrets import broker_password
 from offnominal_agent.errors import UserError
 
 
@@ -63,3 +63,15 @@ def connect(broker: Broker) -> Iterator[Client]:
     finally:
         client.disconnect()
         client.loop_stop()
+
+
+def broker_password(broker: Broker) -> str | None:
+    """Secrets stay out of the config file: it names a file or a variable that holds each."""
+    if broker.password_file:
+        try:
+            return broker.password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+        except OSError as error:
+            raise UserError(f"[broker] password_file {broker.password_file}: {error.strerror}") from None
+    if broker.password_env and broker.password_env not in os.environ:
+        raise UserError(f"[broker] password_env names {broker.password_env}, which is not set")
+    return os.environ[broker.password_env] if broker.password_env else None

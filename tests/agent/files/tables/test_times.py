@@ -8,7 +8,8 @@ import pytest
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.errors import UserError
-from offnominal_agent.files.tables import Table, delimited, parse_time
+from offnominal_agent.files.tables import Table, delimited
+from offnominal_agent.files.tables.time_column import parse_time
 
 MOMENT = datetime(2025, 3, 14, 15, 4, 5, tzinfo=UTC).timestamp()
 

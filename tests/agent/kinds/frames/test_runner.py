@@ -10,16 +10,18 @@ from offnominal_agent.config import Config
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.kinds import runner
-from offnominal_agent.runtime.watchdog.guard import Guard
+from offnominal_agent.runtime.watchdog import Guard
 from offnominal_agent.runtime.workers.cursor import JournalCursor
 from offnominal_agent.runtime.workers.model_cache import ModelCache
 from offnominal_agent.store import episodes, frames
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal
+from offnominal_detectors import conformance
+from offnominal_detectors.contract import Explanation
 from offnominal_detectors.ensemble import MaxEnsemble
 from offnominal_training.data.learnable import trusted_frames
-from tests.support.cameras import camera, encoded, good, install, scene
+from tests.support.cameras import Comparer, camera, encoded, good, install, scene
 from tests.support.models import fit_frames
 
 STAINED = [encoded(scene(seed, spot=(2, 54))) for seed in range(500, 510)]
@@ -64,7 +66,8 @@ class Line:
         return episodes.find(self.database)[::-1]
 
     def pictures(self, episode):
-        return episodes.pictures(self.database, episode["id"])
+        names = episodes.picture_names(self.database, episode["id"])
+        return {name: episodes.picture(self.database, episode["id"], name) for name in names}
 
 
 @pytest.fixture
@@ -74,7 +77,7 @@ def camera_line(tmp_path, monkeypatch):
         yield lambda **settings: Line(tmp_path, database, **settings)
 
 
-@pytest.mark.parametrize("options", [{}, {"mute": True}])
+@pytest.mark.parametrize("options", [{}, {"mute": True}, {"cells": 8}])
 def test_each_defective_part_is_an_episode_that_shows_where(camera_line, options):
     line = camera_line(options=options)
     assert line.send([*good(2, 100), *STAINED[:2]]).state == "anomaly"
@@ -127,7 +130,7 @@ def test_a_faulty_frame_is_an_instrument_episode_and_is_not_recorded(camera_line
     status = line.send(payloads, **marks)
     assert (status.state, status.tally.verdicts["unknown"]) == ("bad_input", len(payloads))
     assert words in status.detail
-    assert frames.count(line.database, "cam") == 0
+    assert len(frames.index(line.database, "cam")) == 0
     line.restart()
     assert line.send(good(3, 100)).state == "normal"
     assert [(each["kind"], each["verdict"], each["open"]) for each in line.episodes] == [
@@ -141,7 +144,7 @@ def test_a_frame_sent_twice_is_scored_and_one_that_keeps_coming_is_frozen(camera
     assert len(line.episodes) == 1
     assert "frozen" in line.send(good(1, 100) * 8).detail
     assert [each["kind"] for each in line.episodes] == ["machine", "instrument"]
-    assert frames.count(line.database, "cam") == 2
+    assert len(frames.index(line.database, "cam")) == 2
 
 
 def test_a_retained_frame_is_no_alarm_and_no_sign_of_life(camera_line):
@@ -210,3 +213,18 @@ def test_a_backlog_carries_on_from_the_middle_of_a_batch(tmp_path):
         assert restarted.take(2**20, len) == messages[2:]
         assert not restarted.waiting
         assert restarted.take(2**20, len) == []
+
+
+def test_a_coarse_heat_map_suits_both_the_conformance_check_and_the_agent(camera_line):
+    conformance.check("template", {"cells": 8})
+    status = camera_line(options={"cells": 8}).send(STAINED[:1])
+    assert (status.state, status.problem) == ("anomaly", None)
+
+
+def test_a_heat_map_that_is_no_map_is_refused_by_both_and_the_alarm_stands(camera_line, monkeypatch):
+    line = camera_line()
+    monkeypatch.setattr(Comparer, "explain", lambda self, X: Explanation(np.ones(len(X))))
+    with pytest.raises(conformance.NotConforming, match="a heat map a frame"):
+        conformance.check("template")
+    status = line.send(STAINED[:1])
+    assert status.state == "anomaly" and "a heat map a frame" in status.problem

@@ -13,6 +13,8 @@ from offnominal_agent.core.samples import ABSENT, SECOND, join, word_code
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.kinds.sensors.pipeline import PipelineState
 from offnominal_agent.store.packing import pack, unpack
+from offnominal_detectors.contract import Explanation
+from offnominal_detectors.rapp.scorer import RappScorer
 from tests.support.models import fit_model, run_model
 from tests.support.plant import CHANNELS, START, monitor, readings, samples
 
@@ -336,3 +338,36 @@ def test_equal_readings_within_a_coarse_time_stamp_are_all_kept_and_counters_sti
     assert (model.layout.period, model.layout.counters) == (pytest.approx(SECOND / 10, rel=0.02), ("kwh",))
     for batches in ([history], [history.take(slice(row, row + 3)) for row in range(0, 1500, 3)]):
         assert sum(len(outcome.accepted) for outcome in live(model, batches)) == 1500
+
+
+@pytest.mark.parametrize(
+    ("explain", "failure"),
+    [
+        (lambda self, X: 1 / 0, "ZeroDivisionError"),
+        (lambda self, X: Explanation(np.ones((len(X), 3))), "a value a channel"),
+        (lambda self, X: Explanation(np.full((len(X), 4), np.nan)), "must be finite"),
+    ],
+)
+def test_an_explanation_that_fails_leaves_an_alarm_with_no_drivers(pump_model, monkeypatch, explain, failure):
+    monkeypatch.setattr(RappScorer, "explain", explain)
+    values = readings(600, seed=2)
+    values[200:300, 1] += 0.6
+    stream = samples(values)
+    outcomes = live(pump_model, [stream.take(slice(at, at + 50)) for at in range(0, 600, 50)], restart=True)
+    assert failure in outcomes[4].failure and outcomes[4].episodes[0].open
+    episode = [each for outcome in outcomes for each in outcome.episodes][-1]
+    assert (episode.verdict, episode.open, episode.drivers) == ("anomaly", False, [])
+    assert (episode.summary, outcomes[-1].failure) == ("Differs from normal", None)
+    assert np.nanmax(episode.evidence.scores) == episode.peak
+    assert not any((outcome.reasons == Reason.DETECTOR_FAILED).any() for outcome in outcomes)
+
+
+def test_blame_that_is_nan_for_a_dead_sensor_is_no_blame(pump_model, monkeypatch):
+    monkeypatch.setattr(
+        RappScorer, "explain", lambda self, X: Explanation(np.abs(X[:, -1] - [30, 4, 12, 60]))
+    )
+    values = readings(400, seed=2)
+    values[100:, 3], values[200:300, 0] = np.nan, 20
+    [machine] = [each for each in run(pump_model, values).episodes if each.kind == "machine"]
+    assert [(each.channel, each.share) for each in machine.drivers][-1] == ("temperature", 0)
+    assert machine.drivers[0].channel == "flow"

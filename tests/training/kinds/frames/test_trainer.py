@@ -5,7 +5,7 @@ from offnominal_agent.core.limits import Reason, Verdict
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.image_folders import ImageFolder
 from offnominal_training.kinds.frames import frame_dataset
-from tests.support.cameras import camera, encoded, good, install, scene
+from tests.support.cameras import Template, camera, encoded, good, install, scene
 from tests.support.models import fit_frames, score_frames
 
 STAINED = scene(500, spot=(20, 30))
@@ -95,3 +95,12 @@ def test_a_folder_is_read_in_order_and_its_stray_files_are_named(tmp_path):
     assert "._2.png" in images.notes[0]
     with pytest.raises(UserError, match="holds no"):
         ImageFolder(tmp_path / "*.jpg")
+
+
+def test_calibration_scores_on_the_chosen_device(monkeypatch):
+    devices, load = [], Template.load
+    monkeypatch.setattr(
+        Template, "load", lambda self, state, device="auto": devices.append(device) or load(self, state)
+    )
+    fit_frames(camera(device="cpu"), good(30))
+    assert devices == ["cpu"]

@@ -19,16 +19,23 @@ from offnominal_agent.store.database import Database
 from offnominal_agent.text import as_text, listed, printable
 from offnominal_detectors.contract import Options, Progress
 from offnominal_training import offline
-from offnominal_training.calibration.calibrate import FRAMES_HELD_OUT, Budget
-from offnominal_training.calibration.findings import findings
-from offnominal_training.data.learnable import Purpose, doubted_spans, trusted_frames
+from offnominal_training.calibration.calibrate import FRAMES_HELD_OUT, Budget, findings
+from offnominal_training.data.learnable import doubted_spans, trusted_frames
 from offnominal_training.data.retained_data import Reference
 from offnominal_training.data.segments import Segment
 from offnominal_training.data.subsample import Decimator
 from offnominal_training.data.time_ranges import Selection
 from offnominal_training.kinds.frames import injection
 from offnominal_training.kinds.frames.frame_dataset import collect
-from offnominal_training.kinds.trainer import BacktestFile, Predictor, Recorded, ScoredFile, Trainer, Trials
+from offnominal_training.kinds.trainer import (
+    BacktestFile,
+    Predictor,
+    Recorded,
+    Refit,
+    ScoredFile,
+    Trainer,
+    Trials,
+)
 from offnominal_training.offline import Replay
 from offnominal_training.progress import counted
 
@@ -56,61 +63,55 @@ class FrameTrainer(Trainer):
         device = {} if self.monitor.device == "auto" else {"device": self.monitor.device}
         return {name: {**device, **options} for name, options in super()._detectors().items()}
 
-    def read_file(self, path: Path, selection: Selection, notes: list[str], progress: Progress) -> Reference:
+    def read_file(self, path: Path, selection: Selection, progress: Progress) -> Reference:
         folder = ImageFolder(path)
-        notes += folder.notes
-        return _reference(folder, selection, notes)
+        self.notes += folder.notes
+        return _reference(folder, selection, self.notes)
 
-    def read_recorded(
-        self,
-        database: Database,
-        name: str,
-        selection: Selection,
-        purpose: Purpose,
-        notes: list[str],
-        progress: Progress,
-    ) -> Reference:
-        if purpose == "fit":
-            return _reference(frames.read(database, name, trusted_frames(database, name)), selection, notes)
-        skip = [*selection.skip, *doubted_spans(database, name, purpose)]
-        return _reference(frames.read(database, name), replace(selection, skip=skip), notes)
+    def read_recorded(self, database: Database, selection: Selection, progress: Progress) -> Reference:
+        if selection.purpose == "fit":
+            return _reference(
+                frames.read(database, self.name, trusted_frames(database, self.name)), selection, self.notes
+            )
+        skip = [*selection.skip, *doubted_spans(database, self.name, selection.purpose)]
+        return _reference(frames.read(database, self.name), replace(selection, skip=skip), self.notes)
 
-    def fit(self, reference: Reference, notes: list[str], progress: Progress) -> Model:
-        return self._fit(reference.frames, self.budget(SECOND), notes, progress)
+    def fit(self, reference: Reference, progress: Progress) -> Model:
+        return self._fit(reference.frames, self.budget(SECOND), progress)
 
-    def _fit(self, normal: list[Frame], budget: Budget, notes: list[str], progress: Progress) -> Model:
+    def _fit(self, normal: list[Frame], budget: Budget, progress: Progress) -> Model:
         """Faulty and repeated frames are left out, and named in the report."""
         # Frames are kept too far apart to show a video's episodes, so each counts as one.
         dataset, budget = collect(self.monitor, normal), replace(budget, episodes=False)
         fitted = self._calibrate(dataset.pixels, np.arange(len(dataset.pixels)), budget, progress)
-        notes = [*notes, *dataset.notes, *findings("", fitted, budget, SECOND, None)]
+        self.notes += [*dataset.notes, *findings("", fitted, budget, SECOND, None)]
         if suspects := [name for first, last in fitted.suspect for name in dataset.names[first : last + 1]]:
-            notes.append(f"These frames do not look normal, and did not set the limits: {listed(suspects)}.")
+            self.notes.append(
+                f"These frames do not look normal, and did not set the limits: {listed(suspects)}."
+            )
         modes = [ModeModel(members=fitted.members, limits=fitted.limits)]
-        return self._assemble(_NO_CHANNELS, modes, np.array(dataset.times), notes, view=dataset.view)
+        return self._assemble(_NO_CHANNELS, modes, np.array(dataset.times), view=dataset.view)
 
     def describe(self, model: Model) -> list[str]:
         return [f"Learned from {model.report.steps:,} frames."]
 
-    def score_file(self, name: str, model: Model, path: Path) -> ScoredFile:
+    def score_file(self, model: Model, path: Path) -> ScoredFile:
         folder = ImageFolder(path)
+        self.notes += folder.notes
         names = [as_text(printable(each)) for each in folder.paths]
-        return ScoredFile(self._run(offline.load(self.monitor, model), folder).steps, folder.notes, names)
+        return ScoredFile(self._run(self._load(model), folder).steps, names)
 
-    def open_backtest(
-        self, name: str, model: Model, path: Path, column: str | None, find_labels: bool
-    ) -> BacktestFile:
+    def open_backtest(self, model: Model, path: Path, column: str | None, guess: bool) -> BacktestFile:
         if column:
             raise UserError(
                 "--labels needs a table. Use --fault, or put normal images in a folder named `good`."
             )
         folder = ImageFolder(path)
-        return BacktestFile(folder, len(folder), folder.notes, images=folder.paths)
+        self.notes += folder.notes
+        return BacktestFile(folder, len(folder), images=folder.paths)
 
     def replay(self, model: Model, file: BacktestFile, progress: Progress) -> Replay:
-        return self._run(
-            offline.load(self.monitor, model), counted(file.history, file.length, progress, lambda _: 1)
-        )
+        return self._run(self._load(model), counted(file.history, file.length, progress, lambda _: 1))
 
     def _run(self, loaded: LoadedModel, every: Iterable[Frame]) -> Replay:
         pipeline = self.kind.pipeline(explains=False)
@@ -121,32 +122,24 @@ class FrameTrainer(Trainer):
         size = max(len(frame.body) for frame in reference.frames) + 1
         return Segment.of_frames(reference.frames), min(MOST_RETRAINED, MOST_FRAME_BYTES // 2 // size)
 
-    def recorded_steps(self, database: Database, name: str, current: Model, progress: Progress) -> Recorded:
+    def recorded_steps(self, database: Database, current: Model, progress: Progress) -> Recorded:
         return (
             (segment, segment.times)
-            for segment in map(Segment.of_frames, in_batches(frames.read(database, name)))
+            for segment in map(Segment.of_frames, in_batches(frames.read(database, self.name)))
         )
 
-    def refit(
-        self,
-        current: Model,
-        history: list[Segment],
-        normal: list[Segment],
-        budget: Budget,
-        notes: list[str],
-        progress: Progress,
-    ) -> Model:
+    def refit(self, task: Refit, progress: Progress) -> Model:
         # The last frames only set the limits. So labelled ones go first, and each history gives its latest.
-        fitted = [frame for segment in normal for frame in segment.frames]
+        fitted = [frame for segment in task.normal for frame in segment.frames]
         held = []
-        for segment in history:
+        for segment in task.history:
             cut = round(len(segment) * (1 - FRAMES_HELD_OUT))
             fitted += segment.frames[:cut]
             held += segment.frames[cut:]
-        return self._fit(fitted + held, budget, notes, progress)
+        return self._fit(fitted + held, task.budget, progress)
 
     def predictor(self, model: Model) -> Predictor:
-        loaded = offline.load(self.monitor, model)
+        loaded = self._load(model)
         return lambda segment: self._run(loaded, segment.frames).steps.verdicts
 
     def trials(self, normal: Segment, reference_model: Model) -> Trials | None:

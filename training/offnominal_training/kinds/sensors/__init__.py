@@ -29,10 +29,9 @@ from offnominal_agent.text import listed
 from offnominal_detectors import registry
 from offnominal_detectors.contract import Progress
 from offnominal_training import offline
-from offnominal_training.calibration.calibrate import Budget, needed
-from offnominal_training.calibration.findings import findings
+from offnominal_training.calibration.calibrate import Budget, findings, needed
 from offnominal_training.data.ground_truth import WithLabelColumn
-from offnominal_training.data.learnable import Purpose, doubted_spans
+from offnominal_training.data.learnable import doubted_spans
 from offnominal_training.data.oversample import interleave
 from offnominal_training.data.retained_data import Reference
 from offnominal_training.data.segments import BlockSampler, Segment, joined
@@ -52,6 +51,7 @@ from offnominal_training.kinds.trainer import (
     BacktestFile,
     Predictor,
     Recorded,
+    Refit,
     ScoredFile,
     Trainer,
     Trials,
@@ -68,45 +68,32 @@ MOST_VALUES = 4_000_000
 class SensorTrainer(Trainer):
     kind: Sensors
 
-    def __init__(self, kind: Sensors) -> None:
-        super().__init__(kind)
+    def __init__(self, kind: Sensors, name: str) -> None:
+        super().__init__(kind, name)
         self._words: dict[float, str] = {}
         """The names of the modes that it has come across."""
 
-    def read_file(self, path: Path, selection: Selection, notes: list[str], progress: Progress) -> Reference:
+    def read_file(self, path: Path, selection: Selection, progress: Progress) -> Reference:
         file = self.kind.open(path)
-        notes += file.notes
+        self.notes += file.notes
         chunks = (chunk.samples for chunk in file.chunks())
-        return _reference(selection.cut(counted(chunks, file.rows, progress, len)), notes)
+        return _reference(selection.cut(counted(chunks, file.rows, progress, len)), self.notes)
 
-    def read_recorded(
-        self,
-        database: Database,
-        name: str,
-        selection: Selection,
-        purpose: Purpose,
-        notes: list[str],
-        progress: Progress,
-    ) -> Reference:
-        if not (rows := history.rows(database, name)):
+    def read_recorded(self, database: Database, selection: Selection, progress: Progress) -> Reference:
+        if not (rows := history.rows(database, self.name)):
             raise UserError(
                 "it has no history. Name a file with `history`, or let `offnominal run` record first."
             )
-        if doubted := doubted_spans(database, name, purpose):
-            notes.append(f"Left out {len(doubted)} episodes that nobody has labelled normal.")
-        chunks = counted(
-            history.read(database, name, selection.use if purpose == "baseline" else None),
-            rows,
-            progress,
-            len,
-        )
-        return _reference(Selection(selection.use, [*selection.skip, *doubted]).cut(chunks), notes)
+        if doubted := doubted_spans(database, self.name, selection.purpose):
+            self.notes.append(f"Left out {len(doubted)} episodes that nobody has labelled normal.")
+        chunks = counted(history.read(database, self.name, selection.use or None), rows, progress, len)
+        return _reference(Selection(selection.use, [*selection.skip, *doubted]).cut(chunks), self.notes)
 
-    def fit(self, reference: Reference, notes: list[str], progress: Progress) -> Model:
-        samples, notes, inputs = reference.samples, list(notes), self.kind.inputs()
+    def fit(self, reference: Reference, progress: Progress) -> Model:
+        samples, inputs = reference.samples, self.kind.inputs()
         assert samples is not None
         samples, self._words = samples.take(~Deduplicator().repeats(samples)), samples.words
-        layout = self._infer_layout(samples, notes)
+        layout = self._infer_layout(samples)
         steps, window = self.kind.stepper(layout).feed(samples), 1
         if inputs == "windows":
             running = int((steps.reasons == 0).sum())
@@ -118,27 +105,21 @@ class SensorTrainer(Trainer):
         check_mode_count(self.monitor, len(counts))
         sets = {
             mode: TrainingSet(steps.times, steps.values, np.flatnonzero(usable & (steps.modes == mode)))
-            for mode in learnable_modes(self.kind, steps.modes[usable], window, self._words, notes)
+            for mode in learnable_modes(self.kind, steps.modes[usable], window, self._words, self.notes)
         }
         if not sets:
             raise UserError(
                 too_little(layout, steps, int(counts.max(initial=0)), needed(inputs, window), window)
             )
-        modes = self._fit_modes(sets, layout.period, window, self.budget(layout.period), notes, progress)
+        modes = self._fit_modes(sets, layout.period, window, self.budget(layout.period), progress)
         used = steps.times[np.concatenate([each.ends for each in sets.values()])]
-        return self._assemble(with_channel_stats(layout, steps), modes, used, notes, window)
+        return self._assemble(with_channel_stats(layout, steps), modes, used, window=window)
 
-    def _infer_layout(self, samples: Samples, notes: list[str]) -> Layout:
-        return infer_layout(self.kind, samples, notes)
+    def _infer_layout(self, samples: Samples) -> Layout:
+        return infer_layout(self.kind, samples, self.notes)
 
     def _fit_modes(
-        self,
-        sets: dict[float, TrainingSet],
-        period: int,
-        window: int,
-        budget: Budget,
-        notes: list[str],
-        progress: Progress,
+        self, sets: dict[float, TrainingSet], period: int, window: int, budget: Budget, progress: Progress
     ) -> list[ModeModel]:
         models = []
         for number, (mode, (times, values, ends, is_interleaved)) in enumerate(sets.items()):
@@ -146,19 +127,14 @@ class SensorTrainer(Trainer):
             def share_done(share: float, number: int = number) -> None:
                 progress((number + share) / len(sets))
 
-            X, times = (
-                windows(values, window) if self.kind.inputs() == "windows" else values,
-                times[window - 1 :],
-            )
-            fitted = self._calibrate(
-                X, ends - window + 1, budget, share_done, times if is_interleaved else None
-            )
+            X = windows(values, window) if self.kind.inputs() == "windows" else values
+            times = times[window - 1 :]
+            order = times if is_interleaved else None
+            fit = self._calibrate(X, ends - window + 1, budget, share_done, order)
             relations = Relations.fit(values[ends])
-            models.append(
-                ModeModel(mode=mode, members=fitted.members, limits=fitted.limits, relations=relations)
-            )
+            models.append(ModeModel(mode=mode, members=fit.members, limits=fit.limits, relations=relations))
             title = f'Mode "{mode_name(mode, self._words)}": ' if self.monitor.mode else ""
-            notes += findings(title, fitted, budget, period, times)
+            self.notes += findings(title, fit, budget, period, times)
         return models
 
     def describe(self, model: Model) -> list[str]:
@@ -169,40 +145,40 @@ class SensorTrainer(Trainer):
             f"{len(layout.channels)} channels: {listed(layout.channels, 20)}",
         ]
 
-    def score_file(self, name: str, model: Model, path: Path) -> ScoredFile:
-        file, positions = _open(self.kind, name, model, path), []
+    def score_file(self, model: Model, path: Path) -> ScoredFile:
+        file, positions = self._open(self.kind, model, path), []
 
         def in_time_order() -> Iterator[Samples]:
             for chunk in file.chunks():
                 positions.append(chunk.rows)
                 yield chunk.samples
 
-        rows = score_rows(self._pipeline(offline.load(self.monitor, model)), in_time_order()).steps
-        slow = len(rows.times) > 1 and too_slow(name, model, int(np.median(np.diff(rows.times))))
-        return ScoredFile(
-            rows.take(np.argsort(np.concatenate(positions), kind="stable")),
-            [f"{name}: {slow}"] if slow else [],
-        )
+        rows = score_rows(self._pipeline(self._load(model)), in_time_order()).steps
+        slow = len(rows.times) > 1 and too_slow(self.name, model, int(np.median(np.diff(rows.times))))
+        self.notes += [f"{self.name}: {slow}"] if slow else []
+        return ScoredFile(rows.take(np.argsort(np.concatenate(positions), kind="stable")))
 
-    def open_backtest(
-        self, name: str, model: Model, path: Path, column: str | None, find_labels: bool
-    ) -> BacktestFile:
-        file = _open(type(self.kind)(WithLabelColumn.of(self.monitor, column)), name, model, path)
+    def open_backtest(self, model: Model, path: Path, column: str | None, guess: bool) -> BacktestFile:
+        file = self._open(type(self.kind)(WithLabelColumn.of(self.monitor, column)), model, path)
         taken = {name.casefold() for name in (*model.layout.channels, *self.monitor.context)}
-        if find_labels and not column:
+        if guess and not column:
             column = label_column([name for name in file.channels if name.casefold() not in taken])
-        notes = list(file.notes)
+        self.notes += file.notes
         if column and column.casefold() in taken:
-            notes.append(
+            self.notes.append(
                 f'The model watches the label column "{column}". List it under `ignore`, and fit again.'
             )
-        return BacktestFile((chunk.samples for chunk in file.chunks()), file.rows, notes, file.timed, column)
+        return BacktestFile((chunk.samples for chunk in file.chunks()), file.rows, file.timed, column)
 
     def replay(self, model: Model, file: BacktestFile, progress: Progress) -> Replay:
         chunks = counted(file.history, file.length, progress, len)
-        return replay_samples(
-            self._pipeline(offline.load(self.monitor, model)), chunks, file.length, file.column
-        )
+        return replay_samples(self._pipeline(self._load(model)), chunks, file.length, file.column)
+
+    def _open(self, kind: Sensors, model: Model, path: Path) -> SampleFile:
+        file = kind.open(path)
+        if problem := missing_channels(self.name, model, file.columns, path):
+            raise UserError(problem)
+        return file
 
     def _pipeline(self, loaded: LoadedModel) -> SensorPipeline:
         pipeline = self.kind.pipeline(explains=False)
@@ -219,10 +195,9 @@ class SensorTrainer(Trainer):
             first += len(steps)
         return sampler.segment(), most
 
-    def recorded_steps(self, database: Database, name: str, current: Model, progress: Progress) -> Recorded:
-        return self._steps(
-            counted(history.read(database, name), history.rows(database, name), progress, len), current
-        )
+    def recorded_steps(self, database: Database, current: Model, progress: Progress) -> Recorded:
+        rows, chunks = history.rows(database, self.name), history.read(database, self.name)
+        return self._steps(counted(chunks, rows, progress, len), current)
 
     def _steps(self, chunks: Iterable[Samples], model: Model) -> Recorded:
         """As a fit sees them: no sensor counts as stuck."""
@@ -232,49 +207,36 @@ class SensorTrainer(Trainer):
             self._words |= batch.words
             steps = stepper.feed(batch.take(~dedup.repeats(batch)))
             if len(steps.times):
-                rows = np.searchsorted(np.maximum.accumulate(batch.times), steps.times).clip(
-                    max=len(batch) - 1
-                )
-                yield (
-                    Segment(steps.times, steps.values, steps.modes, steps.reasons, steps.ages),
-                    batch.received[rows],
-                )
+                rows = np.searchsorted(np.maximum.accumulate(batch.times), steps.times)
+                segment = Segment(steps.times, steps.values, steps.modes, steps.reasons, steps.ages)
+                yield segment, batch.received[rows.clip(max=len(batch) - 1)]
 
     def can_learn(self, segment: Segment, current: Model) -> bool:
         return bool(((segment.ages >= current.window) & np.isfinite(segment.values).all(axis=1)).any())
 
-    def refit(
-        self,
-        current: Model,
-        history: list[Segment],
-        normal: list[Segment],
-        budget: Budget,
-        notes: list[str],
-        progress: Progress,
-    ) -> Model:
+    def refit(self, task: Refit, progress: Progress) -> Model:
         """It keeps the current model's layout."""
-        window, notes, segments = current.window, list(notes), [joined(history), *normal]
+        current, window, segments = task.current, task.current.window, [joined(task.history), *task.normal]
         every, offsets = joined(segments), np.cumsum([0, *map(len, segments[:-1])])
         sources = [
             offset + np.flatnonzero(usable_steps(self.kind, segment.steps, window))
             for offset, segment in zip(offsets, segments, strict=True)
         ]
         ends, sets = np.concatenate(sources), {}
-        for mode in learnable_modes(self.kind, every.modes[ends], window, self._words, notes):
+        for mode in learnable_modes(self.kind, every.modes[ends], window, self._words, self.notes):
             base, *labelled = (at[every.modes[at] == mode] for at in sources)
             mixed = every.windows_ending(interleave(base, [at for at in labelled if len(at)], window), window)
             sets[mode] = TrainingSet(mixed.times, mixed.values, np.flatnonzero(mixed.ages >= window), True)
         if not sets:
             raise UserError("no mode has enough normal steps to learn from.")
-        modes = self._fit_modes(sets, current.layout.period, window, budget, notes, progress)
+        modes = self._fit_modes(sets, current.layout.period, window, task.budget, progress)
         layout = with_channel_stats(current.layout, every.steps)
-        layout = structs.replace(
-            layout, stuck_after=np.maximum(layout.stuck_after, current.layout.stuck_after)
-        )
-        return self._assemble(layout, modes, every.times[ends], notes, window)
+        stuck_after = np.maximum(layout.stuck_after, current.layout.stuck_after)
+        layout = structs.replace(layout, stuck_after=stuck_after)
+        return self._assemble(layout, modes, every.times[ends], window=window)
 
     def predictor(self, model: Model) -> Predictor:
-        loaded = offline.load(self.monitor, model)
+        loaded = self._load(model)
         length = max(2**21 // (model.window * len(model.layout.channels)), 1)
 
         def verdicts(segment: Segment) -> Codes:
@@ -293,10 +255,3 @@ class SensorTrainer(Trainer):
 def _reference(chunks: Iterable[Samples], notes: list[str]) -> Reference:
     samples = thinned(chunks, notes)
     return Reference(created=now(), last=int(samples.times.max()), samples=samples)
-
-
-def _open(kind: Sensors, name: str, model: Model, path: Path) -> SampleFile:
-    file = kind.open(path)
-    if problem := missing_channels(name, model, file.columns, path):
-        raise UserError(problem)
-    return file

@@ -26,19 +26,17 @@ class WaveformTrainer(SensorTrainer):
             review=self.monitor.review_rate or min(shares.review, in_time.review),
         )
 
-    def open_backtest(
-        self, name: str, model: Model, path: Path, column: str | None, find_labels: bool
-    ) -> BacktestFile:
+    def open_backtest(self, model: Model, path: Path, column: str | None, guess: bool) -> BacktestFile:
         if column:
             raise UserError("--labels needs a table. Use --fault.")
-        return super().open_backtest(name, model, path, None, find_labels)
+        return super().open_backtest(model, path, None, guess)
 
-    def _infer_layout(self, samples: Samples, notes: list[str]) -> Layout:
+    def _infer_layout(self, samples: Samples) -> Layout:
         """The sample rate is no channel. It is kept, so that a burst at another rate is not scored."""
         monitor = structs.replace(self.monitor, ignore=(*self.monitor.ignore, SAMPLE_RATE))
         rates = samples.columns((SAMPLE_RATE,))
         rates = rates[np.isfinite(rates)]
-        layout = infer_layout(Waveform(monitor), samples, notes)
+        layout = infer_layout(Waveform(monitor), samples, self.notes)
         return structs.replace(layout, sample_rate=float(np.median(rates)) if len(rates) else None)
 
 

@@ -1,26 +1,40 @@
-"""`backtest`: a file or an image folder through a model, as a report."""
+"""`score` and `backtest`: a file or an image folder through a model."""
 
+import sys
 from pathlib import Path
 
 import click
 
-from offnominal_agent.cli.shared import config_option, json_option, load, print_json
+from offnominal_agent.cli.shared import FILE, config_option, json_option, print_json
+from offnominal_agent.config import Config
 from offnominal_agent.errors import UserError
 from offnominal_training.cli.options import print_lines, scheduler_option
+
+_version_option = click.option("--model", "version", metavar="VERSION", help="By default, the current one.")
 
 
 @click.command()
 @click.argument("monitor")
 @click.argument("path", type=click.Path(path_type=Path))
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="By default, backtest-MONITOR.html.",
-)
+@_version_option
+@config_option
+def score(monitor: str, path: Path, version: str | None, config: Config) -> None:
+    """Print time, score, verdict and reason for each row or image, as CSV."""
+    from offnominal_agent.store.bundles import Bundles
+    from offnominal_training.score import write_scores
+
+    settings = config.monitor(monitor)
+    model = Bundles.serving(config.data_dir, monitor).load_for(settings, version)
+    write_scores(monitor, settings, model, path, sys.stdout.buffer)
+
+
+@click.command()
+@click.argument("monitor")
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option("-o", "--output", type=FILE, help="By default, backtest-MONITOR.html.")
 @click.option("--labels", "column", metavar="COLUMN", help="The column that marks faults.")
 @click.option("--fault", "faults", metavar="START..END", multiple=True, help="The times of a known fault.")
-@click.option("--model", "version", metavar="VERSION", help="By default, the current one.")
+@_version_option
 @scheduler_option
 @config_option
 @json_option
@@ -32,7 +46,7 @@ def backtest(
     faults: tuple[str, ...],
     version: str | None,
     scheduler: str | None,
-    config_path: Path,
+    config: Config,
     as_json: bool,
 ) -> None:
     """Write an HTML report of what the model finds in a file or an image folder."""
@@ -43,7 +57,6 @@ def backtest(
     from offnominal_training.executor import JobFailure, run_each
     from offnominal_training.progress import Bar
 
-    config = load(config_path)
     settings = config.monitor(monitor)
     model = Bundles.serving(config.data_dir, monitor).load_for(settings, version)
     output = output or Path(f"backtest-{quote(monitor, safe='')}.html")
@@ -60,6 +73,3 @@ def backtest(
         print_json(summary.summary(result) | {"report": str(output)})
     else:
         print_lines([*summary.describe(result), f"Report: {output}"])
-
-
-COMMANDS = (backtest,)
