@@ -70,7 +70,7 @@ def on_site(site, broker, messages, steps, rate=None):
 
     def done():
         status = ask(site.folder / "data/agent")
-        lags.append(status.parts["sensors"].lag)
+        lags.append(status.processes["sensors"].lag)
         verdicts = [monitor.tally.verdicts for monitor in status.monitors]
         assert not any(sum(monitor.tally.refused.values()) for monitor in status.monitors)
         if sum(sum(each.values()) for each in verdicts) < steps:
