@@ -101,7 +101,7 @@ def extended(tmp_path, site):
         (folder / "__init__.py").write_text(source)
     table = agent / "formats/registry.py"
     text = table.read_text().replace("import influx,", "import pairs, influx,")
-    table.write_text(text.replace('    "value":', '    "pairs": pairs.Pairs,\n    "value":'))
+    table.write_text(text.replace("influx.Influx,\n", 'influx.Influx,\n    "pairs": pairs.Pairs,\n'))
     site.env["PYTHONPATH"] = str(tmp_path / "source")
     return site
 

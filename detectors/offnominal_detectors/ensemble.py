@@ -33,7 +33,7 @@ class MaxEnsemble(Scorer):
     def explain(self, X: Array) -> Explanation | None:
         """Each input is explained by the member that scored it highest, of those that explain."""
         each = (scorer.explain(X) for scorer in self._scorers)
-        told = {index: _at_full_size(why.checked(X), X) for index, why in enumerate(each) if why}
+        told = {index: _at_full_size(why.checked(X), X) for index, why in enumerate(each) if why is not None}
         if len(told) < 2:
             return next(iter(told.values()), None)
         chosen = np.array(self._each_score(X))[list(told)].argmax(axis=0), np.arange(len(X))
@@ -53,4 +53,6 @@ def _at_full_size(why: Explanation, X: Array) -> Explanation:
     from scipy.ndimage import zoom
 
     factors = np.divide(X.shape[:3], why.blame.shape)
-    return Explanation(zoom(why.blame, factors, order=1, mode="nearest", grid_mode=True))
+    stretched = zoom(why.blame, factors, order=1, mode="nearest", grid_mode=True)
+    # Rounding must not give a flat map a peak.
+    return Explanation(stretched.clip(*(each(why.blame, (1, 2), keepdims=True) for each in (np.min, np.max))))

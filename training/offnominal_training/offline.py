@@ -29,6 +29,7 @@ class Replay:
     """By time, for the worst steps."""
     outline: tuple[Times, Array] | None = None
     """The lowest and highest reading of each channel, in each short stretch."""
+    explain_failure: str | None = None
 
 
 def run(
@@ -42,12 +43,14 @@ def collect(monitor: Monitor, outcomes: Iterable[Outcome]) -> Replay:
     """Raises UserError where the detector fails to score."""
     parts = [(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.uint8), np.zeros(0, np.uint8))]
     found: dict[int, Episode] = {}
+    failure = None
     # Threads as in the agent. For sensors, more than one take longer to wake than a batch's products take.
     with threadpool_limits(None if kinds.of(monitor).is_slow else 1, "blas"):
         for outcome in outcomes:
             if outcome.failure and (outcome.reasons == Reason.DETECTOR_FAILED).any():
                 raise UserError(f"the detector failed: {outcome.failure}")
+            failure = failure or outcome.failure
             parts.append((outcome.times, outcome.scores, outcome.verdicts, outcome.reasons))
             found |= {id(episode): episode for episode in outcome.episodes}
     in_order = sorted(found.values(), key=lambda episode: (episode.started, episode.summary))
-    return Replay(Scores(*map(np.concatenate, zip(*parts, strict=True))), in_order)
+    return Replay(Scores(*map(np.concatenate, zip(*parts, strict=True))), in_order, explain_failure=failure)

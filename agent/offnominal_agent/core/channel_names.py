@@ -2,8 +2,8 @@
 
 import re
 
-_FAULT = ("anomaly", "anomalies", "anomalous", "fault", "faults", "faulty", "failure", "outlier", "attack")
-_CLASS = ("label", "labels", "class")
+_SURE_LABEL = ("anomaly", "anomalous", "fault", "faulty", "failure", "label")
+_LABEL = (*_SURE_LABEL, "anomalies", "faults", "labels", "outlier", "attack", "class")
 _MARK = {"changepoint", "changepoints"}
 _FILLER = {"is", "has", "machine", "type", "code", "flag", "id", "number", "normal", "true", "status"}
 _MODE = {"mode", "recipe", "product", "program", "programme", "grade", "sku", "gear"}
@@ -23,17 +23,17 @@ def _is_only(name: str, vocabulary: set[str]) -> bool:
 
 
 def is_label(name: str) -> bool:
-    return _is_only(name, {*_FAULT, *_CLASS, *_MARK})
+    return _is_only(name, {*_LABEL, *_MARK})
 
 
 def marks_faults(name: str) -> bool:
-    return _is_only(name, {*_FAULT, *_CLASS})
+    return _is_only(name, set(_LABEL))
 
 
 def label_column(names: list[str]) -> str | None:
     """Of the columns that mark faults, the most plainly named."""
-    marking = sorted(filter(marks_faults, names), key=lambda name: len(_words(name)))
-    return next((name for word in (*_FAULT, *_CLASS) for name in marking if word in _words(name)), None)
+    ranked = [name for word in _LABEL for name in filter(marks_faults, names) if word in _words(name)]
+    return min(ranked, key=lambda name: len(_words(name) - {"is"}), default=None)
 
 
 def is_mode(name: str) -> bool:

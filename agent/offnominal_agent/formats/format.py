@@ -37,7 +37,10 @@ class Decoding:
 
 
 class Format(ABC):
-    """One for each monitor. `payload` is the message's, with no byte order mark or white space in front."""
+    """One for each monitor. `payload` is the message's, with no byte order mark or white space in front.
+
+    A binary format reads `message.payload`, where those bytes are data.
+    """
 
     reasons: ClassVar[tuple[str, ...]] = ()
     """For refusing a message, beside the common ones."""

@@ -8,8 +8,7 @@ FORMATS: dict[str, type[Format]] = {
     "sparkplug": sparkplug.Sparkplug,
     "json": json.Json,
     "influx": influx.Influx,
-    "value": value.BareValue,
-}
-"""The first that recognises a message reads it. The last takes whatever is left."""
+} | {"value": value.BareValue}
+"""The first that recognises a message reads it. A bare value takes whatever is left, so it stays last."""
 
 REASONS = (*COMMON_REASONS, *(reason for each in FORMATS.values() for reason in each.reasons))

@@ -43,7 +43,7 @@ _MONITOR: list[Row[MonitorStatus]] = [
     ("last_sample_timestamp_seconds", "When something new last came.", lambda m: _seconds(m.last_sample)),
     ("clock_skew_seconds", "How far the source's clock is ahead of the box's.", lambda m: m.skew),
     ("model_info", "1 for the model in use.", lambda m: _ones([m.model]), "version"),
-    ("model_created_timestamp_seconds", "When that model was fitted.", lambda m: _seconds(m.model_created)),
+    ("model_created_timestamp_seconds", "When the model was fitted.", lambda m: _seconds(m.model_created)),
     ("monitor_problem", "1 while a model does not load or a detector fails.", lambda m: bool(m.problem)),
 ]
 _STATE: list[Row[MonitorStatus]] = [
@@ -53,12 +53,12 @@ _QUEUE: list[Row[Waiting | None]] = [
     ("queue_episodes", "Episodes that wait for a label.", lambda w: w.episodes if w else 0),
     (
         "queue_oldest_age_seconds",
-        "How long the oldest has waited.",
+        "How long the oldest episode with no label has waited.",
         lambda w: w and _seconds(now() - w.oldest),
     ),
     (
         "queue_newest_age_seconds",
-        "How long the newest has waited.",
+        "How long the newest episode with no label has waited.",
         lambda w: w and _seconds(now() - w.newest),
     ),
 ]
@@ -68,11 +68,11 @@ _DRIFT: list[Row[Drift]] = [
         "1 if the last check found that the stream has moved away from the model in use.",
         lambda d: d.due,
     ),
-    ("last_drift_check_timestamp_seconds", "When that check was made.", lambda d: _seconds(d.at)),
+    ("last_drift_check_timestamp_seconds", "When drift was last checked.", lambda d: _seconds(d.at)),
 ]
 _RETRAIN: list[Row[Retrain]] = [
     ("last_retrain_timestamp_seconds", "When retraining last ran.", lambda r: _seconds(r.at)),
-    ("last_retrain_outcome", "1 for how it ended.", lambda r: {r.outcome: 1}, "outcome"),
+    ("last_retrain_outcome", "1 for how the last retraining ended.", lambda r: {r.outcome: 1}, "outcome"),
 ]
 _PROCESS: list[Row[ProcessStatus]] = [
     ("part_up", "1 while this process is working.", lambda p: p.up),
@@ -88,7 +88,11 @@ _BROKER: list[Row[BrokerStatus]] = [
     ("broker_connected", "1 while connected and subscribed.", lambda b: b.connected),
     ("broker_connections_total", "Connections made.", lambda b: b.connections),
     ("broker_sessions_lost_total", "Times that the broker had lost our queue.", lambda b: b.sessions_lost),
-    ("broker_dropped_messages_total", "What it has dropped, for any client.", lambda b: b.dropped_by_broker),
+    (
+        "broker_dropped_messages_total",
+        "Messages that the broker has dropped, for any client.",
+        lambda b: b.dropped_by_broker,
+    ),
     ("broker_redelivered_messages_total", "Messages sent again that we had.", lambda b: b.redelivered),
     ("broker_unrouted_messages_total", "Messages that no monitor takes.", lambda b: b.unrouted),
 ]
@@ -119,7 +123,7 @@ class StatusCollector(Collector):
             ("database_readable", "0 while the queue and training's findings cannot be read.", bool(records)),
             ("disk_used_bytes", "The size of the data folder.", self._disk.used()),
             ("disk_free_bytes", "Room left on the disk that holds the data folder.", free),
-            ("disk_size_bytes", "The size of that disk.", total),
+            ("disk_size_bytes", "The size of the disk that holds the data folder.", total),
         ):
             yield GaugeMetricFamily(f"offnominal_{name}", text, value)
 

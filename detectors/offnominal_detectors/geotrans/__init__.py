@@ -14,7 +14,7 @@ class GeoTransDetector(Detector):
     def fit(self, X: Array, options: Options, progress: Progress = silent) -> State:
         from offnominal_detectors.geotrans.fitting import fit
 
-        chosen = read_options(GeoTransOptions, options)
+        chosen = read_options("geotrans", GeoTransOptions, options)
         return fit(checked(X), chosen, engine_for(chosen.device), progress)
 
     def load(self, state: State, device: str = "auto") -> Scorer:

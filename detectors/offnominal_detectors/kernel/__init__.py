@@ -19,7 +19,9 @@ class KernelDetector(Detector):
         # TOML has no None.
         given = {name: None if value == "none" else value for name, value in options.items()}
         state: State = (
-            read_options(getattr(estimator, self._estimator), given).fit(X, progress=progress).state_
+            read_options(self._estimator, getattr(estimator, self._estimator), given)
+            .fit(X, progress=progress)
+            .state_
         )
         return state
 

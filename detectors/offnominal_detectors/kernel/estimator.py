@@ -74,7 +74,7 @@ class _KernelEstimator(AnomalyEstimator):
         return scores
 
     def _recipe(self, count: int) -> fitting.Recipe:
-        read_options(type(self), self.get_params())
+        read_options(type(self).__name__, type(self), self.get_params())
         return fitting.Recipe(
             shape="gaussian" if self.kernel == "gaussian" else self._linear_shape,
             groups=self._groups(count),

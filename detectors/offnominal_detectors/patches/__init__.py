@@ -14,7 +14,7 @@ class PatchDetector(Detector):
     folder_options = ("backbone",)
 
     def fit(self, X: Array, options: Options, progress: Progress = silent) -> State:
-        chosen = read_options(PatchOptions, options)
+        chosen = read_options("patches", PatchOptions, options)
         frames = checked(X)
         engine = engine_for(chosen.device)
         return fitting.fit(frames, backbone.fetch(chosen.backbone), chosen, engine, progress)

@@ -10,12 +10,12 @@ class RappDetector(Detector):
     inputs = ("windows", "vectors")
 
     def window(self, options: Options, history: int) -> int:
-        return read_options(Settings, options).window
+        return read_options("rapp", Settings, options).window
 
     def fit(self, X: Array, options: Options, progress: Progress = silent) -> State:
         from offnominal_detectors.rapp.fitting import fit
 
-        return fit(X, read_options(Settings, options), progress)
+        return fit(X, read_options("rapp", Settings, options), progress)
 
     def load(self, state: State, device: str = "auto") -> Scorer:
         return RappScorer(state)

@@ -240,7 +240,8 @@ def test_short_windows_work(steps, scoring):
     [
         ({"epochs": 3}, "Known: autoencoder, scoring"),
         ({"scoring": "x"}, "nap"),
-        ({"window": 0}, "window cannot be 0. .* >= 1"),
+        ({"window": 0}, "rapp's window cannot be 0. Use a whole number >= 1 and <= 1024$"),
+        ({"steps": 2.0}, "rapp's steps cannot be 2.0. Use a whole number >= 1 and <= 1000000$"),
     ],
 )
 def test_bad_option_is_refused_with_the_choices(options, message):

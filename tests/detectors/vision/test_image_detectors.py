@@ -125,6 +125,8 @@ def test_auto_takes_cuda_exactly_where_there_is_one():
 
 def test_options_may_be_numpys_numbers_and_paths(tmp_path):
     given = read_options(
-        PatchOptions, {"size": np.int64(64), "contamination": np.float32(0.25), "backbone": tmp_path}
+        "patches",
+        PatchOptions,
+        {"size": np.int64(64), "contamination": np.float32(0.25), "backbone": tmp_path},
     )
     assert (given.size, given.contamination, given.backbone) == (64, 0.25, str(tmp_path))

@@ -179,4 +179,8 @@ def test_a_spoiled_frame_in_a_video_does_not_hide_the_alarm_that_the_agent_raise
 
 def test_a_detector_that_cannot_explain_is_still_back_tested(config, monkeypatch):
     monkeypatch.setattr(RappScorer, "explain", lambda self, X: 1 / 0)
-    assert "Faults caught: 1 of 2" in backtest(config, "anomaly", (0, 1)).stdout
+    said = backtest(config, "anomaly", (0, 1)).output
+    assert "Faults caught: 1 of 2" in said
+    assert ": Differs from normal\n" in said
+    for text in (said, config.with_name("r.html").read_text()):
+        assert "failed to explain its scores: ZeroDivisionError" in text

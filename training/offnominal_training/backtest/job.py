@@ -9,6 +9,7 @@ import numpy as np
 
 from offnominal_agent import kinds
 from offnominal_agent.config import Monitor
+from offnominal_agent.core.episodes.episode import UNEXPLAINED
 from offnominal_agent.core.limits import REASON_NAMES
 from offnominal_agent.core.model import Model
 from offnominal_agent.errors import UserError
@@ -61,7 +62,7 @@ class Backtest:
         steps, first = self.replay.steps, self.episodes.first[episode]
         peak = first + np.nanargmax(steps.scores[first : self.episodes.last[episode] + 1])
         driver = self.replay.drivers.get(int(steps.times[peak]))
-        return driver.summary if driver else ""
+        return driver.summary if driver else UNEXPLAINED
 
 
 def prepare(request: Request, *, travels: bool) -> Job[Backtest]:
@@ -82,6 +83,8 @@ def _conclude(
     seen = int(((steps.times >= model.report.first) & (steps.times <= model.report.last)).sum())
     if seen and timed:
         notes = [*notes, f"{seen:,} steps lie in the period that the model learned from, which flatters it."]
+    if replay.explain_failure:
+        notes = [*notes, f"The detector failed to explain its scores: {replay.explain_failure}"]
     result = Backtest(request, replay, EpisodeSpans.of(kind.episode_rule, steps.verdicts), notes, images)
 
     known: dict[str, Array] = {}

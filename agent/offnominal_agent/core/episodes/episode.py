@@ -8,6 +8,8 @@ from msgspec import Struct
 from offnominal_agent.core.limits import Limits
 from offnominal_detectors.contract import Array
 
+UNEXPLAINED = "Differs from normal"
+
 
 class Driver(Struct, frozen=True):
     """A channel behind an episode, with its values at the episode's peak."""

@@ -69,7 +69,7 @@ class FaultEpisodes(Struct):
         reasons: Codes,
         words: dict[float, str],
     ) -> list[Episode]:
-        """The episodes that the steps at the end of the track have opened, changed or closed."""
+        """The episodes that the steps at the end of the buffer have opened, changed or closed."""
         if faults is None and not self.held and not any_true(reasons == _UNKNOWN_MODE):
             return []
         first = len(buffer) - len(reasons)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from msgspec import Struct, field
 
-from offnominal_agent.core.episodes.episode import Driver, Episode, Evidence
+from offnominal_agent.core.episodes.episode import UNEXPLAINED, Driver, Episode, Evidence
 from offnominal_agent.core.episodes.tracker import EpisodeRule, Tracker
 from offnominal_agent.core.limits import Verdict
 from offnominal_agent.core.run_lengths import stride_for
@@ -119,7 +119,7 @@ def _summarise(current: _OpenEpisode) -> None:
         evidence.actual[:, leading],
         evidence.expected[:, leading],
     )
-    episode.summary = episode.drivers[0].summary if episode.drivers else "Differs from normal"
+    episode.summary = episode.drivers[0].summary if episode.drivers else UNEXPLAINED
 
 
 def _rounded(value: float) -> float | None:

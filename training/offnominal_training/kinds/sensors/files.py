@@ -71,7 +71,10 @@ def replay_samples(
     def feed(batch: Samples) -> SensorOutcome:
         outcome = pipeline.feed(batch)
         if outcome.buffer:
-            drivers.update(_peak_drivers(loaded, outcome.buffer, len(outcome.buffer) - len(outcome.times)))
+            failures: list[str] = []
+            first = len(outcome.buffer) - len(outcome.times)
+            drivers.update(_peak_drivers(loaded, outcome.buffer, first, failures))
+            outcome.failure = next(iter(failures), outcome.failure)
         return outcome
 
     replay = offline.run(pipeline, noted(), feed)
@@ -84,14 +87,16 @@ def replay_samples(
     return replace(replay, drivers=drivers, outline=(times, extremes))
 
 
-def _peak_drivers(loaded: LoadedModel, buffer: ScoreBuffer, first: int) -> Iterator[tuple[int, Driver]]:
+def _peak_drivers(
+    loaded: LoadedModel, buffer: ScoreBuffer, first: int, failures: list[str]
+) -> Iterator[tuple[int, Driver]]:
     """Explains only the peaks of the worst runs. Every flagged step would take far longer."""
     flagged = first + np.flatnonzero(buffer.verdicts[first:] >= Verdict.REVIEW)
     worst_first = np.argsort(-buffer.scores[flagged], kind="stable")
     run = np.cumsum(np.diff(flagged, prepend=-2) > 1)
     firsts = np.sort(np.unique(run[worst_first], return_index=True)[1])
     peaks = np.sort(flagged[worst_first[firsts[:EXPLAINED_IN_A_BATCH]]])
-    for step, blame, expected in zip(peaks, *explain_steps(loaded, buffer, [], peaks), strict=True):
+    for step, blame, expected in zip(peaks, *explain_steps(loaded, buffer, failures, peaks), strict=True):
         if blame[top := int(blame.argmax())]:
             channel = loaded.model.layout.channels[top]
             yield (
