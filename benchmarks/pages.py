@@ -81,8 +81,8 @@ def measure(site, count, requests):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a smoke run, with 300 episodes")
-    count, requests = (300, 1) if parser.parse_args().quick else (100_000, 40)
+    parser.add_argument("--quick", action="store_true", help="a smoke run, with 600 episodes")
+    count, requests = (600, 1) if parser.parse_args().quick else (100_000, 40)
     sizes = (count // 10, count)
     columns = [np.max([measure(site, size, requests) for site in SITES.values()], axis=0) for size in sizes]
     rows = [[f"`{path}`", *figures] for path, *figures in zip(PATHS, *columns, strict=True)]
