@@ -1,7 +1,9 @@
 import numpy as np
 
+from offnominal_agent.config import Monitor
 from offnominal_agent.core.samples import ABSENT, Flag, Samples
 from offnominal_training.data import subsample
+from tests.support.recording import Recording, running
 
 
 def test_a_long_history_is_thinned_evenly_and_keeps_a_rarely_sent_value(monkeypatch):
@@ -18,3 +20,12 @@ def test_a_long_history_is_thinned_evenly_and_keeps_a_rarely_sent_value(monkeypa
     jumps = np.flatnonzero(np.diff(kept.times) > 1) + 1
     assert (kept.flags[jumps] & Flag.BREAK).all()
     assert set(kept.columns(("rare",))[jumps, 0]) == {7}
+
+
+def test_a_history_that_is_thinned_to_the_limit_is_not_thinned_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(subsample, "MOST_ROWS", 2560)
+    with Recording(tmp_path, Monitor(topic="a", detector="svdd")) as pump:
+        pump.record(running(5100), scored=False)
+        report = pump.fit().report
+    assert sum("in blocks" in line for line in report.lines) == 1
+    assert report.steps > 2400
