@@ -55,4 +55,5 @@ def _at_full_size(why: Explanation, X: Array) -> Explanation:
     factors = np.divide(X.shape[:3], why.blame.shape)
     stretched = zoom(why.blame, factors, order=1, mode="nearest", grid_mode=True)
     # Rounding must not give a flat map a peak.
-    return Explanation(stretched.clip(*(each(why.blame, (1, 2), keepdims=True) for each in (np.min, np.max))))
+    low, high = why.blame.min((1, 2), keepdims=True), why.blame.max((1, 2), keepdims=True)
+    return Explanation(stretched.clip(low, high))

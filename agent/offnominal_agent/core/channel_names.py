@@ -2,8 +2,11 @@
 
 import re
 
-_SURE_LABEL = ("anomaly", "anomalous", "fault", "faulty", "failure", "label")
-_LABEL = (*_SURE_LABEL, "anomalies", "faults", "labels", "outlier", "attack", "class")
+_LABEL = (
+    *("anomaly", "anomalous", "fault", "faulty", "failure", "label"),
+    *("anomalies", "faults", "labels", "outlier", "attack", "class"),
+)
+"""The likeliest first."""
 _MARK = {"changepoint", "changepoints"}
 _FILLER = {"is", "has", "machine", "type", "code", "flag", "id", "number", "normal", "true", "status"}
 _MODE = {"mode", "recipe", "product", "program", "programme", "grade", "sku", "gear"}

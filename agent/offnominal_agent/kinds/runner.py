@@ -81,8 +81,16 @@ R = TypeVar("R", bound=AssetRunner)
 
 
 class MonitorRunner(ABC, Generic[R]):
-    def __init__(self, kind: Kind, context: WorkerContext, name: str, reasons: Sequence[str]) -> None:
-        self._context, self._name, self._monitor = context, name, kind.monitor
+    def __init__(
+        self,
+        kind: Kind,
+        context: WorkerContext,
+        name: str,
+        reasons: Sequence[str],
+        restore: Callable[[str], R],
+    ) -> None:
+        """`restore` gives the runner of a name as it was last saved, or a new one."""
+        self._context, self._name, self._monitor, self._restore = context, name, kind.monitor, restore
         self._suspension: str | None = None
         self._whole = self._restore(name)
         self._assets = {"": self._whole}
@@ -139,10 +147,6 @@ class MonitorRunner(ABC, Generic[R]):
         if assets:
             whole.state, whole.detail = "assets", f"{len(assets)} assets"
         return [whole, *assets]
-
-    @abstractmethod
-    def _restore(self, name: str) -> R:
-        """As it was last saved, or new."""
 
     def _serve(self, asset: R) -> None:
         loaded, asset.stats.model_problem = self._context.model_for(asset.name)

@@ -72,7 +72,9 @@ def prepare(request: Request, *, travels: bool) -> Job[Backtest]:
     trainer = trainer_for(monitor, request.name)
     file = trainer.open_backtest(model, request.path, request.column, guess=not spans)
     file = replace(file, history=list(file.history)) if travels else file
-    return Job(partial(trainer.replay, model, file), partial(_conclude, request, spans, file, trainer.notes))
+    return Job(
+        partial(trainer.run_backtest, model, file), partial(_conclude, request, spans, file, trainer.notes)
+    )
 
 
 def _conclude(

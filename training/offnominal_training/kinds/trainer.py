@@ -149,7 +149,7 @@ class Trainer(ABC):
         """With `guess`, a `column` of labels that is not given is looked for by its name."""
 
     @abstractmethod
-    def replay(self, model: Model, file: BacktestFile, progress: Progress) -> Replay: ...
+    def run_backtest(self, model: Model, file: BacktestFile, progress: Progress) -> Replay: ...
 
     # Retraining.
 

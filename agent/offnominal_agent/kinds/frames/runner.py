@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 
 from msgspec import Struct, field
@@ -57,7 +58,6 @@ class _Camera(AssetRunner):
         self.saved = checkpoints.load(context.database, name, _Checkpoint) or _Checkpoint()
         super().__init__(kind, context, name, self.saved)
         self.pipeline: CameraPipeline = kind.pipeline(self.saved.state)
-        self._monitor = kind.monitor
         self._unsaved: list[tuple[Frame, str]] = []
 
     def conclude(self, seen: Inspection, received: int) -> None:
@@ -82,10 +82,10 @@ class _Camera(AssetRunner):
         if seen.repeat or seen.reason not in _VIDEO_RECORDED_EVERY:
             return False
         since = abs(received - self.saved.last_recorded)
-        return self._monitor.feed == "parts" or since >= _VIDEO_RECORDED_EVERY[seen.reason]
+        return self.pipeline.monitor.feed == "parts" or since >= _VIDEO_RECORDED_EVERY[seen.reason]
 
     def _stale_after(self) -> int:
-        monitor = self._monitor
+        monitor = self.pipeline.monitor
         if monitor.stale_after:
             return monitor.stale_after.micros
         # A frame is already as old as its scoring took when its verdict is known.
@@ -97,8 +97,8 @@ class CameraRunner(MonitorRunner[_Camera]):
     """`take` scores parts at once, and keeps the newest frame of a video for `catch_up`."""
 
     def __init__(self, kind: Frames, context: WorkerContext, name: str) -> None:
+        super().__init__(kind, context, name, REASONS, partial(_Camera, kind, context))
         self._kind = kind
-        super().__init__(kind, context, name, REASONS)
         self._batch = 1
         """How many frames it can score at once, and still leave the worker free to report."""
         self._reader = FrameReader(self._monitor)
@@ -174,6 +174,3 @@ class CameraRunner(MonitorRunner[_Camera]):
         super()._serve(asset)
         if asset.pipeline.loaded is not before:
             self._batch = 1
-
-    def _restore(self, name: str) -> _Camera:
-        return _Camera(self._kind, self._context, name)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from msgspec import field
@@ -130,8 +131,7 @@ class _Asset(AssetRunner):
 
 class SensorRunner(MonitorRunner[_Asset]):
     def __init__(self, kind: Sensors, context: WorkerContext, name: str) -> None:
-        self._kind = kind
-        super().__init__(kind, context, name, REASONS)
+        super().__init__(kind, context, name, REASONS, partial(_Asset, kind, context))
         self._decoder = kind.decoder(self._whole.saved.decoder)
         self._slice = _FIRST_SLICE
 
@@ -171,6 +171,3 @@ class SensorRunner(MonitorRunner[_Asset]):
     def save(self, shelved: Mapping[str, int]) -> None:
         self._whole.saved.decoder = self._decoder.state()
         super().save(shelved)
-
-    def _restore(self, name: str) -> _Asset:
-        return _Asset(self._kind, self._context, name)

@@ -64,9 +64,12 @@ class FrameTrainer(Trainer):
         return {name: {**device, **options} for name, options in super()._detectors().items()}
 
     def read_file(self, path: Path, selection: Selection, progress: Progress) -> Reference:
+        return _reference(self._open(path), selection, self.notes)
+
+    def _open(self, path: Path) -> ImageFolder:
         folder = ImageFolder(path)
         self.notes += folder.notes
-        return _reference(folder, selection, self.notes)
+        return folder
 
     def read_recorded(self, database: Database, selection: Selection, progress: Progress) -> Reference:
         if selection.purpose == "fit":
@@ -96,8 +99,7 @@ class FrameTrainer(Trainer):
         return [f"Learned from {model.report.steps:,} frames."]
 
     def score_file(self, model: Model, path: Path) -> ScoredFile:
-        folder = ImageFolder(path)
-        self.notes += folder.notes
+        folder = self._open(path)
         names = [as_text(printable(each)) for each in folder.paths]
         return ScoredFile(self._run(self._load(model), folder).steps, names)
 
@@ -106,11 +108,10 @@ class FrameTrainer(Trainer):
             raise UserError(
                 "--labels needs a table. Use --fault, or put normal images in a folder named `good`."
             )
-        folder = ImageFolder(path)
-        self.notes += folder.notes
+        folder = self._open(path)
         return BacktestFile(folder, len(folder), images=folder.paths)
 
-    def replay(self, model: Model, file: BacktestFile, progress: Progress) -> Replay:
+    def run_backtest(self, model: Model, file: BacktestFile, progress: Progress) -> Replay:
         return self._run(self._load(model), counted(file.history, file.length, progress, lambda _: 1))
 
     def _run(self, loaded: LoadedModel, every: Iterable[Frame]) -> Replay:

@@ -38,7 +38,7 @@ from offnominal_training.data.segments import BlockSampler, Segment, joined
 from offnominal_training.data.subsample import thinned
 from offnominal_training.data.time_ranges import Selection
 from offnominal_training.kinds.sensors import injection
-from offnominal_training.kinds.sensors.files import replay_samples, score_rows
+from offnominal_training.kinds.sensors.files import backtest_samples, score_rows
 from offnominal_training.kinds.sensors.schema_inference import infer_layout, with_channel_stats
 from offnominal_training.kinds.sensors.usable import (
     TrainingSet,
@@ -170,9 +170,9 @@ class SensorTrainer(Trainer):
             )
         return BacktestFile((chunk.samples for chunk in file.chunks()), file.rows, file.timed, column)
 
-    def replay(self, model: Model, file: BacktestFile, progress: Progress) -> Replay:
+    def run_backtest(self, model: Model, file: BacktestFile, progress: Progress) -> Replay:
         chunks = counted(file.history, file.length, progress, len)
-        return replay_samples(self._pipeline(self._load(model)), chunks, file.length, file.column)
+        return backtest_samples(self._pipeline(self._load(model)), chunks, file.length, file.column)
 
     def _open(self, kind: Sensors, model: Model, path: Path) -> SampleFile:
         file = kind.open(path)

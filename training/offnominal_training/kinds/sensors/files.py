@@ -52,7 +52,7 @@ def score_rows(pipeline: SensorPipeline, history: Iterable[Samples]) -> Replay:
     return replace(replay, steps=scores)
 
 
-def replay_samples(
+def backtest_samples(
     pipeline: SensorPipeline, chunks: Iterable[Samples], rows: int, column: str | None
 ) -> Replay:
     loaded = pipeline.loaded
