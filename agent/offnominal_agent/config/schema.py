@@ -89,6 +89,8 @@ class Monitor(Section, frozen=True, kw_only=True):
     run_when: Condition | None = None
     settle: Duration | None = None
     mode: str | None = None
+    conditions: tuple[str, ...] = ()
+    angles: tuple[str, ...] = ()
 
     # From scores to episodes.
     false_alarms_per_week: Positive = 1.0
@@ -98,6 +100,10 @@ class Monitor(Section, frozen=True, kw_only=True):
     reject: Literal["review", "normal", "anomaly"] = "review"
     delay: Count | None = None
     clear_after: Count | None = None
+    only_high: tuple[str, ...] = ()
+    only_low: tuple[str, ...] = ()
+    alarm_when: tuple[Condition, ...] = ()
+    units: dict[str, str] = {}
     publish_verdicts: bool | None = None
 
     # Cameras.
@@ -128,12 +134,17 @@ class Monitor(Section, frozen=True, kw_only=True):
 
     def watches(self, channel: str) -> bool:
         """Whether a channel, under its name after `rename`, goes to the detector."""
-        if channel == self.mode or _matches(channel, self.ignore):
+        if channel == self.mode or matches(channel, self.ignore):
             return False
-        return not self.channels or _matches(channel, self.channels)
+        return not self.channels or matches(channel, self.channels)
 
     def declares_counter(self, channel: str) -> bool:
-        return _matches(channel, self.counters)
+        return matches(channel, self.counters)
+
+    def unit_of(self, channel: str) -> str:
+        """A channel's own name comes before any pattern, and then the first pattern that matches."""
+        keys = sorted(self.units, key=lambda key: key.casefold() != channel.casefold())
+        return next((self.units[key] for key in keys if matches(channel, (key,))), "")
 
     def channel_for(self, name: str) -> str | None:
         """The channel that a field or column feeds, or None if it is left out."""
@@ -164,7 +175,7 @@ def configured_name(name: str) -> str:
     return name.partition(".")[0]
 
 
-def _matches(channel: str, patterns: tuple[str, ...]) -> bool:
+def matches(channel: str, patterns: tuple[str, ...]) -> bool:
     # A name such as "Flow [l/min]" is also a pattern, and one that does not match itself.
     name = channel.casefold()
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in map(str.casefold, patterns))

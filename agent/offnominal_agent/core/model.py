@@ -41,6 +41,8 @@ class ModeModel(Struct, frozen=True, kw_only=True):
     members: list[Member]
     limits: Limits
     relations: Relations | None = None
+    other_budgets: list[tuple[float, float]] = []
+    """Multiples of the budget of false alarms, each with the alarm limit that it would have given."""
 
 
 class FitReport(Struct, frozen=True, kw_only=True):

@@ -18,6 +18,7 @@ from offnominal_training.calibration.folds import Fitter
 from offnominal_training.calibration.thresholds import QUIET, episode_limit, share_limit
 
 FRAMES_HELD_OUT = 0.3
+OTHER_BUDGETS = np.array([0.1, 0.3, 3, 10])
 RAREST = 1e-12
 """Stands for a budget of nothing, which no finite limit can promise."""
 MOST_EPISODES = (1 / (5 * QUIET), 1 / (20 * QUIET))
@@ -38,6 +39,7 @@ class Budget:
 class Calibration:
     members: list[Member]
     limits: Limits
+    other_budgets: list[tuple[float, float]]
     fitted: int
     held_out: int
     supported: float
@@ -78,19 +80,21 @@ def calibrate(
     scaled = zip(detectors, trial.states, centres.tolist(), spreads.tolist(), strict=True)
 
     unseen = _combined(trial.scores, trial.scores)
+    rates = np.array([budget.alarm + budget.review, budget.alarm, *(budget.alarm * OTHER_BUDGETS)])
     if budget.episodes:
         seen = (
             unseen if inputs == "frames" else _combined(fitter.score(trial.states, trial.held), trial.scores)
         )
-        rates = np.clip([budget.alarm + budget.review, budget.alarm], RAREST, MOST_EPISODES)
-        review, alarm = (episode_limit(unseen, seen, trial.held, rate) for rate in rates)
+        most_review, most_alarm = MOST_EPISODES
+        rates = np.clip(rates, RAREST, [most_review, *[most_alarm] * (len(rates) - 1)])
+        review, alarm, *others = (episode_limit(unseen, seen, trial.held, rate) for rate in rates)
     else:
-        shares = np.maximum([budget.alarm + budget.review, budget.alarm], RAREST)
-        review, alarm = (share_limit(unseen, share) for share in shares)
+        review, alarm, *others = (share_limit(unseen, share) for share in np.maximum(rates, RAREST))
     progress(1.0)
     return Calibration(
         members=[Member(*member) for member in scaled],
         limits=_limits(review, alarm),
+        other_budgets=list(zip(OTHER_BUDGETS.tolist(), others, strict=True)),
         fitted=trial.fitted,
         held_out=len(trial.held),
         # The rule of three: no event in n trials shows a rate under 3/n, with 95% confidence.

@@ -12,18 +12,24 @@ UNEXPLAINED = "Differs from normal"
 
 
 class Driver(Struct, frozen=True):
-    """A channel behind an episode, with its values at the episode's peak."""
+    """A channel behind an episode, with its values where it departed most. For a change they are the latest."""
 
     channel: str
     share: float
     actual: float | None = None
     expected: float | None = None
+    unit: str = ""
+    per_day: float | None = None
+    """For a change: how fast the channel is moving, in its own units."""
+
+    def shown(self, value: float, sign: str = "") -> str:
+        return f"{value:{sign}.5g} {self.unit}".rstrip()
 
     @property
     def summary(self) -> str:
         if self.actual is None or self.expected is None or not math.isfinite(self.actual + self.expected):
             return f"{self.channel} stands out"
-        return f"{self.channel} read {self.actual:.5g}, expected {self.expected:.5g}"
+        return f"{self.channel} read {self.shown(self.actual)}, expected {self.shown(self.expected)}"
 
 
 class Evidence(Struct):
@@ -39,12 +45,16 @@ class Evidence(Struct):
 class Episode(Struct, kw_only=True):
     id: int = 0
     """Given by the store when it first saves the episode."""
-    kind: Literal["machine", "instrument", "mode"] = "machine"
+    kind: Literal["machine", "change", "instrument", "mode"] = "machine"
     verdict: str
-    """The worst so far: "review" or "anomaly" for the machine, and "unknown" for the other kinds."""
+    """The worst so far: "review" or "anomaly" for the machine or a change, and else "unknown"."""
     started: int
     ended: int
-    """The last flagged step so far."""
+    """The first and, so far, the last time at which the readings were away from normal."""
+    raised: int | None = None
+    """The step at which people could first see it."""
+    alarmed: int | None = None
+    """The step at which it became an alarm."""
     open: bool = True
     steps: int = 0
     summary: str = ""

@@ -48,8 +48,11 @@ class MachineEpisodes(Tracker):
             start, stop = max(first + stretch.start, 0), first + stretch.stop
             shown_from = max(start - LEAD_STEPS, 0) if stretch.opens else start
             self.current = current = self.current or _begin(loaded, buffer, start)
-            if stretch.alarmed is not None:
+            if stretch.opens:
+                current.episode.raised = int(buffer.times[start + rule.delay - 1])
+            if stretch.alarmed is not None and current.episode.verdict != "anomaly":
                 current.episode.verdict = "anomaly"
+                current.episode.alarmed = int(buffer.times[first + stretch.alarmed])
             explain = partial(explain_steps, loaded, buffer, failures)
             _accumulate(current, explain, buffer, np.arange(start, stop))
             _add_evidence(current, explain, buffer, np.arange(shown_from, stop))

@@ -132,7 +132,15 @@ class SensorTrainer(Trainer):
             order = times if is_interleaved else None
             fit = self._calibrate(X, ends - window + 1, budget, share_done, order)
             relations = Relations.fit(values[ends])
-            models.append(ModeModel(mode=mode, members=fit.members, limits=fit.limits, relations=relations))
+            models.append(
+                ModeModel(
+                    mode=mode,
+                    members=fit.members,
+                    limits=fit.limits,
+                    relations=relations,
+                    other_budgets=fit.other_budgets,
+                )
+            )
             title = f'Mode "{mode_name(mode, self._words)}": ' if self.monitor.mode else ""
             self.notes += findings(title, fit, budget, period, times)
         return models
