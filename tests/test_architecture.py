@@ -44,7 +44,9 @@ from offnominal_agent.kinds.sensors import Sensors
 class Cycles(Sensors):
     name = "cycles"
     worker = "cycles"
-    episode_rule = EpisodeRule(delay=2, clear_after=1)
+
+    def episode_rule(self, period):
+        return EpisodeRule(delay=2, clear_after=1)
 
 
 KIND = Cycles

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, TypeVar
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.episodes.tracker import EpisodeRule
+from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.scoring import LoadedModel, Scores
 from offnominal_detectors import registry
 from offnominal_detectors.contract import Inputs
@@ -52,8 +53,8 @@ class Kind(ABC):
         """Its steps are instants of one process, so neighbours rise and fall together."""
         return False
 
-    @property
-    def episode_rule(self) -> EpisodeRule:
+    def episode_rule(self, period: int) -> EpisodeRule:
+        """For steps that are so far apart."""
         return EpisodeRule(self.monitor.delay or 1, self.monitor.clear_after or 3)
 
     @property
@@ -99,7 +100,8 @@ class Pipeline(ABC, Generic[B]):
     """
 
     def __init__(self, kind: Kind, explains: bool) -> None:
-        self.monitor, self.rule, self.explains = kind.monitor, kind.episode_rule, explains
+        self.kind, self.monitor, self.explains = kind, kind.monitor, explains
+        self.rule = kind.episode_rule(SECOND)
         self.loaded: LoadedModel | None = None
         self.suspension: str | None = None
         """Why the detector must not be called, while it must not."""
@@ -107,6 +109,8 @@ class Pipeline(ABC, Generic[B]):
     def use(self, loaded: LoadedModel | None) -> list[Episode]:
         """Scores with this model from now on. Returns the episodes that cannot carry over to it."""
         self.loaded = loaded
+        if loaded:
+            self.rule = self.kind.episode_rule(loaded.model.layout.period)
         return []
 
     @property

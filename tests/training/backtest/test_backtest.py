@@ -122,7 +122,10 @@ def test_episodes_are_those_that_the_agent_would_open(config, bumps, delay):
     model = Bundles(config.parent / "data", "pump").load_for(monitor)
     values = running(600, 0, *((at, at + length, "temperature", size) for at, length, size in bumps)).values
     run = run_model(monitor, model, [plant.samples(values, 0, NAMES)])
-    found, times = EpisodeSpans.of(kinds.of(monitor).episode_rule, run.steps.verdicts), run.steps.times
+    found, times = (
+        EpisodeSpans.of(kinds.of(monitor).episode_rule(model.layout.period), run.steps.verdicts),
+        run.steps.times,
+    )
     assert list(zip(times[found.first], times[found.last], found.alarmed >= 0, strict=True)) == [
         (episode.started, episode.ended, episode.verdict == "anomaly") for episode in run.episodes
     ]

@@ -87,7 +87,13 @@ def _conclude(
         notes = [*notes, f"{seen:,} steps lie in the period that the model learned from, which flatters it."]
     if replay.explain_failure:
         notes = [*notes, f"The detector failed to explain its scores: {replay.explain_failure}"]
-    result = Backtest(request, replay, EpisodeSpans.of(kind.episode_rule, steps.verdicts), notes, images)
+    result = Backtest(
+        request,
+        replay,
+        EpisodeSpans.of(kind.episode_rule(model.layout.period), steps.verdicts),
+        notes,
+        images,
+    )
 
     known: dict[str, Array] = {}
     if replay.labels is not None:
@@ -104,6 +110,6 @@ def _conclude(
     if not known:
         return result
     faulty = np.logical_or.reduce(list(known.values()))
-    faults = faults_in(kind, steps, faulty)
+    faults = faults_in(kind, steps, faulty, model.layout.period)
     metrics = metrics_for(model, steps, result.episodes, faulty, faults, timed=timed or bool(monitor.period))
     return replace(result, truth=faulty, truth_from=" and ".join(known), faults=faults, metrics=metrics)

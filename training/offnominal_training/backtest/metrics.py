@@ -69,9 +69,9 @@ class DetectionMetrics:
     f1: float | None
 
 
-def faults_in(kind: Kind, steps: Scores, truth: Array) -> list[KnownFault]:
+def faults_in(kind: Kind, steps: Scores, truth: Array, period: int) -> list[KnownFault]:
     """In a stream, a run of faulty steps is one fault. Each part, burst or frame is one of its own."""
-    in_runs, rule = kind.is_continuous, kind.episode_rule
+    in_runs, rule = kind.is_continuous, kind.episode_rule(period)
     runs = spans(truth) if in_runs else [(at, at + 1) for at in np.flatnonzero(truth).tolist()]
     alarming = rule.sustained(steps.verdicts, Verdict.ANOMALY)
     alarms, reviews = (

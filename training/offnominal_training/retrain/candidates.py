@@ -124,7 +124,7 @@ def _with_tail_in(budget: Budget, share: float) -> Budget:
 def _passed_by(reference_model: Predictor, history: Segment, data: RetrainData) -> Segment:
     """The history that the reference period vouches for. Wear cannot creep past it a week at a time."""
     verdicts = reference_model(history)
-    window, rule = data.current.window, data.trainer.kind.episode_rule
+    window, rule = data.current.window, data.rule
     unknown_mode = (verdicts == Verdict.UNKNOWN) & (history.ages >= window)
     # A lone flagged step opens no episode, and leaving those out would cut the tail off normal scores.
     doubted = rule.sustained(verdicts, Verdict.REVIEW) | unknown_mode

@@ -41,6 +41,10 @@ class RetrainData:
     faults: dict[int, Segment] = field(default_factory=dict)
     """Both by episode."""
 
+    @property
+    def rule(self) -> EpisodeRule:
+        return self.trainer.kind.episode_rule(self.current.layout.period)
+
 
 def build_dataset(
     database: Database,
@@ -53,7 +57,7 @@ def build_dataset(
     """It also brings the monitor's retained labelled episodes up to date."""
     found = episodes.periods(database, trainer.name)
     fixed, most = trainer.reference_steps(reference, current)
-    sorter = _Sorter(trainer.kind.episode_rule, current, found, most)
+    sorter = _Sorter(trainer.kind.episode_rule(current.layout.period), current, found, most)
     sorter.sort(trainer.recorded_steps(database, current, progress), reference.last)
     fresh = sorter.labelled_episodes()
     fresh += _from_pictures(database, sorter.labelled, {each.episode for each in fresh})

@@ -43,7 +43,7 @@ class Gate:
 
     @property
     def _rule(self) -> EpisodeRule:
-        return self.data.trainer.kind.episode_rule
+        return self.data.rule
 
     def examine(self, candidate: Predictor) -> list[Check]:
         checks = [self._faults(candidate), self._unlabelled(candidate), *self._wear(candidate)]

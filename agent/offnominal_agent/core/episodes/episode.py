@@ -12,7 +12,7 @@ UNEXPLAINED = "Differs from normal"
 
 
 class Driver(Struct, frozen=True):
-    """A channel behind an episode, with its values where it departed most. For a change they are the latest."""
+    """A channel behind an episode, with its values where it departed most, or a change's latest."""
 
     channel: str
     share: float

@@ -41,10 +41,9 @@ class Frames(Kind):
     def is_continuous(self) -> bool:
         return self.monitor.feed == "video"
 
-    @property
-    def episode_rule(self) -> EpisodeRule:
+    def episode_rule(self, period: int) -> EpisodeRule:
         # A spoiled frame says nothing of the scene, whereas a sensor's unknown step may be a stop.
-        return super().episode_rule._replace(each_alone=not self.is_continuous, skips_unknown=True)
+        return super().episode_rule(period)._replace(each_alone=not self.is_continuous, skips_unknown=True)
 
     def pipeline(self, state: "CameraState | None" = None, *, explains: bool = True) -> "CameraPipeline":
         from offnominal_agent.kinds.frames.pipeline import CameraPipeline

@@ -52,14 +52,16 @@ class PipelineState(Struct):
 
 
 class SensorPipeline(Pipeline[Samples]):
+    kind: Sensors
+
     def __init__(self, kind: Sensors, state: PipelineState | None, explains: bool) -> None:
         super().__init__(kind, explains)
         self.state = state or PipelineState()
-        self._kind = kind
         self._stepper: Stepper | None = None
 
     def use(self, loaded: LoadedModel | None) -> list[Episode]:
-        self.loaded, self._stepper = loaded, None
+        super().use(loaded)
+        self._stepper = None
         if loaded is None:
             return []
         state, layout, closed = self.state, loaded.model.layout, []
@@ -67,7 +69,7 @@ class SensorPipeline(Pipeline[Samples]):
         if shape != state.shape:
             closed = state.machine.close() + state.faults.close()
             state.shape, state.steps, state.tail = shape, None, ScoreBuffer.empty(len(layout.channels))
-        self._stepper = self._kind.stepper(layout, state.steps)
+        self._stepper = self.kind.stepper(layout, state.steps)
         state.steps = self._stepper.state
         return closed
 

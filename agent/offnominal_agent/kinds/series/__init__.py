@@ -13,8 +13,7 @@ class Series(Sensors):
     def is_continuous(self) -> bool:
         return True
 
-    @property
-    def episode_rule(self) -> EpisodeRule:
+    def episode_rule(self, period: int) -> EpisodeRule:
         # A machine that coasts to a stop looks wrong for a moment before its run condition fails.
         delay = self.monitor.delay or (10 if self.monitor.run_when else 3)
         return EpisodeRule(delay, self.monitor.clear_after or 60)

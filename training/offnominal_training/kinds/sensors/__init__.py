@@ -100,7 +100,7 @@ class SensorTrainer(Trainer):
             window = max(
                 registry.find(name).window(options, running) for name, options in self._detectors().items()
             )
-        usable = usable_steps(self.kind, steps, window)
+        usable = usable_steps(self.kind, steps, window, layout.period)
         counts = np.unique(steps.modes[usable], return_counts=True)[1]
         check_mode_count(self.monitor, len(counts))
         sets = {
@@ -227,7 +227,7 @@ class SensorTrainer(Trainer):
         current, window, segments = task.current, task.current.window, [joined(task.history), *task.normal]
         every, offsets = joined(segments), np.cumsum([0, *map(len, segments[:-1])])
         sources = [
-            offset + np.flatnonzero(usable_steps(self.kind, segment.steps, window))
+            offset + np.flatnonzero(usable_steps(self.kind, segment.steps, window, current.layout.period))
             for offset, segment in zip(offsets, segments, strict=True)
         ]
         ends, sets = np.concatenate(sources), {}
@@ -254,10 +254,12 @@ class SensorTrainer(Trainer):
         return verdicts
 
     def trials(self, normal: Segment, reference_model: Model) -> Trials | None:
-        return injection.faults(self.kind.episode_rule.delay, reference_model, normal)
+        delay = self.kind.episode_rule(reference_model.layout.period).delay
+        return injection.faults(delay, reference_model, normal)
 
     def wear(self, reference: Segment, history: Segment, reference_model: Model) -> Wear | None:
-        return injection.wear(self.kind.episode_rule.delay, reference_model, reference, history)
+        delay = self.kind.episode_rule(reference_model.layout.period).delay
+        return injection.wear(delay, reference_model, reference, history)
 
 
 def _reference(chunks: Iterable[Samples], notes: list[str]) -> Reference:

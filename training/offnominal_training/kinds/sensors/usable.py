@@ -48,14 +48,15 @@ def check_mode_count(monitor: Monitor, count: int) -> None:
         raise UserError(f'mode "{monitor.mode}" has {count} values, and the limit is {MOST_MODES}.')
 
 
-def usable_steps(kind: Kind, steps: Steps, window: int) -> Array:
+def usable_steps(kind: Kind, steps: Steps, window: int, period: int) -> Array:
     """Which steps end a window of a running machine with every sensor alive."""
     sound = run_length(np.isfinite(steps.values.sum(axis=1))) >= window
     usable: Array = sound & (steps.ages >= window)
     if kind.monitor.run_when and kind.is_continuous:
         # The last steps before a stop are the machine coasting down.
         usable &= (
-            run_length(steps.reasons[::-1] != Reason.MACHINE_OFF, len(usable))[::-1] > kind.episode_rule.delay
+            run_length(steps.reasons[::-1] != Reason.MACHINE_OFF, len(usable))[::-1]
+            > kind.episode_rule(period).delay
         )
     return usable
 
