@@ -8,6 +8,11 @@ from offnominal_agent.cli.shared import config_option, json_option, print_json, 
 from offnominal_agent.config import Config
 from offnominal_agent.text import printable
 
+_COLUMNS = (
+    *("id", "monitor", "kind", "verdict", "started", "raised", "alarmed"),
+    *("steps", "open", "label", "summary"),
+)
+
 
 @click.group()
 def review() -> None:
@@ -30,12 +35,11 @@ def list_episodes(monitor: str | None, waiting: bool, limit: int, config: Config
         if monitor:
             require(config, database, monitor)
         found = episodes.find(database, monitor=monitor, waiting=waiting, limit=limit + 1)
-    columns = ("id", "monitor", "verdict", "started", "steps", "open", "label", "summary")
     if as_json:
         print_json(found[:limit])
     elif found:
         shown = [record | {"open": "yes" if record["open"] else "no"} for record in found[:limit]]
-        print_table(columns, [[record[column] for column in columns] for record in shown])
+        print_table(_COLUMNS, [[record[column] for column in _COLUMNS] for record in shown])
     else:
         click.echo("No episodes are waiting." if waiting else "There are no episodes.")
     if len(found) > limit:

@@ -29,6 +29,7 @@ class Reason(IntEnum):
     UNKNOWN_MODE = 5
     BAD_INPUT = 6
     DETECTOR_FAILED = 7
+    UNKNOWN_CONDITIONS = 8
 
 
 VERDICT_NAMES = tuple(verdict.name.lower() for verdict in Verdict)

@@ -15,7 +15,7 @@ from offnominal_agent.core.model import Model
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.timestamps import iso, iso_seconds
 from offnominal_agent.kinds.kind import Kind, Outcome
-from offnominal_agent.queries.status import WATCHING, MonitorStatus, Tally
+from offnominal_agent.queries.status import MonitorStatus, Tally
 from offnominal_agent.sinks.mqtt.outbox import Outbox, publication
 from offnominal_agent.store import episodes, trend
 from offnominal_agent.store.database import Database
@@ -27,7 +27,13 @@ _DETAILS = {
     "settling": "the machine has just started, or changed its mode",
     "unknown_mode": "the model has no baseline for this mode",
     "bad_input": "too few channels have a usable value",
+    "unknown_conditions": "its conditions are outside those that the model's history held",
 }
+_FIXED_LIMIT_OUTRANKS = (
+    *("no_model", "model_refused", "detector_failed"),
+    *("warming_up", "settling", "unknown_mode", "unknown_conditions"),
+)
+"""The states in which the model cannot judge, though the readings are sound."""
 log = logging.getLogger(__name__)
 
 
@@ -54,7 +60,8 @@ class MonitorStats:
         self._config, self._monitor = config, kind.monitor
         self._publishes_verdicts, self._verdict_qos = kind.publishes_verdicts, int(kind.is_awaited)
         self._episodes: dict[int, Episode] = {}
-        self._alarmed: set[int] = set()
+        self._saved_verdicts: dict[int, str] = {}
+        """Of the open episodes, by id."""
         self._scores: list[Floats] = []
         self._peaks: dict[int, float] = {}
 
@@ -95,20 +102,20 @@ class MonitorStats:
     def note(self, changed: Iterable[Episode]) -> None:
         for episode in changed:
             self._episodes[id(episode)] = episode
-            has_worsened = episode.verdict == "anomaly" and episode.id not in self._alarmed
-            self._outbox.urgent |= not episode.id or has_worsened
+            self._outbox.urgent |= episode.verdict != self._saved_verdicts.get(episode.id)
             self.unsaved = True
 
     def save(self, database: Database, shelved: bool) -> None:
         """Call it inside a transaction, before saving any state that holds an open episode."""
         for episode in self._episodes.values():
-            record, new_verdict = episodes.save(database, self.name, episode)
-            self.saved.tally.episodes[episode.verdict] += new_verdict
-            if record:
-                self._publish("episode", record | {"shelved": shelved})
-        self._alarmed = {
-            each.id for each in self._episodes.values() if each.verdict == "anomaly"
-        } or self._alarmed
+            news, reached = episodes.save(database, self.name, episode)
+            for verdict in reached:
+                self.saved.tally.episodes[verdict] += 1
+            if news:
+                self._publish("episode", news | {"shelved": shelved})
+            self._saved_verdicts[episode.id] = episode.verdict
+            if not episode.open:
+                del self._saved_verdicts[episode.id]
         self._save_trend(database)
         self._episodes, self._scores = {}, []
         self.unsaved = False
@@ -117,12 +124,16 @@ class MonitorStats:
         self, model: Model | None, limits: Limits | None, open_episodes: Sequence[Episode], stale_after: int
     ) -> MonitorStatus:
         faults = [episode for episode in open_episodes if episode.kind == "instrument"]
-        state, detail = self._unknown_because(model, stale_after) or _state_of(open_episodes)
+        changes = [episode for episode in open_episodes if episode.kind == "change"]
+        unknown = self._unknown_because(model, stale_after)
+        state, detail = unknown or _state_of(open_episodes)
+        if state in _FIXED_LIMIT_OUTRANKS and self._is_fresh(stale_after):
+            state, detail = _with_fixed_limits(state, detail, open_episodes)
         if state == "bad_input" and faults:
-            detail = "; ".join(episode.summary for episode in faults[:5])
+            detail = _summaries(faults)
         minute = now() // trend.MINUTE
         recent = [peak for when, peak in self._peaks.items() if when >= minute - 1]
-        watching = state in WATCHING
+        is_scoring = unknown is None
         return MonitorStatus(
             name=self.name,
             state=state,
@@ -130,8 +141,8 @@ class MonitorStats:
             problem=self.model_problem
             or (self.failure and f"{self.name}: the detector failed: {self.failure}"),
             tally=self.saved.tally,
-            score=self.saved.score if watching else None,
-            peak=max(recent, default=self.saved.score) if watching else None,
+            score=self.saved.score if is_scoring else None,
+            peak=max(recent, default=self.saved.score) if is_scoring else None,
             limits=limits,
             last_sample=self.saved.last_sample,
             skew=None if self.saved.skew is None else round(self.saved.skew / SECOND, 1),
@@ -139,7 +150,13 @@ class MonitorStats:
             model_created=model.created if model else None,
             open=dict(Counter(episode.verdict for episode in open_episodes)) if open_episodes else {},
             faulty_channels=[driver.channel for episode in faults for driver in episode.drivers],
+            changes=[episode.summary for episode in changes],
+            departures=_departures(changes),
         )
+
+    def _is_fresh(self, stale_after: int) -> bool:
+        # A time that lies ahead shows that this box's clock was set back, and proves nothing recent.
+        return self.saved.last_sample is not None and abs(now() - self.saved.last_sample) <= stale_after
 
     def _publish(self, leaf: str, body: object, qos: int = 1) -> None:
         self._outbox.publications.append(publication(self._config, self.name, leaf, body, qos=qos))
@@ -155,8 +172,7 @@ class MonitorStats:
             return "no_model", f"{doing}. Fit a model with: offnominal-train fit {self.name}{refusal}"
         if saved.last_sample is None:
             return "waiting", f"nothing usable has come on {', '.join(self._monitor.topics)}{refusal}"
-        # A time that lies ahead shows that this box's clock was set back, and proves nothing recent.
-        if abs(time - saved.last_sample) > stale_after:
+        if not self._is_fresh(stale_after):
             return "stale", f"nothing new since {iso_seconds(saved.last_sample)}{refusal}"
         if saved.last_step is not None and abs(time - saved.last_step) > 2 * stale_after + SECOND:
             return "bad_input", "samples arrive, but are late or lack the model's channels"
@@ -178,7 +194,37 @@ class MonitorStats:
 
 def _state_of(open_episodes: Sequence[Episode]) -> tuple[str, str]:
     """The state follows episodes, not single steps, so that it has their delay and hysteresis."""
-    for verdict, state in (("anomaly", "anomaly"), ("review", "review"), ("unknown", "degraded")):
-        if summaries := [episode.summary for episode in open_episodes if episode.verdict == verdict]:
-            return state, "; ".join(summaries[:5])
+    for state in ("anomaly", "changed", "review", "degraded"):
+        if causes := [episode for episode in open_episodes if _state_from(episode) == state]:
+            return state, _summaries(causes)
     return "normal", ""
+
+
+def _state_from(episode: Episode) -> str:
+    if episode.verdict == "unknown":
+        return "degraded"
+    return "changed" if (episode.kind, episode.verdict) == ("change", "review") else episode.verdict
+
+
+def _with_fixed_limits(state: str, detail: str, open_episodes: Sequence[Episode]) -> tuple[str, str]:
+    """A fixed limit needs no model, so its alarm is the state. The detail still says what the model lacks."""
+    alarms = [each for each in open_episodes if episodes.is_fixed_limit(each.kind, each.model, each.peak)]
+    if not alarms:
+        return state, detail
+    return (
+        "anomaly",
+        f"{_summaries(alarms)}. Only fixed limits are watched ({state.replace('_', ' ')}): {detail}",
+    )
+
+
+def _summaries(causes: Sequence[Episode]) -> str:
+    return "; ".join(episode.summary for episode in causes[:5])
+
+
+def _departures(changes: Sequence[Episode]) -> dict[str, float]:
+    return {
+        driver.channel: driver.actual - driver.expected
+        for episode in changes
+        for driver in episode.drivers
+        if driver.actual is not None and driver.expected is not None
+    }

@@ -16,8 +16,8 @@ from offnominal_agent.store import checkpoints, episodes, shelving, training_rec
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 
-Standing = Literal["anomaly", "unknown", "review", "degraded", "normal"]
-STANDINGS: tuple[Standing, ...] = ("anomaly", "unknown", "review", "degraded", "normal")
+Standing = Literal["anomaly", "unknown", "changed", "review", "degraded", "normal"]
+STANDINGS: tuple[Standing, ...] = ("anomaly", "unknown", "changed", "review", "degraded", "normal")
 """Most urgent first. Every state in which a monitor gives no verdicts is "unknown"."""
 
 
@@ -33,6 +33,7 @@ class MonitorView(Struct, frozen=True, kw_only=True):
     model: str | None
     model_created: str | None
     open: dict[str, int]
+    changes: list[str]
     waiting: dict[str, int]
     shelved_until: str | None
     retrain_due: str | None
@@ -67,6 +68,7 @@ def views(agent: AgentStatus, database: Database) -> list[MonitorView]:
             model=status.model,
             model_created=_shown(status.model_created),
             open=status.open,
+            changes=status.changes,
             waiting={verdict: each.episodes for verdict, each in waiting.get(name, {}).items()},
             shelved_until=_shown(shelving.until(shelved, name)),
             retrain_due=drift.reason if drift and drift.due else None,

@@ -8,7 +8,7 @@ from offnominal_agent.config import Duration
 from offnominal_agent.core.limits import REASON_NAMES, VERDICT_NAMES, Limits
 from offnominal_agent.queries.broker_status import BrokerStatus
 
-WATCHING = ("normal", "degraded", "review", "anomaly")
+WATCHING = ("normal", "degraded", "review", "changed", "anomaly")
 """The states in which a monitor is giving verdicts."""
 STATES = (*WATCHING, "waiting", "stale", "model_refused", "worker_down", *REASON_NAMES[1:])
 
@@ -25,7 +25,7 @@ class Tally(Struct, kw_only=True):
     """Samples, by reason."""
     verdicts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(VERDICT_NAMES, 0))
     episodes: dict[str, int] = field(default_factory=lambda: {"unknown": 0, "review": 0, "anomaly": 0})
-    """One that gets worse is counted under both verdicts."""
+    """One that gets worse is counted under both verdicts, once under each."""
     examples: dict[str, str] = {}
     """The latest refusal for each reason."""
 
@@ -56,6 +56,10 @@ class MonitorStatus(Struct, kw_only=True):
     open: dict[str, int] = {}
     """Open episodes, by verdict."""
     faulty_channels: list[str] = []
+    changes: list[str] = []
+    """The summary of each open change, whatever the state."""
+    departures: dict[str, float] = {}
+    """How far each channel of those is above its reference, in its own units."""
     shelved_until: int | None = None
 
     @property

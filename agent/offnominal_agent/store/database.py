@@ -8,7 +8,7 @@ from pathlib import Path
 from offnominal_agent.store.sqlite import SqliteFile
 
 # Times are microseconds since 1970. `received`, `recorded` and `at` are by this box's clock.
-# An episode's `revision` says when its verdict or label last changed. `changed` counts its look too.
+# An episode's `revision` says when its kind, verdict or label last changed. `changed` counts its look too.
 # The queue and the filters are answered from their indexes alone, which is why those are wide.
 _FORMAT_1 = """
 CREATE TABLE positions (worker TEXT PRIMARY KEY, batch INTEGER NOT NULL);
@@ -63,10 +63,21 @@ CREATE TABLE shelves (
 );
 CREATE TABLE facts (monitor TEXT NOT NULL, key TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (monitor, key))
 """
+# Format 1 did not keep these two times. An episode's start is the nearest that it has by the source's clock.
+_DATE_OLD_EPISODES = """
+UPDATE episodes SET raised = started, alarmed = CASE verdict WHEN 'anomaly' THEN started END
+WHERE raised IS NULL
+"""
+_FORMAT_2 = f"""
+ALTER TABLE episodes ADD COLUMN raised INTEGER;
+ALTER TABLE episodes ADD COLUMN alarmed INTEGER;
+{_DATE_OLD_EPISODES}
+"""
 
 
 class Database(SqliteFile):
-    migrations = (_FORMAT_1,)
+    migrations = (_FORMAT_1, _FORMAT_2)
+    backfill = _DATE_OLD_EPISODES
 
     def __init__(self, data_dir: Path) -> None:
         super().__init__(data_dir / "offnominal.db")
@@ -79,7 +90,7 @@ class Database(SqliteFile):
             yield
 
     def revision(self) -> int:
-        """A count that grows whenever an episode arrives, or changes its verdict, look or label."""
+        """A count that grows whenever an episode arrives, or changes its kind, verdict, look or label."""
         in_episodes = self.execute("SELECT max(changed) FROM episodes").fetchone()[0]
         # A salvaged file may have lost episodes that its audit trail still speaks of.
         in_trail = self.execute("SELECT max(revision) FROM audit").fetchone()[0]

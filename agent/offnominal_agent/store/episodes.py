@@ -1,12 +1,13 @@
 """The review queue: episodes as the workers save them, and as people read them."""
 
 import sqlite3
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from offnominal_agent.clock import now
-from offnominal_agent.core.episodes.episode import Episode, Evidence
+from offnominal_agent.core.episodes.episode import Driver, Episode, Evidence
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.store import labels
 from offnominal_agent.store.database import Database
@@ -18,13 +19,16 @@ QUEUE = "episodes INDEXED BY episodes_in_queue WHERE label IS NULL"
 WAITING = (
     f"SELECT monitor, verdict, count(*), min(recorded), max(recorded) FROM {QUEUE} GROUP BY monitor, verdict"
 )
-_TIMES = ("started", "ended", "recorded", "labelled_at")
+_TIMES = ("started", "ended", "raised", "alarmed", "recorded", "labelled_at")
+_LATER_DRIVER_FIELDS = {"unit": "", "per_day": None}
+"""Drivers that were saved in format 1 lack these."""
 
 
 class Filter(msgspec.Struct, frozen=True, kw_only=True):
     """Which episodes are wanted. A monitor stands for its assets too."""
 
     monitor: str | None = None
+    kind: Literal["machine", "change", "instrument", "mode"] | None = None
     verdict: Literal["anomaly", "review", "unknown"] | None = None
     label: Literal["none", "normal", "fault", "sensor"] | None = None
     signature: str | None = msgspec.field(default=None, name="look")
@@ -35,6 +39,7 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
     def sql(self) -> tuple[str, list[object]]:
         """A condition, and its values."""
         tests = {
+            "kind = ?": self.kind,
             "verdict = ?": self.verdict,
             "label = ?": None if self.label == "none" else self.label,
             "look = ?": self.signature,
@@ -76,30 +81,36 @@ class Period(NamedTuple):
     labelled_at: int | None
 
 
+class Saved(NamedTuple):
+    news: Record | None
+    """The episode, if it has opened, closed, or changed its kind or verdict."""
+    reached: set[str]
+    """The verdicts to count it under. However often it becomes an alarm, it counts as one."""
+
+
+def is_fixed_limit(kind: str, model: str, peak: float | None) -> bool:
+    """Whether an episode comes from `alarm_when`, for which no model gives a score."""
+    return kind == "machine" and not model and peak is None
+
+
 def periods(database: Database, monitor: str) -> list[Period]:
     query = f"SELECT {', '.join(Period._fields)} FROM episodes WHERE monitor = ? ORDER BY id"
     return [Period(*row) for row in database.execute(query, monitor)]
 
 
-def save(database: Database, monitor: str, episode: Episode) -> tuple[Record | None, bool]:
-    """Call it inside a transaction.
+def labels_of(database: Database, ids: Iterable[int]) -> dict[int, str | None]:
+    """An id that no episode has is left out."""
+    query = "SELECT id, label FROM episodes WHERE id IN (SELECT value FROM json_each(?))"
+    return dict(database.execute(query, msgspec.json.encode(list(ids)).decode()).fetchall())
 
-    Returns the record if the episode has opened, got worse or closed, and whether its verdict is new.
-    """
-    fields = {
-        "verdict": episode.verdict,
-        "ended": episode.ended,
-        "open": episode.open,
-        "steps": episode.steps,
-        "summary": episode.summary,
-        "peak": episode.peak,
-        "drivers": msgspec.json.encode(episode.drivers).decode(),
-        "look": _signature(episode),
-    }
-    query = "SELECT verdict, open, look, label FROM episodes WHERE id = ?"
+
+def save(database: Database, monitor: str, episode: Episode) -> Saved:
+    """Call it inside a transaction."""
+    query = "SELECT kind, verdict, open, look, label, raised, alarmed FROM episodes WHERE id = ?"
     before = database.execute(query, episode.id).fetchone()
-    new_verdict = before is None or before["verdict"] != episode.verdict
-    if new_verdict:
+    fields = _changing_fields(episode) | _announcement_times(episode, before)
+    has_turned = before is None or (before["kind"], before["verdict"]) != (episode.kind, episode.verdict)
+    if has_turned:
         fields["revision"] = fields["changed"] = database.revision() + 1
     elif before["look"] != fields["look"]:
         fields["changed"] = database.revision() + 1
@@ -108,7 +119,8 @@ def save(database: Database, monitor: str, episode: Episode) -> tuple[Record | N
     else:
         changes = ", ".join(f"{name} = ?" for name in fields)
         database.execute(f"UPDATE episodes SET {changes} WHERE id = ?", *fields.values(), episode.id)
-        if new_verdict and before["label"] == "normal":
+        has_worsened = episode.verdict == "anomaly" and before["verdict"] != "anomaly"
+        if has_worsened and before["label"] == "normal":
             # The person passed something milder than this has become.
             labels.write(database, episode.id, labels.Label(None), "offnominal", "reopen")
     if episode.evidence is not None:
@@ -116,7 +128,11 @@ def save(database: Database, monitor: str, episode: Episode) -> tuple[Record | N
     for name, body in episode.pictures.items():
         database.execute("REPLACE INTO pictures VALUES (?, ?, ?)", episode.id, name, body)
     episode.pictures = {}
-    return get(database, episode.id) if new_verdict or before["open"] != episode.open else None, new_verdict
+    reached = {episode.verdict} if before is None else set()
+    if fields["alarmed"] is not None and (before is None or before["alarmed"] is None):
+        reached.add("anomaly")
+    is_news = has_turned or reached or before["open"] != episode.open
+    return Saved(get(database, episode.id) if is_news else None, reached)
 
 
 def get(database: Database, episode: int) -> Record:
@@ -175,20 +191,43 @@ def record(row: sqlite3.Row) -> Record:
     fields = dict(row)
     del fields["changed"]
     fields.update({name: iso(fields[name]) for name in _TIMES if fields[name] is not None})
-    return fields | {"open": bool(fields["open"]), "drivers": msgspec.json.decode(fields["drivers"])}
+    drivers = [_LATER_DRIVER_FIELDS | driver for driver in msgspec.json.decode(fields["drivers"])]
+    return fields | {"open": bool(fields["open"]), "drivers": drivers}
 
 
-def _insert(database: Database, monitor: str, episode: Episode, changing: dict[str, Any]) -> int:
-    fields = changing | {
-        "monitor": monitor,
+def _changing_fields(episode: Episode) -> dict[str, Any]:
+    return {
         "kind": episode.kind,
+        "verdict": episode.verdict,
         "started": episode.started,
+        "ended": episode.ended,
+        "open": episode.open,
+        "steps": episode.steps,
+        "summary": episode.summary,
+        "peak": episode.peak,
         "review_limit": episode.limits and episode.limits.review,
         "alarm_limit": episode.limits and episode.limits.alarm,
         "model": episode.model,
-        "part": episode.part,
-        "recorded": now(),
+        "drivers": msgspec.json.encode(episode.drivers).decode(),
+        "look": _signature(episode),
     }
+
+
+def _announcement_times(episode: Episode, before: sqlite3.Row | None) -> dict[str, int | None]:
+    """A time that is stored is never cleared. An episode from an older checkpoint has neither."""
+
+    def known(*times: int | None) -> int | None:
+        return next((time for time in times if time is not None), None)
+
+    raised = known(episode.raised, before["raised"] if before else None, episode.started)
+    alarmed = known(episode.alarmed, before["alarmed"] if before else None)
+    if alarmed is None and episode.verdict == "anomaly":
+        alarmed = episode.ended if before else raised
+    return {"raised": raised, "alarmed": alarmed}
+
+
+def _insert(database: Database, monitor: str, episode: Episode, changing: dict[str, Any]) -> int:
+    fields = changing | {"monitor": monitor, "part": episode.part, "recorded": now()}
     marks = ", ".join("?" * len(fields))
     added = database.execute(f"INSERT INTO episodes ({', '.join(fields)}) VALUES ({marks})", *fields.values())
     assert added.lastrowid is not None
@@ -197,12 +236,16 @@ def _insert(database: Database, monitor: str, episode: Episode, changing: dict[s
 
 def _signature(episode: Episode) -> str:
     """`look` in the table and the API. Alike episodes share their leading channels and ways."""
-    if episode.kind != "machine" or not episode.drivers:
+    if episode.kind == "instrument" or not episode.drivers:
         return episode.summary
     leading = [driver for driver in episode.drivers if driver.share >= episode.drivers[0].share / 2]
-    ways = []
-    for driver in sorted(leading, key=lambda driver: driver.channel):
-        known = driver.actual is not None and driver.expected is not None
-        way = " high" if (driver.actual or 0) > (driver.expected or 0) else " low"
-        ways.append(driver.channel + (way if known else ""))
-    return ", ".join(ways)
+    ways = ", ".join(map(_way, sorted(leading, key=lambda driver: driver.channel)))
+    if is_fixed_limit(episode.kind, episode.model, episode.peak):
+        return f"fixed limit: {ways}"
+    return {"change": "lasting change: ", "mode": "unknown conditions: "}.get(episode.kind, "") + ways
+
+
+def _way(driver: Driver) -> str:
+    if driver.actual is None or driver.expected is None or driver.actual == driver.expected:
+        return driver.channel
+    return f"{driver.channel} {'high' if driver.actual > driver.expected else 'low'}"

@@ -47,13 +47,15 @@ def salvage(path: Path, create: Callable[[Path], SqliteFile]) -> Path:
     """Returns where the damaged file now is. `create` makes an empty one of its kind in a folder."""
     aside = path.with_name(f"{path.name}{SET_ASIDE}{iso_seconds(now()).replace(':', '')}")
     with locked(turn_file(path)), tempfile.TemporaryDirectory(prefix=".salvage-", dir=path.parent) as scratch:
-        create(Path(scratch)).close()
+        with create(Path(scratch)) as empty:
+            backfill = empty.backfill
         fresh = Path(scratch, path.name)
         with closing(_readable(path, fresh)) as old, closing(_connect(fresh)) as new:
             new.execute("PRAGMA journal_mode = DELETE")
             with new:
                 for table in _tables(new):
                     _copy(old, new, table)
+            new.executescript(backfill)
             new.execute("PRAGMA journal_mode = WAL")
         for suffix in ("", *SIDE_FILES):
             if Path(f"{path}{suffix}").exists():

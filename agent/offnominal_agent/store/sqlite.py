@@ -29,6 +29,8 @@ class SqliteFile:
 
     migrations: Sequence[str]
     """Script i takes a file from format i to format i + 1. Never edit one that has been released."""
+    backfill = ""
+    """A script that fills in the columns that rows salvaged from an earlier format lack."""
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

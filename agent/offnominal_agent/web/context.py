@@ -97,7 +97,7 @@ class RequestContext:
         return details(self.config, self.database, name) | running
 
     def wanted(self) -> episodes.Filter:
-        fields = {name: self.parameter(name) for name in ("monitor", "verdict", "label", "look")}
+        fields = {name: self.parameter(name) for name in ("monitor", "kind", "verdict", "label", "look")}
         fields |= {"since": self._time("since"), "until": self._time("until")}
         try:
             return msgspec.convert(fields | {"before_id": self.parameter("before_id", Id)}, episodes.Filter)

@@ -50,3 +50,9 @@ def test_an_asset_that_was_seen_can_be_shelved_while_the_agent_is_stopped(databa
 def test_text_that_the_api_would_refuse_is_refused(database, program, command, most):
     assert f"up to {most:,} characters" in refusal(program, *command, "x" * (most + 1))
     assert trail(database, 10) == []
+
+
+def test_the_list_shows_each_episodes_kind_and_when_it_was_raised(database):
+    header, row = (line.split() for line in output(agent, "review", "list").splitlines())
+    assert header[2:7] == ["kind", "verdict", "started", "raised", "alarmed"]
+    assert row[2:6] == ["machine", "review", row[4], row[4]]
