@@ -4,8 +4,15 @@ SOURCE = {"type": "prometheus", "uid": "offnominal-prometheus"}
 PAGE = "${review_page:raw}"
 _MONITOR = "monitor=${monitor:doublequote}"
 _COLUMNS = 24
-_STATE_COLOURS = {"normal": "green", "degraded": "yellow", "review": "orange", "anomaly": "red"}
+_STATE_COLOURS = {
+    "normal": "green",
+    "degraded": "yellow",
+    "review": "orange",
+    "changed": "blue",
+    "anomaly": "red",
+}
 """Any other state is grey, so that silence never looks like health."""
+_WATCHING = "|".join(_STATE_COLOURS)
 _UNKNOWN = {"color": {"mode": "fixed", "fixedColor": "gray"}}
 
 
@@ -15,8 +22,8 @@ def fleet():
         _link("Dashboard", f"/d/offnominal-monitor?var-monitor={name}&${{review_page:queryparam}}"),
         *_page_links(name),
     ]
-    watching = 'offnominal_monitor_state{state=~"normal|degraded|review|anomaly"}'
-    blind = 'offnominal_monitor_state{state!~"normal|degraded|review|anomaly|machine_off|assets"}'
+    watching = f'offnominal_monitor_state{{state=~"{_WATCHING}"}}'
+    blind = f'offnominal_monitor_state{{state!~"{_WATCHING}|machine_off|assets"}}'
     panels = [
         _stat("Agents down", 'sum(1 - up{job="offnominal"})', bad="red"),
         _stat("Agents unhealthy", "sum(1 - offnominal_healthy)", bad="red"),
@@ -28,6 +35,7 @@ def fleet():
         _table(
             "Review queue", "sum by (monitor, verdict) (offnominal_queue_episodes) > 0", links, "episodes"
         ),
+        _plot("Monitors with a lasting change", {"monitors": "sum(offnominal_changed)"}, width=_COLUMNS),
         _plot(
             "Highest scores, where 0 is the review limit and 1 the alarm limit", {"{{monitor}}": _highest()}
         ),
@@ -71,6 +79,11 @@ def monitor():
                 "peak": f"max_over_time({own('score_peak')}[$__rate_interval])",
                 "{{verdict}} limit": own("limit"),
             },
+            width=_COLUMNS,
+        ),
+        _plot(
+            "Lasting changes: each channel less its reference, in its own units",
+            {"{{channel}}": own("change_departure")},
             width=_COLUMNS,
         ),
         _word("Model", own("model_info"), "version"),

@@ -75,6 +75,53 @@ tests:
       - {eval_time: 50m, alertname: OffnominalAlarm, exp_alerts: *alarm}
       - {eval_time: 50m, alertname: OffnominalNotScraped}
 
+  - name: a change warns through a stop and until it is answered, unless it is shelved, and is no alarm
+    interval: 1m
+    input_series:
+      - {series: 'offnominal_changed{instance="a", monitor="pump"}', values: 0 1x20 0x10}
+      - {series: 'offnominal_alarm{instance="a", monitor="pump"}', values: 0x30}
+      - {series: 'offnominal_shelved{instance="a", monitor="pump"}', values: 0x30}
+      - {series: 'offnominal_monitor_state{instance="a", monitor="pump", state="changed"}', values: _ 1x14 stale}
+      - {series: 'offnominal_monitor_state{instance="a", monitor="pump", state="machine_off"}', values: _x16 1x14}
+      - {series: 'offnominal_changed{instance="a", monitor="fan"}', values: 1x30}
+      - {series: 'offnominal_shelved{instance="a", monitor="fan"}', values: 1x30}
+      - {series: 'offnominal_part_up{instance="a", part="sensors"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: OffnominalChanged}
+      - eval_time: 1m
+        alertname: OffnominalChanged
+        exp_alerts: &changed
+          - exp_labels: {instance: a, monitor: pump, severity: warning}
+            exp_annotations: {summary: pump has a lasting change from its reference. Answer it in the review queue.}
+      - {eval_time: 14m, alertname: OffnominalAlarm}
+      - {eval_time: 14m, alertname: OffnominalCannotJudge}
+      - {eval_time: 20m, alertname: OffnominalChanged, exp_alerts: *changed}
+      - {eval_time: 22m, alertname: OffnominalChanged}
+
+  - name: a change stands while the agent is down, and a shelved one stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'offnominal_changed{instance="a", monitor="pump"}', values: 1 1 stale}
+      - {series: 'offnominal_changed{instance="a", monitor="fan"}', values: 1 1 stale}
+      - {series: 'offnominal_shelved{instance="a", monitor="fan"}', values: 1 1 stale}
+      - {series: 'offnominal_part_up{instance="a", part="sensors"}', values: 1 1 stale}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: OffnominalChanged, exp_alerts: *changed}
+
+  - name: conditions that the history never held warn once they have lasted, and are no alarm
+    interval: 1m
+    input_series:
+      - {series: 'offnominal_monitor_state{instance="a", monitor="pump", state="unknown_conditions"}', values: 1x20}
+      - {series: 'offnominal_episodes_total{instance="a", monitor="pump", verdict="unknown"}', values: 0 1x19}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: OffnominalAlarm}
+      - {eval_time: 9m, alertname: OffnominalCannotJudge}
+      - eval_time: 10m
+        alertname: OffnominalCannotJudge
+        exp_alerts:
+          - exp_labels: {instance: a, monitor: pump, severity: warning}
+            exp_annotations: {summary: "pump gives no verdicts. `offnominal status` says why."}
+
   - name: a Prometheus with no such job says so
     alert_rule_test:
       - eval_time: 6m

@@ -26,6 +26,21 @@ groups:
         annotations:
           summary: "{{ $labels.monitor }} is not behaving normally. Its episode is in the review queue."
 
+      # Like an alarm, a change stands while the agent is not heard.
+      - alert: OffnominalChanged
+        expr: |
+          group by (instance, monitor) (
+            offnominal_changed == 1
+            or (
+              last_over_time(offnominal_changed[6h]) == 1
+              unless on (instance) min by (instance) (offnominal_part_up) == 1
+            )
+          )
+          unless on (instance, monitor) last_over_time(offnominal_shelved[6h]) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }} has a lasting change from its reference. Answer it in the review queue."
+
       - alert: OffnominalInstrumentFault
         expr: offnominal_channel_fault == 1 unless on (instance, monitor) offnominal_shelved == 1
         for: 1m
@@ -53,7 +68,9 @@ groups:
       - alert: OffnominalCannotJudge
         expr: |
           group by (instance, monitor) (
-            offnominal_monitor_state{state=~"waiting|bad_input|unknown_mode|model_refused|detector_failed"}
+            offnominal_monitor_state{
+              state=~"waiting|bad_input|unknown_mode|unknown_conditions|model_refused|detector_failed"
+            }
           )
           unless on (instance, monitor) offnominal_shelved == 1
         for: 10m

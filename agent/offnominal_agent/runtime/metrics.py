@@ -31,6 +31,8 @@ _MONITOR: list[Row[MonitorStatus]] = [
     ("score_peak", "The highest score of the last minute or two.", lambda m: m.peak),
     ("limit", "The boundaries on the score.", lambda m: _by_verdict(m.limits), "verdict"),
     ("alarm", "1 while an anomaly episode is open and the monitor is not shelved.", lambda m: m.alarm),
+    ("changed", "1 while a lasting change is open, whatever the state.", lambda m: bool(m.changes)),
+    ("change_departure", "A changed channel's level less its reference.", lambda m: m.departures, "channel"),
     ("shelved", "1 while the monitor is shelved.", lambda m: m.shelved_until is not None),
     ("episodes_total", "Episodes that reached each verdict.", lambda m: m.tally.episodes, "verdict"),
     ("episodes_open", "Open episodes.", lambda m: dict.fromkeys(m.tally.episodes, 0) | m.open, "verdict"),

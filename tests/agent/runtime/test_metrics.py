@@ -33,6 +33,8 @@ def watching(name):
         limits=Limits(3, 4),
         model="v2",
         faulty_channels=[name],
+        changes=["flow is low"],
+        departures={"flow": -2.5},
     )
 
 
@@ -139,8 +141,14 @@ def test_a_thousand_monitors_take_three_queries_and_the_queue_is_read_from_an_in
         return connection
 
     monkeypatch.setattr(sqlite3, "connect", traced)
-    assert scrape(folder, *(f"pump.{number}" for number in range(1000))).count("\n") < 30_000
+    assert scrape(folder, *(f"pump.{number}" for number in range(1000))).count("\n") < 32_000
     assert len(statements) == 3
+
+
+def test_a_change_is_exported_with_its_size_and_is_no_alarm(folder):
+    text = scrape(folder)
+    assert (series(text, "changed"), series(text, "alarm")) == ({("pump",): 1}, {("pump",): 0})
+    assert series(text, "change_departure") == {("flow", "pump"): -2.5}
 
 
 def test_promtool_finds_no_fault_and_any_name_stays_one_label(folder):

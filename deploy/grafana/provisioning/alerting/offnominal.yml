@@ -47,6 +47,45 @@ groups:
     annotations:
       summary: '{{ $labels.monitor }} is not behaving normally. Its episode is in
         the review queue.'
+  - uid: OffnominalChanged
+    title: OffnominalChanged
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: offnominal-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: group without () (group by (instance, monitor) ( offnominal_changed
+          == 1 or ( last_over_time(offnominal_changed[6h]) == 1 unless on (instance)
+          min by (instance) (offnominal_part_up) == 1 ) ) unless on (instance, monitor)
+          last_over_time(offnominal_shelved[6h]) == 1)
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+    for: 0s
+    noDataState: OK
+    execErrState: Error
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.monitor }} has a lasting change from its reference. Answer
+        it in the review queue.'
   - uid: OffnominalInstrumentFault
     title: OffnominalInstrumentFault
     condition: B
@@ -173,8 +212,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group without () (group by (instance, monitor) ( offnominal_monitor_state{state=~"waiting|bad_input|unknown_mode|model_refused|detector_failed"}
-          ) unless on (instance, monitor) offnominal_shelved == 1)
+        expr: group without () (group by (instance, monitor) ( offnominal_monitor_state{
+          state=~"waiting|bad_input|unknown_mode|unknown_conditions|model_refused|detector_failed"
+          } ) unless on (instance, monitor) offnominal_shelved == 1)
         instant: true
         range: false
     - refId: B
