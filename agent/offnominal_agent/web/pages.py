@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 from msgspec import Meta
 from starlette.responses import RedirectResponse, Response
 
+from offnominal_agent import kinds
 from offnominal_agent.config import configured_name
 from offnominal_agent.queries import models, monitors
 from offnominal_agent.store import episodes, labels, review_queue, shelving, users
@@ -71,6 +72,7 @@ def queue(context: RequestContext) -> Response:
             queue=found,
             page=page,
             sparklines={each: plots.episode_sparkline(database, each) for each in newest},
+            acted_on={group.newest["id"] for group in found.groups if _acts_at_once(context, group.newest)},
             pictured={each for each in newest if "frame" in episodes.picture_names(database, each)},
         )
 
@@ -91,6 +93,7 @@ def episode(context: RequestContext) -> Response:
             context,
             "episode.html",
             episode=record,
+            acts_at_once=_acts_at_once(context, record),
             revision=database.revision(),
             plots=plots.episode_plots(database, record),
             pictures=episodes.picture_names(database, record["id"]),
@@ -99,6 +102,12 @@ def episode(context: RequestContext) -> Response:
             trail=trail(database, 20, episode=record["id"]),
             kinds=labels.fault_kinds(database),
         )
+
+
+def _acts_at_once(context: RequestContext, episode: episodes.Record) -> bool:
+    """Whether the running agent acts on a label, which it does for an open episode of a series."""
+    settings = context.config.monitors.get(configured_name(episode["monitor"]))
+    return bool(episode["open"] and settings and kinds.of(settings).is_continuous)
 
 
 def next_episode(context: RequestContext) -> Response:

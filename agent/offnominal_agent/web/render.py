@@ -10,6 +10,7 @@ import jinja2
 import msgspec
 from starlette.responses import HTMLResponse, Response
 
+from offnominal_agent.store import episodes
 from offnominal_agent.web.context import LOCAL, RequestContext
 
 WORDS = {
@@ -17,6 +18,9 @@ WORDS = {
     "review": "Review",
     "unknown": "Not watching",
     "degraded": "Sensor fault",
+    "change": "Lasting change",
+    "instrument": "Sensor fault",
+    "mode": "New mode or conditions",
     "sensor": "Sensor problem",
     "none": "No label",
     "stale": "No data",
@@ -54,15 +58,22 @@ def _local(written: str, shape: str = "%Y-%m-%d %H:%M:%S") -> str:
 
 
 def _lasted(episode: dict[str, Any]) -> str:
-    return str(datetime.fromisoformat(episode["ended"]) - datetime.fromisoformat(episode["started"])).split(
-        "."
-    )[0]
+    span = datetime.fromisoformat(episode["ended"]) - datetime.fromisoformat(episode["started"])
+    return f"{span.days} days" if span.days > 2 else str(span).split(".")[0]
 
 
-def _figure(number: float | None, digits: int = 3) -> str:
+def _figure(number: float | None, digits: int = 3, unit: str = "", sign: str = "") -> str:
     if number is None:
         return "–"
-    return f"{number:,.0f}" if 10**digits <= abs(number) < 1e9 else f"{number:.{digits}g}"
+    written = f"{number:{sign},.0f}" if 10**digits <= abs(number) < 1e9 else f"{number:{sign}.{digits}g}"
+    return f"{written} {unit}".rstrip()
+
+
+def cause_of(episode: episodes.Record) -> str:
+    """Its kind, or "limit" or "conditions" for the two that are told in words of their own."""
+    if episodes.is_fixed_limit(episode["kind"], episode["model"], episode["peak"]):
+        return "limit"
+    return "conditions" if episode["kind"] == "mode" and episode["drivers"] else str(episode["kind"])
 
 
 _TEMPLATES = jinja2.Environment(
@@ -76,6 +87,7 @@ _TEMPLATES.filters |= {
     "local": _local,
     "lasted": _lasted,
     "figure": _figure,
+    "cause": cause_of,
     "word": lambda name: WORDS.get(name) or name.replace("_", " ").capitalize(),
     "counted": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
     "sentence": lambda text: text[:1].upper() + text[1:],
