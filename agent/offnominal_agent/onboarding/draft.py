@@ -3,7 +3,7 @@
 import os
 import re
 import textwrap
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from offnominal_agent.runtime.checks import check_settings
 from offnominal_agent.store.files import write_atomically
 from offnominal_agent.text import printable
 
-Value = str | int | Sequence[str] | Sequence[float]
+Value = str | int | Sequence[str] | Sequence[float] | Mapping[str, str]
 SENSOR_DETECTOR = Kind.detector
 _WIDTH = 100
 
@@ -107,7 +107,18 @@ def _text(broker: Sequence[Setting], drafts: Sequence[Draft]) -> str:
 def _lines(settings: Sequence[Setting]) -> Iterator[str]:
     for setting in settings:
         yield from _comment(setting.why)
-        yield ("" if setting.active else "# ") + tomlkit.dumps({setting.key: setting.value}).rstrip("\n")
+        yield ("" if setting.active else "# ") + tomlkit.dumps({setting.key: _inline(setting.value)}).rstrip(
+            "\n"
+        )
+
+
+def _inline(value: Value) -> object:
+    """A table with a heading of its own would take in the settings that follow it."""
+    if not isinstance(value, Mapping):
+        return value
+    table = tomlkit.inline_table()
+    table.update(value)
+    return table
 
 
 def _comment(text: str) -> list[str]:

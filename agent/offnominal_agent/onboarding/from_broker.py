@@ -6,6 +6,7 @@ from offnominal_agent.config import Duration
 from offnominal_agent.core import channel_names
 from offnominal_agent.core.topics import ASSET
 from offnominal_agent.kinds.series import Series
+from offnominal_agent.onboarding import channel_roles
 from offnominal_agent.onboarding.draft import Draft, Setting, kind_settings, monitor_name
 from offnominal_agent.onboarding.from_history import ignoring
 from offnominal_agent.onboarding.listening import Capture
@@ -84,3 +85,7 @@ def _suggestions(group: TopicGroup) -> Iterator[Setting]:
     if drive := next(filter(channel_names.is_drive, group.channels), None):
         why = "If the machine stops at times, say how to tell that it runs. For example:"
         yield Setting("run_when", f"{drive} > 1", why, active=False)
+    if group.streams[0].kind is Series:
+        channels = [name for name in group.channels if not channel_names.is_label(name)]
+        yield from channel_roles.conditions(channels)
+        yield from channel_roles.angles_by_name(channels)

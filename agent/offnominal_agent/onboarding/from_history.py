@@ -20,10 +20,11 @@ from offnominal_agent.files.paths import find_files
 from offnominal_agent.files.tables import Table
 from offnominal_agent.files.tables.formats import open_grids
 from offnominal_agent.files.tables.layout import ColumnRoles
+from offnominal_agent.files.tables.raw_table import Rows
 from offnominal_agent.kinds.frames import Frames
 from offnominal_agent.kinds.series import Series
 from offnominal_agent.kinds.waveform import Waveform
-from offnominal_agent.onboarding import labelled, stops
+from offnominal_agent.onboarding import channel_roles, labelled, stops, units
 from offnominal_agent.onboarding.draft import (
     SENSOR_DETECTOR,
     Draft,
@@ -96,7 +97,8 @@ def _sensors(name: str, topic: Setting, history: str, path: Path, reading: dict[
     if holds_bursts:
         return Draft(name, f"{Waveform(monitor).open(path).rows:,} vibration bursts.", settings)
     table = Table(path, monitor)
-    texts = _text_columns(table, monitor)
+    head, layout = _first_layout(table, monitor)
+    texts = _text_columns(table, layout) if layout else []
     labels = [column for column in (*table.channels, *texts) if channel_names.is_label(column)]
     channels = tuple(channel for channel in table.channels if channel not in labels)
     draft = Draft(name, f"{table.rows:,} rows. Channels: {listed(channels, 12)}.", settings)
@@ -114,6 +116,9 @@ def _sensors(name: str, topic: Setting, history: str, path: Path, reading: dict[
     settings += _sentinels(channels, values)
     settings += _run_condition(channels, values, worded)
     settings += _mode(channels, values, worded)
+    settings += channel_roles.conditions(channels)
+    settings += channel_roles.angles(channels, values)
+    settings += units.suggestion(head, layout, channels) if layout else ()
     settings += _timezone(table, reading)
     return draft
 
@@ -125,12 +130,15 @@ def _holds_bursts(path: Path) -> bool:
         return Waveform.recognises(lines.readline(2**24))
 
 
-def _text_columns(table: Table, monitor: Monitor) -> list[str]:
-    """A table leaves out the columns that hold no numbers."""
+def _first_layout(table: Table, monitor: Monitor) -> tuple[Rows, ColumnRoles | None]:
+    """The top of the first file, and its columns if each is a channel."""
     grids = [grid for grid in open_grids(table.files[0], []) if any(map(any, grid.head))]
     layout = ColumnRoles(grids[0], monitor) if grids else None
-    if layout is None or layout.tag is not None:
-        return []
+    return (grids[0].head, layout) if layout and layout.tag is None else ([], None)
+
+
+def _text_columns(table: Table, layout: ColumnRoles) -> list[str]:
+    """A table leaves out the columns that hold no numbers."""
     return [layout.names[at] for at in layout.values if layout.names[at] not in table.channels]
 
 

@@ -210,3 +210,9 @@ def test_what_is_past_a_limit_is_counted_and_not_kept(monkeypatch, limit, stream
     monkeypatch.setattr(listening, limit, 20)
     capture = heard(*((f"parts/{n}", {"a": 1, "b": 2}) for n in range(100)))
     assert (len(capture.streams), capture.passed_over) == (streams, 100 - streams)
+
+
+def test_conditions_and_angles_are_only_suggested_from_names():
+    [found], _ = monitors(heard(("farm/t1", {"wind_speed": 7, "wind_direction": 350, "oil_temp": 50})))
+    suggested = {each.key: each.value for each in found.settings if not each.active}
+    assert (suggested["conditions"], suggested["angles"]) == (["wind_speed"], ["wind_direction"])

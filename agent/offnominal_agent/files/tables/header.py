@@ -35,6 +35,10 @@ def kind_of(cell: str) -> Literal["empty", "time", "value", "no value", "text"]:
     return "value" if common_unit([cell]) else "text"
 
 
+def is_unit(cell: str) -> bool:
+    return bool(_UNIT.fullmatch(cell))
+
+
 def is_comment(row: list[str]) -> bool:
     """A spreadsheet's error, such as #DIV/0!, is a cell."""
     return row[0].startswith(("#", "```")) and not re.fullmatch(r"#[A-Z/0]+[!?]?|#+", row[0])
@@ -56,7 +60,7 @@ def find_header(head: Rows, time_field: str | None) -> tuple[int | None, int]:
 
     def merit(at: int) -> float:
         row = head[at]
-        labels = {cell for cell in row[:width] if kind_of(cell) == "text" and not _UNIT.fullmatch(cell)}
+        labels = {cell for cell in row[:width] if kind_of(cell) == "text" and not is_unit(cell)}
         surplus = sum(map(bool, row[width:])) + max(width - len(row), 0) / 2
         stands_apart = (
             row[0].startswith("#") or row[0].endswith(":") or not any(map(any, head[at + 1 : at + 2]))
