@@ -83,7 +83,7 @@ def monitor():
         ),
         _plot(
             "Lasting changes: each channel less its reference, in its own units",
-            {"{{channel}}": own("change_departure")},
+            {"{{channel}}": f"{own('change_departure')} or on (monitor) ({own('changed')} == 0)"},
             width=_COLUMNS,
         ),
         _word("Model", own("model_info"), "version"),
