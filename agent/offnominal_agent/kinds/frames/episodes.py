@@ -40,13 +40,14 @@ class Defects(Tracker):
                 verdict="review",
                 started=self.since if video else time,
                 ended=time,
+                raised=time,
                 steps=-stretch.start,
                 limits=loaded.limits[0],
                 model=loaded.model.version,
                 part=seen.frame.part,
             )
-            if stretch.alarmed is not None:
-                episode.verdict = "anomaly"
+            if stretch.alarmed is not None and episode.verdict != "anomaly":
+                episode.verdict, episode.alarmed = "anomaly", time
             if seen.verdict >= Verdict.REVIEW:
                 episode.steps, episode.ended = episode.steps + 1, max(episode.ended, time)
                 _illustrate(episode, _normal(loaded), seen, video)
@@ -112,6 +113,7 @@ def _fault_episode(loaded: LoadedModel | None, seen: Inspection) -> Episode:
         verdict="unknown",
         started=seen.frame.time,
         ended=seen.frame.time,
+        raised=seen.frame.time,
         summary=f"Camera fault: the frame is {seen.fault}",
         model=loaded.model.version if loaded else "",
         part=seen.frame.part,
