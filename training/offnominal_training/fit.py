@@ -41,6 +41,7 @@ def first_fit(
 ) -> FirstFit:
     """From the history that the config names, or else from what was recorded since the last repair."""
     trainer = trainer_for(config.monitor(name), name)
+    trainer.notes += selection.notes
     if path := trainer.monitor.history:
         return FirstFit(trainer, trainer.read_file(path, selection, progress))
     repair = training_records.read(database, name, Declared)

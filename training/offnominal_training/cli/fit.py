@@ -13,7 +13,12 @@ from offnominal_training.cli.options import monitors_argument, print_lines, sche
 @click.option(
     "--use", metavar="START..END", multiple=True, help="Learn only from these times. Either end may be empty."
 )
-@click.option("--skip", metavar="START..END", multiple=True, help="Leave these times out.")
+@click.option(
+    "--skip",
+    metavar="START..END|FILE",
+    multiple=True,
+    help="Leave out these times, or those in a file of events.",
+)
 @scheduler_option
 @config_option
 @json_option
@@ -28,6 +33,7 @@ def fit(
     """Fit, calibrate and activate a model from normal history. All monitors by default."""
     from offnominal_agent.queries.models import summary
     from offnominal_training.cli.reports import describe
+    from offnominal_training.data.time_ranges import AROUND_FAILURES, names_file
     from offnominal_training.executor import JobFailure
     from offnominal_training.fit import fit_all
 
@@ -42,4 +48,5 @@ def fit(
     if as_json:
         print_json(summaries)
     if failures:
-        raise UserError("\n".join(failures))
+        hint = [f"In a file for --skip: {AROUND_FAILURES}"] if any(map(names_file, skip)) else []
+        raise UserError("\n".join(failures + hint))

@@ -1,19 +1,28 @@
 """Which times a fit may learn from."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.model import FOREVER
-from offnominal_agent.core.samples import Flag, Samples, Times
+from offnominal_agent.core.samples import DAY, Flag, Samples, Times
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables.time_column import parse_time
 from offnominal_detectors.contract import Array
+from offnominal_training.data.events import REPAIR, read_events
 
 Purpose = Literal["fit", "retrain", "baseline"]
+SKIPPED_LEAD_UP = 7 * DAY
+"""A machine is seldom normal just before it fails, and a model that learned the signs would not warn."""
+AROUND_FAILURES = (
+    f"Each failure takes with it the {SKIPPED_LEAD_UP // DAY} days before and the {REPAIR // DAY} days after."
+    ' For another span, give it as a row of kind "ignore".'
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +33,15 @@ class Selection:
     skip: Sequence[tuple[int, int]] = ()
     purpose: Purpose = "fit"
     """It decides which recorded episodes are left out too."""
+    notes: Sequence[str] = ()
+    """For the fit's report."""
 
     @classmethod
     def parse(cls, use: Sequence[str], skip: Sequence[str], monitor: Monitor) -> "Selection":
-        return cls([parse_span(text, monitor) for text in use], [parse_span(text, monitor) for text in skip])
+        """Each of `skip` is a range, or a file of events."""
+        notes: list[str] = []
+        skipped = [span for text in skip for span in _skipped(text, monitor, notes)]
+        return cls([parse_span(text, monitor) for text in use], skipped, notes=notes)
 
     def since(self, time: int) -> "Selection":
         return Selection(self.use, [*self.skip, (-FOREVER, time - 1)])
@@ -46,6 +60,26 @@ class Selection:
                 chunk = replace(chunk, flags=chunk.flags | after_gap * np.uint8(Flag.BREAK)).take(allowed)
             if len(chunk):
                 yield chunk
+
+
+def names_file(text: str) -> bool:
+    """A path may hold two dots, as a range does, but no range ends in a suffix."""
+    return bool(re.search(r"(?<!\.)\.[a-zA-Z]{2,}$", text)) or Path(text).exists()
+
+
+def _skipped(text: str, monitor: Monitor, notes: list[str]) -> list[tuple[int, int]]:
+    if not names_file(text):
+        return [parse_span(text, monitor)]
+    events = read_events(Path(text), monitor, notes)
+    others = [(each.start, each.end) for each in events if each.role != "failure"]
+    failures = [
+        (each.start - SKIPPED_LEAD_UP, each.end + REPAIR) for each in events if each.role == "failure"
+    ]
+    rows = f"{len(events):,} row{'s' * (len(events) != 1)}"
+    notes.append(
+        f"Left out any times that are listed in {text} ({rows})." + f" {AROUND_FAILURES}" * bool(failures)
+    )
+    return others + failures
 
 
 def parse_span(text: str, monitor: Monitor) -> tuple[int, int]:
