@@ -14,15 +14,39 @@ def pyod_autoencoder(rows):
     return AutoEncoder(verbose=0).fit(rows).decision_function
 
 
-def river_half_space_trees(rows):
-    """It learns from the history alone, as the others do."""
+def fifth_neighbour(rows):
+    from sklearn.neighbors import NearestNeighbors
+
+    index = NearestNeighbors(n_neighbors=5).fit(rows)
+    return lambda new: index.kneighbors(new)[0][:, -1]
+
+
+def _half_space_trees(rows):
     from river.anomaly import HalfSpaceTrees
 
     limits = dict(enumerate(zip(rows.min(axis=0).tolist(), rows.max(axis=0).tolist(), strict=True)))
     trees = HalfSpaceTrees(limits=limits, seed=0)
     for row in rows.tolist():
         trees.learn_one(dict(enumerate(row)))
+    return trees
+
+
+def river_half_space_trees(rows):
+    """It learns from the history alone, as the others do."""
+    trees = _half_space_trees(rows)
     return lambda new: np.array([trees.score_one(dict(enumerate(row))) for row in new.tolist()])
+
+
+def learning_half_space_trees(rows):
+    """It scores each row, and then learns from it."""
+    trees = _half_space_trees(rows)
+
+    def score(row):
+        value = trees.score_one(row)
+        trees.learn_one(row)
+        return value
+
+    return lambda new: np.array([score(dict(enumerate(row))) for row in new.tolist()])
 
 
 PEERS = {
