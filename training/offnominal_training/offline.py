@@ -1,21 +1,44 @@
 """Runs a history through the pipeline, as the daemon would have run it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from offnominal_agent import kinds
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.episodes.episode import Driver, Episode
+from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.limits import Reason
-from offnominal_agent.core.samples import Times
 from offnominal_agent.core.scoring import Scores
 from offnominal_agent.errors import UserError
 from offnominal_agent.kinds.kind import Outcome, Pipeline
 from offnominal_detectors.contract import Array
+
+
+class EpisodeSteps(NamedTuple):
+    """Indices of steps, one of each for each episode."""
+
+    first: Array
+    last: Array
+    alarmed: Array
+    """-1 for one that never became an alarm."""
+
+    @classmethod
+    def of(cls, episodes: list[Episode], steps: Scores) -> "EpisodeSteps":
+        """The steps must be in order of time."""
+        times, end = steps.times, len(steps.times) - 1
+        first = times.searchsorted([each.started for each in episodes]).clip(max=end)
+        last = np.maximum(times.searchsorted([each.ended for each in episodes], "right") - 1, first)
+        alarmed = np.full(len(episodes), -1)
+        for at, episode in enumerate(episodes):
+            if episode.alarmed is not None:
+                # Of the steps that share its time, the first with the worst verdict raised it.
+                start = min(int(times.searchsorted(episode.alarmed)), end)
+                stop = max(int(times.searchsorted(episode.alarmed, "right")), start + 1)
+                alarmed[at] = start + steps.verdicts[start:stop].argmax()
+        return cls(first, np.maximum(last, alarmed), alarmed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,13 +46,32 @@ class Replay:
     steps: Scores
     episodes: list[Episode]
     """Only those of instruments and unknown modes, unless the pipeline explains."""
-    labels: Array | None = None
-    """For each step, whether the label column calls it faulty."""
-    drivers: dict[int, Driver] = field(default_factory=dict)
-    """By time, for the worst steps."""
-    outline: tuple[Times, Array] | None = None
-    """The lowest and highest reading of each channel, in each short stretch."""
     explain_failure: str | None = None
+
+
+class Collector:
+    """Gathers one pipeline's outcomes. A `lean` one lets go of each episode's pictures and evidence."""
+
+    def __init__(self, *, lean: bool = False) -> None:
+        self._lean = lean
+        self._parts = [(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.uint8), np.zeros(0, np.uint8))]
+        self._found: dict[int, Episode] = {}
+        self._failure: str | None = None
+
+    def add(self, outcome: Outcome) -> None:
+        """Raises UserError where the detector has failed to score."""
+        if outcome.failure and (outcome.reasons == Reason.DETECTOR_FAILED).any():
+            raise UserError(f"the detector failed: {outcome.failure}")
+        self._failure = self._failure or outcome.failure
+        self._parts.append((outcome.times, outcome.scores, outcome.verdicts, outcome.reasons))
+        for episode in outcome.episodes:
+            self._found[id(episode)] = episode
+            if self._lean and not episode.open:
+                episode.pictures, episode.evidence = {}, None
+
+    def replay(self) -> Replay:
+        in_order = sorted(self._found.values(), key=lambda episode: (episode.started, episode.summary))
+        return Replay(Scores(*map(np.concatenate, zip(*self._parts, strict=True))), in_order, self._failure)
 
 
 def run(
@@ -40,17 +82,17 @@ def run(
 
 
 def collect(monitor: Monitor, outcomes: Iterable[Outcome]) -> Replay:
-    """Raises UserError where the detector fails to score."""
-    parts = [(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.uint8), np.zeros(0, np.uint8))]
-    found: dict[int, Episode] = {}
-    failure = None
+    [replay] = collect_each(monitor, [Collector()], ([outcome] for outcome in outcomes))
+    return replay
+
+
+def collect_each(
+    monitor: Monitor, collectors: list[Collector], batches: Iterable[Iterable[Outcome]]
+) -> list[Replay]:
+    """For pipelines that run side by side. Each batch gives one outcome for each collector."""
     # Threads as in the agent. For sensors, more than one take longer to wake than a batch's products take.
     with threadpool_limits(None if kinds.of(monitor).is_slow else 1, "blas"):
-        for outcome in outcomes:
-            if outcome.failure and (outcome.reasons == Reason.DETECTOR_FAILED).any():
-                raise UserError(f"the detector failed: {outcome.failure}")
-            failure = failure or outcome.failure
-            parts.append((outcome.times, outcome.scores, outcome.verdicts, outcome.reasons))
-            found |= {id(episode): episode for episode in outcome.episodes}
-    in_order = sorted(found.values(), key=lambda episode: (episode.started, episode.summary))
-    return Replay(Scores(*map(np.concatenate, zip(*parts, strict=True))), in_order, explain_failure=failure)
+        for outcomes in batches:
+            for collector, outcome in zip(collectors, outcomes, strict=True):
+                collector.add(outcome)
+    return [collector.replay() for collector in collectors]

@@ -1,19 +1,20 @@
 import json
+import os
 import re
+import shutil
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from hypothesis import given
-from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from offnominal_agent import kinds
 from offnominal_agent.config.load import load_config
 from offnominal_agent.files.image_folders import ImageFolder
+from offnominal_agent.store import episodes
 from offnominal_agent.store.bundles import Bundles
+from offnominal_agent.store.database import Database
 from offnominal_detectors.rapp.scorer import RappScorer
-from offnominal_training.backtest.metrics import EpisodeSpans
 from offnominal_training.cli import main
 from tests.support import cameras, plant
 from tests.support.models import run_model
@@ -113,22 +114,77 @@ def test_labels_that_are_not_there_are_refused(config, options, message):
     assert done.exit_code == 1 and message in done.stderr
 
 
-@given(
-    st.lists(st.tuples(st.integers(40, 560), st.integers(1, 40), st.floats(0.3, 3)), max_size=5),
-    st.integers(1, 5),
-)
-def test_episodes_are_those_that_the_agent_would_open(config, bumps, delay):
-    monitor = replace(load_config(config).monitor("pump"), delay=delay, clear_after=10)
+def logged(config, *rows):
+    path = config.with_name("events.csv")
+    path.write_text("\n".join(["start,end,kind", *rows]))
+    return "--events", path
+
+
+def test_the_episodes_are_the_records_that_the_agent_would_have_stored(config, tmp_path):
+    told = json.loads(backtest(config, "x", (0, 0), "--json").stdout)
+    monitor = load_config(config).monitor("pump")
     model = Bundles(config.parent / "data", "pump").load_for(monitor)
-    values = running(600, 0, *((at, at + length, "temperature", size) for at, length, size in bumps)).values
-    run = run_model(monitor, model, [plant.samples(values, 0, NAMES)])
-    found, times = (
-        EpisodeSpans.of(kinds.of(monitor).episode_rule(model.layout.period), run.steps.verdicts),
-        run.steps.times,
-    )
-    assert list(zip(times[found.first], times[found.last], found.alarmed >= 0, strict=True)) == [
-        (episode.started, episode.ended, episode.verdict == "anomaly") for episode in run.episodes
+    chunks = kinds.of(monitor).open(config.with_name("run.csv")).chunks()
+    with Database(tmp_path) as database, database.writing():
+        for episode in run_model(monitor, model, (chunk.samples for chunk in chunks)).episodes:
+            episodes.save(database, "pump", episode)
+        stored = episodes.find(database)[::-1]
+    assert len(stored) >= 2
+    assert [each | {"recorded": 0} for each in told["episodes"]] == [
+        each | {"recorded": 0} for each in stored
     ]
+
+
+def test_time_in_alarm_is_given_with_no_faults(config):
+    told = json.loads(backtest(config, "x", (0, 0), "--json").stdout)
+    assert 0.13 < told["time_in_alarm"] < 0.19 and told["budgets"] == []
+    assert f"Time in alarm: {told['time_in_alarm']:.1%}" in backtest(config, "x", (0, 0)).stdout
+
+
+def test_an_alarm_before_a_logged_failure_is_a_warning_and_not_false(config):
+    options = logged(config, "2026-03-02 08:45:00,,<i>Seal</i> burst", "2020-01-01,,long ago")
+    printed = backtest(config, "x", (0, 0), *options).stdout
+    assert re.search(r"Warned 20 minutes ahead, by an alarm that lasted .*: amps", printed)
+    assert "The first of 2 alarms came 40 minutes ahead" in printed
+    assert "False alarms: 0" in printed and "not counted (1 of 2)" in printed
+    page = config.with_name("r.html").read_text()
+    assert "&lt;i&gt;Seal" in page and "<i>" not in page and "false alarm</td>" not in page
+    told = json.loads(backtest(config, "x", (0, 0), "--json", *options).stdout)
+    [failure] = told["failures"]
+    assert told["episodes"][failure["warning"]["episode"] - 1]["drivers"][0]["channel"] == "amps"
+    assert failure["warning"]["seconds_ahead"] == pytest.approx(1200, abs=10)
+
+
+def test_each_budget_gives_what_a_model_with_its_limit_gives(config, tmp_path):
+    options = "--json", *logged(config, "2026-03-02 08:05:00,2026-03-02 08:08:19,leak")
+    told = json.loads(backtest(config, "x", (0, 0), *options).stdout)
+    assert [each["value"] for each in told["budgets"]] == [0.1, 0.3, 1, 3, 10]
+    [current] = [each for each in told["budgets"] if each["current"]]
+    assert (current["alarms"], current["figures"]) == (told["alarms"], told["figures"])
+    assert current["setting"] == "false_alarms_per_week"
+
+    def stored(**changes):
+        bundles = Bundles(config.parent / "data", "pump")
+        model = bundles.load_for(load_config(config).monitor("pump"))
+        version = bundles.save(replace(model, mode_models=[replace(model.mode_models[0], **changes)])).version
+        return json.loads(backtest(config, "x", (0, 0), *options, "--model", version).stdout)
+
+    rare, _ = stored(other_budgets=[(0.1, 1e30)])["budgets"]
+    assert (rare["alarms"], rare["figures"]["caught"], rare["figures"]["reviewed_only"]) == (0, 0, 1)
+    older = stored(other_budgets=[])
+    assert older["budgets"] == [] and "Fit it again" in older["notes"][-1]
+
+
+def test_a_fit_skips_the_times_in_a_file_of_events(config, tmp_path):
+    for name in ("c.toml", "h.csv"):
+        shutil.copy(config.with_name(name), tmp_path)
+    config = tmp_path / "c.toml"
+    _, path = logged(config, "2026-03-02 07:46:40,2026-03-02 07:49:59,ignore", "2026-04-01,,failure")
+    said = train(config, "fit", "--skip", path).stdout
+    assert "from 2026-03-02T07:50:" in said and "the 7 days before" in said
+    refused = train(config, "fit", "--skip", logged(config, "2026-03-03,,failure")[1])
+    assert refused.exit_code == 1 and "the 7 days before" in refused.stderr
+    assert "cannot be read" in train(config, "fit", "--skip", "../gone.csv").stderr
 
 
 def test_an_image_folder_is_labelled_by_its_folder_names(tmp_path, monkeypatch):
@@ -143,6 +199,7 @@ def test_an_image_folder_is_labelled_by_its_folder_names(tmp_path, monkeypatch):
         (tmp_path / name).mkdir(parents=True)
         for number, image in enumerate(images):
             (tmp_path / name / f"{number}.png").write_bytes(image)
+            os.utime(tmp_path / name / f"{number}.png", (0, plant.START - number // 2))
     config = tmp_path / "c.toml"
     config.write_text('[monitors.line]\ntopic = "a"\ndetector = "template"\nhistory = "normal"')
     train(config, "fit")
@@ -151,6 +208,15 @@ def test_an_image_folder_is_labelled_by_its_folder_names(tmp_path, monkeypatch):
         in train(config, "backtest", "line", tmp_path / "test", "-o", tmp_path / "r.html").stdout
     )
     assert (tmp_path / "r.html").read_text().count("data:image/jpeg") >= 3
+    told = json.loads(
+        train(config, "backtest", "line", tmp_path / "test", "-o", tmp_path / "r.html", "--json").stdout
+    )
+    alarms = [each["started"] for each in told["episodes"] if each["verdict"] == "anomaly"]
+    assert alarms == ["2026-03-02T08:00:00Z"] * 2 + ["2026-03-02T07:59:59Z"]
+    assert (told["other_episodes"], told["figures"]["false_alarms"]) == (1, 0)
+    assert [(each["setting"], each["figures"]["caught"]) for each in told["budgets"]] == [
+        ("alarm_rate", 3)
+    ] * 5
 
 
 def test_a_spoiled_frame_in_a_video_does_not_hide_the_alarm_that_the_agent_raises(tmp_path, monkeypatch):

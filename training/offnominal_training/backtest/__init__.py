@@ -1,1 +1,1 @@
-"""A file or an image folder through a model, as one HTML report. docs/monitors.md defines the figures."""
+"""A file or an image folder through a model, as one HTML report. docs/backtest.md defines the figures."""

@@ -21,7 +21,7 @@ THUMBNAIL = 160
 
 def bars(result: Backtest) -> list[tuple[float, str, str]]:
     """The height, verdict and name of the worst image in each column of the chart."""
-    steps = result.replay.steps
+    steps = result.run.steps
     scores = np.nan_to_num(steps.scores, nan=np.nanmin(np.append(steps.scores, 0)))
     heights = (scores - scores.min()) / (np.ptp(scores) or 1)
     columns = np.array_split(np.arange(len(scores)), min(len(scores), MOST_BARS))
@@ -34,12 +34,13 @@ def bars(result: Backtest) -> list[tuple[float, str, str]]:
 
 def galleries(result: Backtest) -> list[tuple[str, int, list[tuple[str, str, str]]]]:
     """The title, the count and the first few pictures of each group of images, highest scores first."""
-    steps = result.replay.steps
+    steps = result.run.steps
     flagged = steps.verdicts > Verdict.NORMAL
     groups = {"Flagged": flagged, "Not scored": steps.verdicts == 0}
-    if result.truth is not None:
-        groups = {"Missed": result.truth & ~flagged, "Flagged, though normal": flagged & ~result.truth}
-        groups |= {"Flagged and faulty": flagged & result.truth, "Not scored": steps.verdicts == 0}
+    if result.truth.source:
+        faulty = result.truth.faulty
+        groups = {"Missed": faulty & ~flagged, "Flagged, though normal": flagged & ~faulty}
+        groups |= {"Flagged and faulty": flagged & faulty, "Not scored": steps.verdicts == 0}
     order = np.argsort(-steps.scores, kind="stable")
     members = {title: order[chosen[order]] for title, chosen in groups.items() if chosen.any()}
     return [
@@ -49,8 +50,8 @@ def galleries(result: Backtest) -> list[tuple[str, int, list[tuple[str, str, str
 
 
 def _picture(result: Backtest, at: int) -> tuple[str, str, str]:
-    path, verdict = result.images[at], result.replay.steps.verdicts[at]
-    caption = f"{VERDICT_NAMES[verdict]}, {result.replay.steps.scores[at]:.4g}" if verdict else "unknown"
+    path, verdict = result.images[at], result.run.steps.verdicts[at]
+    caption = f"{VERDICT_NAMES[verdict]}, {result.run.steps.scores[at]:.4g}" if verdict else "unknown"
     return _thumbnail(result, path), printable(Path(*path.parts[-2:])), caption
 
 

@@ -1,4 +1,4 @@
-"""A run's episodes, faults caught, delays and false alarms. No step gets credit for another's alarm."""
+"""A run's faults caught, delays, false alarms and time in alarm. No step gets credit for another's alarm."""
 
 from dataclasses import dataclass
 
@@ -6,19 +6,20 @@ import numpy as np
 
 from offnominal_agent.core.episodes.tracker import EpisodeRule, Tracker
 from offnominal_agent.core.limits import Codes, Verdict
-from offnominal_agent.core.model import Model
-from offnominal_agent.core.run_lengths import run_length, spans
-from offnominal_agent.core.samples import DAY, SECOND
-from offnominal_agent.core.scoring import Scores
-from offnominal_agent.kinds.kind import Kind
+from offnominal_agent.core.model import Layout, Model
+from offnominal_agent.core.run_lengths import run_length
+from offnominal_agent.core.samples import DAY, SECOND, Times
 from offnominal_detectors.contract import Array
+from offnominal_training.backtest.faults import KnownFault, known_faults
+from offnominal_training.backtest.run import Run
+from offnominal_training.backtest.truth import Truth
 
 WEEK = 7 * DAY
 
 
 @dataclass(frozen=True, slots=True)
 class EpisodeSpans:
-    """Indices of steps, one of each for each episode."""
+    """The episodes that verdicts alone would make, as indices of steps."""
 
     first: Array
     last: Array
@@ -42,17 +43,6 @@ class EpisodeSpans:
 
 
 @dataclass(frozen=True, slots=True)
-class KnownFault:
-    first: int
-    last: int
-    """Indices of steps."""
-    outcome: str
-    """alarm, review or missed."""
-    delay: float | None
-    """Seconds to the first alarm. None if there was none, or if one was sounding before the fault began."""
-
-
-@dataclass(frozen=True, slots=True)
 class DetectionMetrics:
     faults: int
     caught: int
@@ -63,75 +53,64 @@ class DetectionMetrics:
     false_alarms_per_week: float | None
     normal_seconds: float | None
     """None where the steps have no times of their own."""
+    time_in_alarm: float | None
+    """The share of normal time under an alarm."""
     false_alarm_share: float | None
     """Of normal steps that were scored."""
     recall: float | None
     f1: float | None
 
 
-def faults_in(kind: Kind, steps: Scores, truth: Array, period: int) -> list[KnownFault]:
-    """In a stream, a run of faulty steps is one fault. Each part, burst or frame is one of its own."""
-    in_runs, rule = kind.is_continuous, kind.episode_rule(period)
-    runs = spans(truth) if in_runs else [(at, at + 1) for at in np.flatnonzero(truth).tolist()]
-    alarming = rule.sustained(steps.verdicts, Verdict.ANOMALY)
-    alarms, reviews = (
-        np.flatnonzero(alarming),
-        np.flatnonzero(rule.sustained(steps.verdicts, Verdict.REVIEW)),
-    )
-    starts = np.array([start for start, _ in runs], int)
-    next_alarm, next_review = (
-        np.append(at, len(truth))[np.searchsorted(at, starts)] for at in (alarms, reviews)
-    )
-    faults = []
-    for (start, stop), alarm, review in zip(runs, next_alarm.tolist(), next_review.tolist(), strict=True):
-        outcome = "alarm" if alarm < stop else "review" if review < stop else "missed"
-        timed = in_runs and alarm < stop and not (alarm == start > 0 and alarming[start - 1])
-        delay = int(steps.times[alarm] - steps.times[start]) / SECOND if timed else None
-        faults.append(KnownFault(start, stop - 1, outcome, delay))
-    return faults
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    """One run, beside what is known."""
+
+    faults: list[KnownFault]
+    is_false: Array
+    """For each episode."""
+    metrics: DetectionMetrics
 
 
-def false_episodes(model: Model, episodes: EpisodeSpans, truth: Array) -> Array:
-    """Those raised outside every fault. A window still holds a fault for a while after its end."""
-    raised = np.where(episodes.alarmed >= 0, episodes.alarmed, episodes.first)
-    clear: Array = (run_length(~truth, model.window) >= model.window)[raised]
-    # A review that begins just before a fault and runs into it has still found that fault.
-    faulty_so_far = np.cumsum(truth)
-    touches = faulty_so_far[episodes.last] > faulty_so_far[episodes.first]
-    false: Array = clear & ((episodes.alarmed >= 0) | ~touches)
-    return false
-
-
-def metrics_for(
-    model: Model,
-    steps: Scores,
-    episodes: EpisodeSpans,
-    truth: Array,
-    faults: list[KnownFault],
-    *,
-    timed: bool,
-) -> DetectionMetrics:
-    false, alarmed = false_episodes(model, episodes, truth), episodes.alarmed >= 0
+def assess(model: Model, run: Run, truth: Truth, *, timed: bool) -> Assessment:
+    steps, faults = run.steps, known_faults(run, truth)
+    false, alarmed = _false_episodes(model, run, truth), run.located.alarmed >= 0
     false_alarms = int((false & alarmed).sum())
-    normal = ~truth & (steps.verdicts > 0)
-    gaps = np.diff(steps.times, prepend=steps.times[0] - model.layout.period)
-    # Time in which the source was silent is not time in which it could have raised a false alarm.
-    watched = (
-        int(np.where(gaps > model.layout.silence, model.layout.period, gaps)[normal].sum()) if timed else 0
-    )
+    normal = ~truth.faulty & ~truth.doubtful & (steps.verdicts > 0)
+    lengths = _step_lengths(model.layout, steps.times) if timed else np.ones(len(normal), int)
+    watched, in_alarm = int(lengths[normal].sum()), int(lengths[normal & run.under_alarm].sum())
     delays = [fault.delay for fault in faults if fault.delay is not None]
     anomalous = steps.verdicts == Verdict.ANOMALY
-    hits = int((anomalous & truth).sum())
-    return DetectionMetrics(
+    hits, faulty = int((anomalous & truth.faulty).sum()), int(truth.faulty.sum())
+    claimed = int((anomalous & (truth.faulty | ~truth.doubtful)).sum())
+    metrics = DetectionMetrics(
         faults=len(faults),
         caught=sum(fault.outcome == "alarm" for fault in faults),
         reviewed_only=sum(fault.outcome == "review" for fault in faults),
         median_delay_seconds=float(np.median(delays)) if delays and timed else None,
         false_alarms=false_alarms,
         false_reviews=int((false & ~alarmed).sum()),
-        false_alarms_per_week=false_alarms * WEEK / watched if watched else None,
+        false_alarms_per_week=false_alarms * WEEK / watched if timed and watched else None,
         normal_seconds=watched / SECOND if timed else None,
+        time_in_alarm=in_alarm / watched if watched else None,
         false_alarm_share=float(anomalous[normal].mean()) if normal.any() else None,
-        recall=hits / int(truth.sum()) if faults else None,
-        f1=2 * hits / int(truth.sum() + anomalous.sum()) if faults else None,
+        recall=hits / faulty if faulty else None,
+        f1=2 * hits / (faulty + claimed) if faulty else None,
     )
+    return Assessment(faults, false, metrics)
+
+
+def _step_lengths(layout: Layout, times: Times) -> Array:
+    """Time in which the source was silent is not time in which it could have raised a false alarm."""
+    gaps = np.diff(times, prepend=times[0] - layout.period)
+    return np.where((gaps > layout.silence) | (gaps < 0), layout.period, gaps)
+
+
+def _false_episodes(model: Model, run: Run, truth: Truth) -> Array:
+    """Alarms and reviews raised outside every fault. A window still holds a fault for a while after it."""
+    first, last, alarmed = run.located
+    clear = (run_length(~truth.faulty, model.window) >= model.window) & ~truth.doubtful
+    # A review that begins just before a fault and runs into it has still found that fault.
+    faulty_so_far = np.cumsum(truth.faulty)
+    touches = faulty_so_far[last] > faulty_so_far[first]
+    of_machine = np.array([each.kind == "machine" for each in run.episodes], bool)
+    return np.where(alarmed >= 0, clear[alarmed], of_machine & clear[first] & ~touches)

@@ -1,8 +1,7 @@
 """A back-test as one HTML file that needs nothing else."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from zoneinfo import ZoneInfo
 
 import jinja2
@@ -10,44 +9,42 @@ import numpy as np
 from markupsafe import Markup
 
 from offnominal_agent.config import Duration
+from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.limits import Limits
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.core.timestamps import moment
 from offnominal_agent.plots.time_series import AMBER, GREY, RED, Line, Span, limit_levels, time_plot
 from offnominal_agent.text import printable
-from offnominal_detectors.contract import Array
-from offnominal_training.backtest import gallery
+from offnominal_training.backtest import gallery, wording
 from offnominal_training.backtest.job import Backtest
-from offnominal_training.backtest.metrics import false_episodes
-from offnominal_training.backtest.summary import headlines
+from offnominal_training.backtest.run import began
+from offnominal_training.backtest.wording import Listing
 
 MOST_ROWS = 100
 MOST_CHANNELS = 12
 _COLUMNS = 900
 _FAULT = "#6a3fb5"
+_CHANGE = "#00838f"
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
 )
-
-
-@dataclass(frozen=True, slots=True)
-class _Listing:
-    title: str
-    header: Sequence[str]
-    rows: list[Sequence[str]]
-    total: int
 
 
 def render(result: Backtest) -> str:
     shown = (
         {"bars": gallery.bars(result), "galleries": gallery.galleries(result), "plots": [], "tables": []}
         if result.images
-        else {"bars": [], "galleries": [], "plots": _plots(result), "tables": _tables(result)}
+        else {"bars": [], "galleries": [], "plots": _plots(result), "tables": list(_tables(result))}
     )
-    hidden = max(len(result.request.model.layout.channels) - MOST_CHANNELS, 0)
-    template = _TEMPLATES.get_template("report.html")
-    source = printable(result.request.path)
-    return template.render(result=result, source=source, headlines=headlines(result), hidden=hidden, **shown)
+    return _TEMPLATES.get_template("report.html").render(
+        result=result,
+        source=printable(result.request.path),
+        headlines=wording.headlines(result),
+        failures=wording.failures(result),
+        chance=wording.CHANCE,
+        budgets=wording.budget_table(result),
+        hidden=max(len(result.request.model.layout.channels) - MOST_CHANNELS, 0),
+        **shown,
+    )
 
 
 def _limits(result: Backtest) -> Limits | None:
@@ -57,84 +54,103 @@ def _limits(result: Backtest) -> Limits | None:
 
 
 def _plots(result: Backtest) -> list[Markup]:
-    steps, episodes, zone = result.replay.steps, result.episodes, ZoneInfo(result.request.monitor.timezone)
-    extent = int(steps.times[0]), int(steps.times[-1])
-    alarmed = episodes.alarmed >= 0
-    flagged = _shading(steps.times, episodes.first[~alarmed], episodes.last[~alarmed], AMBER, "review")
-    flagged += _shading(steps.times, episodes.first[alarmed], episodes.last[alarmed], RED, "alarm")
-    flagged += [
-        Span(each.started, each.ended, GREY, each.summary) for each in result.replay.episodes[:MOST_ROWS]
-    ]
-    firsts, lasts = np.array([(fault.first, fault.last) for fault in result.faults], int).reshape(-1, 2).T
-    faults = _shading(steps.times, firsts, lasts, _FAULT, "known fault")
+    run, zone = result.run, ZoneInfo(result.request.monitor.timezone)
+    extent = int(run.steps.times[0]), int(run.steps.times[-1])
+    flagged = _shading(extent, [(each.started, each.ended) for each in run.changes], _CHANGE, "change")
+    flagged += _shading(extent, [(each.started, each.ended) for each in run.reviews], AMBER, "review")
+    flagged += _shading(extent, [(began(each), each.ended) for each in run.alarms], RED, "alarm")
+    flagged += [Span(each.started, each.ended, GREY, each.summary) for each in run.others[:MOST_ROWS]]
+    known = [(each.start, each.end) for each in result.assessment.faults]
+    spans = _shading(extent, known, _FAULT, "known fault") if result.truth.source else flagged
 
-    score = [Line("", steps.times, steps.scores)]
+    score = [Line("", run.steps.times, run.steps.scores)]
     levels = limit_levels(_limits(result))
     plots = [
         time_plot(
             "Score", score, levels=levels, spans=flagged, extent=extent, size=(_COLUMNS, 220), zone=zone
         )
     ]
-    assert result.replay.outline is not None
-    times, extremes = result.replay.outline
+    assert result.outline is not None
+    times, extremes = result.outline
     channels = result.request.model.layout.channels
-    blamed = Counter(driver.channel for driver in result.replay.drivers.values())
+    blamed = Counter(
+        each.drivers[0].channel for each in run.episodes if each.drivers and each.verdict != "unknown"
+    )
     for column in sorted(range(len(channels)), key=lambda at: -blamed[channels[at]])[:MOST_CHANNELS]:
-        known = ~np.isnan(extremes[:, column])
-        line = [Line("", times[known], extremes[known, column])]
-        spans = flagged if result.truth is None else faults
+        read = ~np.isnan(extremes[:, column])
+        line = [Line("", times[read], extremes[read, column])]
         plots.append(
             time_plot(channels[column], line, spans=spans, extent=extent, size=(_COLUMNS, 130), zone=zone)
         )
     return plots
 
 
-def _shading(times: Array, firsts: Array, lasts: Array, colour: str, label: str) -> list[Span]:
-    """Stretches that lie within a pixel of each other are drawn as one."""
-    starts, ends = times[firsts], times[lasts]
-    apart = np.flatnonzero(starts[1:] - ends[:-1] > (times[-1] - times[0]) / _COLUMNS)
-    pairs = zip([*starts[:1], *starts[apart + 1]], [*ends[apart], *ends[-1:]], strict=True)
-    return [Span(int(start), int(end), colour, label) for start, end in pairs]
+def _shading(
+    extent: tuple[int, int], spans: Iterable[tuple[int, int]], colour: str, label: str
+) -> list[Span]:
+    """Stretches that overlap, or lie within a pixel of each other, are drawn as one."""
+    pixel, joined = (extent[1] - extent[0]) / _COLUMNS, list[list[int]]()
+    for start, end in np.clip(sorted(spans), *extent).tolist():
+        if joined and start - joined[-1][1] <= pixel:
+            joined[-1][1] = max(joined[-1][1], end)
+        else:
+            joined.append([start, end])
+    return [Span(start, end, colour, label) for start, end in joined]
 
 
-def _tables(result: Backtest) -> list[_Listing]:
-    steps, episodes, zone = result.replay.steps, result.episodes, ZoneInfo(result.request.monitor.timezone)
+def _tables(result: Backtest) -> Iterator[Listing]:
+    run = result.run
+    is_false = dict(zip(map(id, run.episodes), result.assessment.is_false.tolist(), strict=True))
 
     def when(start: int, end: int) -> tuple[str, str]:
-        return f"{moment(int(start), zone):%Y-%m-%d %H:%M:%S}", str(Duration(int(end - start) / SECOND))
+        return wording.local(result, start), _length((end - start) / SECOND)
 
-    tables = []
-    if result.faults:
-        rows: list[Sequence[str]] = [
-            (*when(steps.times[each.first], steps.times[each.last]), each.outcome, _delay(each.delay))
-            for each in sorted(result.faults, key=lambda fault: fault.outcome == "alarm")[:MOST_ROWS]
+    def verdict(episode: Episode) -> str:
+        name = "review" if episode.alarmed is None else "alarm"
+        return f"false {name}" if result.truth.source and is_false[id(episode)] else name
+
+    def worst(episodes: list[Episode]) -> list[Episode]:
+        ranked = sorted(episodes, key=lambda each: (each.alarmed is None, -(each.peak or np.inf)))
+        return sorted(ranked[:MOST_ROWS], key=lambda each: each.started)
+
+    rows: list[tuple[str, ...]]
+    if faults := [each for each in result.assessment.faults if not each.lead_up]:
+        rows = [
+            (*when(each.start, each.end), each.outcome, _length(each.delay), each.kind)
+            for each in sorted(faults, key=lambda fault: fault.outcome == "alarm")[:MOST_ROWS]
         ]
-        tables.append(
-            _Listing(
-                "Known faults, missed first", ("Start", "Length", "Result", "Delay"), rows, len(result.faults)
+        header = ("Start", "Length", "Result", "Delay", "Kind" if result.request.events else "")
+        yield Listing("Known faults, missed first", header, rows, len(faults))
+
+    of_machine = [each for each in run.episodes if each.kind == "machine"]
+    rows = [
+        (
+            *when(each.started, each.ended),
+            verdict(each),
+            "" if each.peak is None else f"{each.peak:.4g}",
+            each.summary,
+        )
+        for each in worst(of_machine)
+    ]
+    yield Listing("Episodes", ("Start", "Length", "Verdict", "Peak score", "What"), rows, len(of_machine))
+
+    if run.changes:
+        rows = [
+            (
+                *when(each.started, each.ended),
+                "" if each.alarmed is None else f"{verdict(each)} at {wording.local(result, each.alarmed)}",
+                each.summary,
             )
-        )
+            for each in worst(run.changes)
+        ]
+        yield Listing("Changes", ("Start", "Length", "Wear", "What"), rows, len(run.changes))
 
-    false = None if result.truth is None else false_episodes(result.request.model, episodes, result.truth)
-    bounds = np.column_stack([episodes.first, episodes.last + 1]).ravel()
-    peaks = np.fmax.reduceat(np.append(steps.scores, 0), bounds)[::2]
-    rows = []
-    for at in np.sort(np.lexsort([-peaks, episodes.alarmed < 0])[:MOST_ROWS]):
-        first, last = episodes.first[at], episodes.last[at]
-        verdict = "alarm" if episodes.alarmed[at] >= 0 else "review"
-        verdict = f"false {verdict}" if false is not None and false[at] else verdict
-        rows.append(
-            (*when(steps.times[first], steps.times[last]), verdict, f"{peaks[at]:.4g}", result.why(at))
-        )
-    tables.append(
-        _Listing("Episodes", ("Start", "Length", "Verdict", "Peak score", "At the peak"), rows, len(episodes))
-    )
-
-    if others := result.replay.episodes:
-        rows = [(*when(each.started, each.ended), each.summary) for each in others[:MOST_ROWS]]
-        tables.append(_Listing("Instruments and modes", ("Start", "Length", "What"), rows, len(others)))
-    return tables
+    if run.others:
+        rows = [(*when(each.started, each.ended), each.summary) for each in run.others[:MOST_ROWS]]
+        yield Listing("Instruments and modes", ("Start", "Length", "What"), rows, len(run.others))
 
 
-def _delay(seconds: float | None) -> str:
-    return "" if seconds is None else str(Duration(seconds))
+def _length(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return str(Duration(seconds)) if seconds else "0 s"

@@ -34,6 +34,7 @@ def score(monitor: str, path: Path, version: str | None, config: Config) -> None
 @click.option("-o", "--output", type=FILE, help="By default, backtest-MONITOR.html.")
 @click.option("--labels", "column", metavar="COLUMN", help="The column that marks faults.")
 @click.option("--fault", "faults", metavar="START..END", multiple=True, help="The times of a known fault.")
+@click.option("--events", type=FILE, help="A log of failures and other events: rows of start,end,kind.")
 @_version_option
 @scheduler_option
 @config_option
@@ -44,6 +45,7 @@ def backtest(
     output: Path | None,
     column: str | None,
     faults: tuple[str, ...],
+    events: Path | None,
     version: str | None,
     scheduler: str | None,
     config: Config,
@@ -60,9 +62,9 @@ def backtest(
     settings = config.monitor(monitor)
     model = Bundles.serving(config.data_dir, monitor).load_for(settings, version)
     output = output or Path(f"backtest-{quote(monitor, safe='')}.html")
-    if not output.parent.is_dir() or output.resolve() == path.resolve():
+    if not output.parent.is_dir() or output.resolve() in (path.resolve(), events and events.resolve()):
         raise UserError(f"the report cannot go to {output}. Give -o a new file, in a folder that exists.")
-    request = job.Request(monitor, settings, model, path, column, faults)
+    request = job.Request(monitor, settings, model, path, column, faults, events)
     [(_, result)] = run_each(
         [monitor], lambda *_: job.prepare(request, travels=bool(scheduler)), scheduler, Bar()
     )

@@ -1,7 +1,7 @@
 """What fitting, scoring, back-testing and retraining ask of a kind of monitor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -18,7 +18,7 @@ from offnominal_training.calibration.calibrate import Budget, Calibration, calib
 from offnominal_training.data.retained_data import Reference
 from offnominal_training.data.segments import Segment
 from offnominal_training.data.time_ranges import Selection
-from offnominal_training.offline import Replay
+from offnominal_training.offline import EpisodeSteps, Replay
 
 Recorded = Iterator[tuple[Segment, Times]]
 """Steps, and when this box received each."""
@@ -64,6 +64,17 @@ class BacktestFile:
     column: str | None = None
     """The one that marks faults."""
     images: list[Path] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class BacktestRun:
+    replays: list[Replay]
+    episode_steps: list[EpisodeSteps]
+    """One of each for each model."""
+    labels: Array | None = None
+    """For each step, whether the label column calls it faulty."""
+    outline: tuple[Times, Array] | None = None
+    """The lowest and highest reading of each channel, in each short stretch."""
 
 
 class Refit(NamedTuple):
@@ -149,7 +160,8 @@ class Trainer(ABC):
         """With `guess`, a `column` of labels that is not given is looked for by its name."""
 
     @abstractmethod
-    def run_backtest(self, model: Model, file: BacktestFile, progress: Progress) -> Replay: ...
+    def run_backtest(self, models: Sequence[Model], file: BacktestFile, progress: Progress) -> BacktestRun:
+        """Reads the file once. The models differ only in their limits."""
 
     # Retraining.
 

@@ -1,6 +1,6 @@
 """Fits, scores and injects defects for a camera."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,9 +26,11 @@ from offnominal_training.data.segments import Segment
 from offnominal_training.data.subsample import Decimator
 from offnominal_training.data.time_ranges import Selection
 from offnominal_training.kinds.frames import injection
+from offnominal_training.kinds.frames.files import backtest_frames
 from offnominal_training.kinds.frames.frame_dataset import collect
 from offnominal_training.kinds.trainer import (
     BacktestFile,
+    BacktestRun,
     Predictor,
     Recorded,
     Refit,
@@ -92,7 +94,7 @@ class FrameTrainer(Trainer):
             self.notes.append(
                 f"These frames do not look normal, and did not set the limits: {listed(suspects)}."
             )
-        modes = [ModeModel(members=fitted.members, limits=fitted.limits)]
+        modes = [ModeModel(members=fitted.members, limits=fitted.limits, other_budgets=fitted.other_budgets)]
         return self._assemble(_NO_CHANNELS, modes, np.array(dataset.times), view=dataset.view)
 
     def describe(self, model: Model) -> list[str]:
@@ -111,8 +113,9 @@ class FrameTrainer(Trainer):
         folder = self._open(path)
         return BacktestFile(folder, len(folder), images=folder.paths)
 
-    def run_backtest(self, model: Model, file: BacktestFile, progress: Progress) -> Replay:
-        return self._run(self._load(model), counted(file.history, file.length, progress, lambda _: 1))
+    def run_backtest(self, models: Sequence[Model], file: BacktestFile, progress: Progress) -> BacktestRun:
+        every = counted(file.history, file.length, progress, lambda _: 1)
+        return backtest_frames(self.kind, [self._load(model) for model in models], every)
 
     def _run(self, loaded: LoadedModel, every: Iterable[Frame]) -> Replay:
         pipeline = self.kind.pipeline(explains=False)

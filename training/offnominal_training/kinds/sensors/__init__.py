@@ -1,6 +1,6 @@
 """What the kinds share whose data are rows of readings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +49,7 @@ from offnominal_training.kinds.sensors.usable import (
 )
 from offnominal_training.kinds.trainer import (
     BacktestFile,
+    BacktestRun,
     Predictor,
     Recorded,
     Refit,
@@ -57,7 +58,6 @@ from offnominal_training.kinds.trainer import (
     Trials,
     Wear,
 )
-from offnominal_training.offline import Replay
 from offnominal_training.progress import counted
 
 MOST_STEPS = 200_000
@@ -178,9 +178,10 @@ class SensorTrainer(Trainer):
             )
         return BacktestFile((chunk.samples for chunk in file.chunks()), file.rows, file.timed, column)
 
-    def run_backtest(self, model: Model, file: BacktestFile, progress: Progress) -> Replay:
+    def run_backtest(self, models: Sequence[Model], file: BacktestFile, progress: Progress) -> BacktestRun:
         chunks = counted(file.history, file.length, progress, len)
-        return backtest_samples(self._pipeline(self._load(model)), chunks, file.length, file.column)
+        pipelines = [self._pipeline(self._load(model), explains=True) for model in models]
+        return backtest_samples(pipelines, chunks, file.length, file.column)
 
     def _open(self, kind: Sensors, model: Model, path: Path) -> SampleFile:
         file = kind.open(path)
@@ -188,8 +189,8 @@ class SensorTrainer(Trainer):
             raise UserError(problem)
         return file
 
-    def _pipeline(self, loaded: LoadedModel) -> SensorPipeline:
-        pipeline = self.kind.pipeline(explains=False)
+    def _pipeline(self, loaded: LoadedModel, *, explains: bool = False) -> SensorPipeline:
+        pipeline = self.kind.pipeline(explains=explains)
         pipeline.use(loaded)
         return pipeline
 

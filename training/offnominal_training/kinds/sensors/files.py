@@ -1,25 +1,23 @@
 """A file of samples through a model: a score for each row, or all that a back-test shows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from offnominal_agent.core.episodes.episode import Driver
-from offnominal_agent.core.limits import Reason, Verdict
+from offnominal_agent.core.limits import Reason
 from offnominal_agent.core.run_lengths import ffill_index
 from offnominal_agent.core.samples import ABSENT, Samples, Times
-from offnominal_agent.core.score_buffer import ScoreBuffer, explain_steps
-from offnominal_agent.core.scoring import LoadedModel, Scores
+from offnominal_agent.core.scoring import Scores
 from offnominal_agent.errors import UserError
 from offnominal_agent.kinds.sensors.pipeline import SensorOutcome, SensorPipeline
 from offnominal_detectors.contract import Array
 from offnominal_training import offline
 from offnominal_training.data import ground_truth
-from offnominal_training.offline import Replay
+from offnominal_training.kinds.trainer import BacktestRun
+from offnominal_training.offline import Collector, EpisodeSteps, Replay
 
 OUTLINE_POINTS = 1500
-EXPLAINED_IN_A_BATCH = 64
 
 
 def score_rows(pipeline: SensorPipeline, history: Iterable[Samples]) -> Replay:
@@ -53,56 +51,33 @@ def score_rows(pipeline: SensorPipeline, history: Iterable[Samples]) -> Replay:
 
 
 def backtest_samples(
-    pipeline: SensorPipeline, chunks: Iterable[Samples], rows: int, column: str | None
-) -> Replay:
-    loaded = pipeline.loaded
-    assert loaded is not None
+    pipelines: list[SensorPipeline], chunks: Iterable[Samples], rows: int, column: str | None
+) -> BacktestRun:
+    first = pipelines[0]
+    assert first.loaded is not None
+    channels = first.loaded.model.layout.channels
     outline, labels, row_times = [], [], []
-    drivers: dict[int, Driver] = {}
 
     def noted() -> Iterable[Samples]:
         for chunk in chunks:
-            outline.append(_outline(chunk, loaded.model.layout.channels, rows // OUTLINE_POINTS + 1))
+            outline.append(_outline(chunk, channels, rows // OUTLINE_POINTS + 1))
             if column:
                 labels.append(ground_truth.readings(chunk, column))
                 row_times.append(chunk.times)
             yield chunk
 
-    def feed(batch: Samples) -> SensorOutcome:
-        outcome = pipeline.feed(batch)
-        if outcome.buffer:
-            failures: list[str] = []
-            first = len(outcome.buffer) - len(outcome.times)
-            drivers.update(_peak_drivers(loaded, outcome.buffer, first, failures))
-            outcome.failure = next(iter(failures), outcome.failure)
-        return outcome
-
-    replay = offline.run(pipeline, noted(), feed)
-    if not len(replay.steps.times):
+    outcomes = ([pipeline.feed(batch) for pipeline in pipelines] for batch in first.batches(noted()))
+    replays = offline.collect_each(first.monitor, [Collector(lean=True) for _ in pipelines], outcomes)
+    steps, faulty = replays[0].steps, None
+    if not len(steps.times):
         raise UserError("there are no rows to score.")
     if column:
-        faulty = ground_truth.faulty_rows(np.concatenate(labels))
-        replay = replace(replay, labels=_for_steps(faulty, np.concatenate(row_times), replay.steps))
+        faulty = _for_steps(
+            ground_truth.faulty_rows(np.concatenate(labels)), np.concatenate(row_times), steps
+        )
     times, extremes = map(np.concatenate, zip(*outline, strict=True))
-    return replace(replay, drivers=drivers, outline=(times, extremes))
-
-
-def _peak_drivers(
-    loaded: LoadedModel, buffer: ScoreBuffer, first: int, failures: list[str]
-) -> Iterator[tuple[int, Driver]]:
-    """Explains only the peaks of the worst runs. Every flagged step would take far longer."""
-    flagged = first + np.flatnonzero(buffer.verdicts[first:] >= Verdict.REVIEW)
-    worst_first = np.argsort(-buffer.scores[flagged], kind="stable")
-    run = np.cumsum(np.diff(flagged, prepend=-2) > 1)
-    firsts = np.sort(np.unique(run[worst_first], return_index=True)[1])
-    peaks = np.sort(flagged[worst_first[firsts[:EXPLAINED_IN_A_BATCH]]])
-    for step, blame, expected in zip(peaks, *explain_steps(loaded, buffer, failures, peaks), strict=True):
-        if blame[top := int(blame.argmax())]:
-            channel = loaded.model.layout.channels[top]
-            yield (
-                int(buffer.times[step]),
-                Driver(channel, float(blame[top]), buffer.values[step, top], expected[top]),
-            )
+    located = [EpisodeSteps.of(each.episodes, each.steps) for each in replays]
+    return BacktestRun(replays, located, faulty, (times, extremes))
 
 
 def _outline(chunk: Samples, channels: tuple[str, ...], stride: int) -> tuple[Times, Array]:
