@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from offnominal_agent.clock import now
-from offnominal_agent.core.episodes.episode import Driver, Episode, Evidence
+from offnominal_agent.core.episodes.episode import Driver, Episode, Evidence, leading
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.store import labels
 from offnominal_agent.store.database import Database
@@ -79,6 +79,9 @@ class Period(NamedTuple):
     steps: int
     label: str | None
     labelled_at: int | None
+    raised: int | None
+    open: bool
+    drivers: list[Driver]
 
 
 class Saved(NamedTuple):
@@ -95,7 +98,11 @@ def is_fixed_limit(kind: str, model: str, peak: float | None) -> bool:
 
 def periods(database: Database, monitor: str) -> list[Period]:
     query = f"SELECT {', '.join(Period._fields)} FROM episodes WHERE monitor = ? ORDER BY id"
-    return [Period(*row) for row in database.execute(query, monitor)]
+    found = (Period(*row) for row in database.execute(query, monitor))
+    return [
+        each._replace(open=bool(each.open), drivers=msgspec.json.decode(str(each.drivers), type=list[Driver]))
+        for each in found
+    ]
 
 
 def labels_of(database: Database, ids: Iterable[int]) -> dict[int, str | None]:
@@ -238,8 +245,7 @@ def _signature(episode: Episode) -> str:
     """`look` in the table and the API. Alike episodes share their leading channels and ways."""
     if episode.kind == "instrument" or not episode.drivers:
         return episode.summary
-    leading = [driver for driver in episode.drivers if driver.share >= episode.drivers[0].share / 2]
-    ways = ", ".join(map(_way, sorted(leading, key=lambda driver: driver.channel)))
+    ways = ", ".join(map(_way, sorted(leading(episode.drivers), key=lambda driver: driver.channel)))
     if is_fixed_limit(episode.kind, episode.model, episode.peak):
         return f"fixed limit: {ways}"
     return {"change": "lasting change: ", "mode": "unknown conditions: "}.get(episode.kind, "") + ways

@@ -32,6 +32,11 @@ class Driver(Struct, frozen=True):
         return f"{self.channel} read {self.shown(self.actual)}, expected {self.shown(self.expected)}"
 
 
+def leading(drivers: list[Driver]) -> list[Driver]:
+    """Those with at least half the share of the first."""
+    return [driver for driver in drivers if driver.share >= drivers[0].share / 2]
+
+
 class Evidence(Struct):
     """Steps from before an episode to after it, evenly thinned where it is long."""
 
