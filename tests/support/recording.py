@@ -2,6 +2,8 @@
 
 from offnominal_agent import kinds
 from offnominal_agent.config import Config
+from offnominal_agent.core.episodes.episode import Driver, Episode
+from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.store import episodes, history, labels
 from offnominal_agent.store.bundles import Bundles
@@ -47,6 +49,23 @@ class Recording:
                     found[episode.id] = episode
         return list(found.values())
 
+    def add_episode(self, kind, first, last, channel, *, by=1.0, label=None, is_open=False):
+        """One that no pipeline raised, between these seconds of the simulated pump's time."""
+        episode = Episode(
+            kind=kind,
+            verdict={"machine": "anomaly", "change": "review"}.get(kind, "unknown"),
+            started=at(first),
+            ended=at(last),
+            open=is_open,
+            steps=last - first + 1,
+            drivers=[Driver(channel, 1.0, by, 0.0)],
+        )
+        with self.database.writing():
+            episodes.save(self.database, self.name, episode)
+        if label:
+            self.label([episode], label)
+        return episode
+
     def interrupt(self):
         """Whatever is recorded next starts afresh, and carries on no episode."""
         self.pipeline = kinds.of(self.monitor).pipeline()
@@ -62,6 +81,10 @@ class Recording:
     def episodes_in(self, samples, model=None):
         """What the current model makes of samples that are not recorded."""
         return run_model(self.monitor, model or self.model, [samples]).episodes
+
+
+def at(second):
+    return (plant.START + second) * SECOND
 
 
 def running(count, start=0, *changes):

@@ -36,6 +36,13 @@ class Check(msgspec.Struct, frozen=True):
     detail: str
 
 
+class Conflict(msgspec.Struct, frozen=True):
+    """An episode labelled normal, and the labelled faults that a model loses by learning it."""
+
+    normal: int
+    faults: list[int]
+
+
 class GateResult(TrainingRecord, frozen=True, kw_only=True):
     """How a candidate did beside the model that was then current."""
 
@@ -52,6 +59,9 @@ class GateResult(TrainingRecord, frozen=True, kw_only=True):
     """The end of the reference period that it was fitted on."""
     through: int = 0
     """The end of the history that it was tried with."""
+    conflicts: list[Conflict] = []
+    offsets: dict[str, float] = {}
+    """By channel, how far baselines had moved the zero of the reference period that it was fitted on."""
 
 
 class Drift(TrainingRecord, frozen=True, kw_only=True):
@@ -74,7 +84,13 @@ class Declared(TrainingRecord, frozen=True, kw_only=True):
     note: str = ""
 
 
-F = TypeVar("F", Retrain, Drift, Declared)
+class EarlierRepairs(TrainingRecord, frozen=True, kw_only=True):
+    """The `since` of each baseline before the latest."""
+
+    times: list[int]
+
+
+F = TypeVar("F", Retrain, Drift, Declared, EarlierRepairs)
 
 
 def read(database: Database, monitor: str, kind: type[F]) -> F | None:
@@ -89,6 +105,12 @@ def read_all(database: Database, kind: type[F]) -> dict[str, F]:
     return {monitor: msgspec.json.decode(body, type=kind) for monitor, body in rows}
 
 
+def repairs(database: Database, monitor: str) -> list[int]:
+    """When each declared baseline began, in order."""
+    earlier, latest = read(database, monitor, EarlierRepairs), read(database, monitor, Declared)
+    return (earlier.times if earlier else []) + ([latest.since] if latest else [])
+
+
 def gates(database: Database, monitor: str) -> dict[str, GateResult]:
     """By version, oldest first. A model made by `fit` has none."""
     query = "SELECT body FROM facts WHERE monitor = ? AND key GLOB 'gate/*' ORDER BY key"
@@ -96,12 +118,24 @@ def gates(database: Database, monitor: str) -> dict[str, GateResult]:
     return {gate.version: gate for gate in found}
 
 
+def offsets_of(database: Database, monitor: str, version: str) -> dict[str, float]:
+    """How far baselines had moved each channel's zero when this model was made."""
+    gate = gates(database, monitor).get(version)
+    return gate.offsets if gate else {}
+
+
 def write(database: Database, monitor: str, record: Retrain | GateResult | Drift | Declared) -> None:
     """Call it inside a transaction."""
-    key = f"gate/{record.version}" if isinstance(record, GateResult) else _key(type(record))
     if isinstance(record, Declared):
         check_text("note", record.note)
         audit(database, record.who, "baseline", monitor, None, read(database, monitor, Declared), record)
+        earlier = [time for time in repairs(database, monitor) if time < record.since]
+        _replace(database, monitor, EarlierRepairs(at=record.at, times=earlier))
+    _replace(database, monitor, record)
+
+
+def _replace(database: Database, monitor: str, record: TrainingRecord) -> None:
+    key = f"gate/{record.version}" if isinstance(record, GateResult) else _key(type(record))
     database.execute(
         "REPLACE INTO facts VALUES (?, ?, ?)", monitor, key, msgspec.json.encode(record).decode()
     )

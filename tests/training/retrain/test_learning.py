@@ -121,7 +121,7 @@ def test_a_short_lesson_is_learned_beside_a_long_history(pump):
     assert not alarms(pump.episodes_in(running(500, 20_000, (200, 260, "temperature", 5))))
 
 
-def test_a_declared_baseline_replaces_the_reference_period(pump):
+def test_a_declared_baseline_makes_the_new_level_normal_and_the_old_one_not(pump):
     repaired = (0, None, "amps", 6)
     assert alarms(pump.record(running(300, 0, repaired)))
     [repair] = baseline.declare(pump.config, "pump", None, "800s", "test", "new motor").values()

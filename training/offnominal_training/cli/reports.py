@@ -21,10 +21,13 @@ def describe(name: str, monitor: Monitor, model: Model) -> list[str]:
 
 
 def describe_retrain(name: str, result: Retrain, gate: GateResult | None) -> list[str]:
+    from offnominal_training.retrain.advice import on_conflicts
+
     if result.outcome == "promoted":
         title = f"{name}: promoted {result.version}. {result.reason}"
     elif gate:
-        title = f"{name}: kept the current model. The gate refused {gate.version}."
+        refusal = f"{name}: kept the current model. The gate refused {gate.version}."
+        title = " ".join([refusal, *on_conflicts(gate.conflicts)])
     else:
         title = f"{name}: kept the current model. {result.reason}"
     if gate is None:

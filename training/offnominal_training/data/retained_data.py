@@ -16,8 +16,9 @@ from offnominal_agent.store.compression import compress, decompress
 from offnominal_agent.store.files import write_atomically
 from offnominal_agent.store.packing import pack, unpack
 from offnominal_training.data.segments import Segment
+from offnominal_training.data.zeros import Offsets, Rezero
 
-FORMAT = 1
+FORMAT = 2
 
 
 class RetainedData(msgspec.Struct, frozen=True):
@@ -35,6 +36,19 @@ class Reference(RetainedData, frozen=True, kw_only=True):
     """A declared period that was not yet over when this was taken."""
     samples: Samples | None = None
     frames: list[Frame] = []
+    rezeros: list[Rezero] = []
+    """All since the last `fit`. `samples` are at the latest zeros, and labelled episodes are as recorded."""
+    offsets: Offsets | None = None
+    """What its baseline added to the earlier reference. None where the declared period replaced that."""
+    earlier: "Earlier | None" = None
+    """Kept while it is growing, so that each retrain judges the declared period from the same start."""
+
+
+class Earlier(msgspec.Struct, frozen=True):
+    """The reference and the model's version that a declared baseline took over from."""
+
+    reference: Reference
+    version: str
 
 
 class _Envelope(msgspec.Struct):

@@ -16,6 +16,10 @@ MOST_ROWS = 1_000_000
 T = TypeVar("T")
 
 
+class NoHistory(UserError):
+    """Nothing is left to learn from."""
+
+
 class Decimator(Generic[T]):
     """Keeps every `stride`th item of a stream, and doubles the stride whenever that would be too much."""
 
@@ -59,7 +63,7 @@ def thinned(chunks: Iterable[Samples], notes: list[str]) -> Samples:
                 blocks.keep((block.take(np.arange(len(block))), dict(last_values)), len(block) / most_rows)
             last_values |= _last_values(block)
     if not blocks.items:
-        raise UserError("there is no history to learn from.")
+        raise NoHistory("there is no history to learn from.")
     if blocks.stride == 1:
         return join([block for block, _ in blocks.items])
     kept = sum(len(block) for block, _ in blocks.items)

@@ -1,19 +1,22 @@
 """Fits the candidates and puts them to the gate. It touches no file, so it can run on any machine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from offnominal_agent.core.limits import Verdict
 from offnominal_agent.core.model import Model
 from offnominal_agent.core.run_lengths import run_length
-from offnominal_agent.store.training_records import Check
-from offnominal_detectors.contract import Progress
+from offnominal_agent.store.training_records import Check, Conflict
+from offnominal_detectors.contract import Progress, silent
 from offnominal_training.calibration.calibrate import Budget, needed
 from offnominal_training.data.segments import Segment
 from offnominal_training.kinds.trainer import Predictor, Refit
+from offnominal_training.retrain.conflicts import find_conflicts
 from offnominal_training.retrain.dataset import RetrainData
 from offnominal_training.retrain.gate import Gate, episodes_named
+from offnominal_training.retrain.labelled_faults import LabelledFaults
 
 HELD_OUT = 0.25
 WORTH_LEARNING = 0.1
@@ -45,6 +48,9 @@ class Candidate:
     checks: list[Check]
     through: int
     """The end of the history that has now been tried."""
+    learned: list[int]
+    """The episodes labelled normal that it was fitted on."""
+    conflicts: list[Conflict]
 
     @property
     def passed(self) -> bool:
@@ -71,11 +77,17 @@ def _enough(history: Segment, after: int, current: Model) -> bool:
 
 def best_candidate(data: RetrainData, changes: LabelChanges, progress: Progress) -> Candidate | None:
     """The candidate that passes, or else the last that was tried. None if there is nothing to learn."""
-    trainer, normal = data.trainer, list(data.normal.values())
-    notes = [f"Learned as normal: {episodes_named(list(data.normal))}."] if normal else []
-    task = Refit(data.current, [data.reference], normal, trainer.budget(data.current.layout.period))
-    trainer.notes = list(notes)
-    reference_model = trainer.refit(task, lambda share: progress(0.4 * share))
+    trainer, current = data.trainer, data.current_predictor()
+    reference_model = _fit_reference(data, lambda share: progress(0.4 * share))
+    conflicts = _conflicts(data, changes.new_normal_ids, current, reference_model)
+    conflicting = {each.normal for each in conflicts}
+    rest = replace(
+        changes, new_normal_ids=[each for each in changes.new_normal_ids if each not in conflicting]
+    )
+    # With nothing else to learn, the candidate that conflicts is kept, for a person who wants to force it.
+    if conflicts and rest.from_people:
+        data, changes = data.without(conflicting), rest
+        reference_model = _fit_reference(data, silent)
     by_reference = trainer.predictor(reference_model)
 
     learnable, unseen = split(data)
@@ -89,7 +101,6 @@ def best_candidate(data: RetrainData, changes: LabelChanges, progress: Progress)
 
     trials = trainer.trials(unseen, reference_model) or trainer.trials(data.reference, reference_model)
     wear = trainer.wear(data.reference, admitted, reference_model)
-    current = trainer.predictor(data.current)
     gate = Gate(
         data, current, by_reference, unseen, trials, wear, changes.new_normal_ids, changes.from_people
     )
@@ -97,19 +108,50 @@ def best_candidate(data: RetrainData, changes: LabelChanges, progress: Progress)
     candidate = None
     if len(admitted) >= needed(reference_model.inputs, reference_model.window):
         trainer.notes = [
-            *notes,
+            *_notes(data),
             f"Besides the reference period, learned from {len(admitted):,} recorded steps.",
         ]
         whole_share = len(data.reference) / (len(data.reference) + len(admitted))
-        task = Refit(
-            data.current, [data.reference, admitted], normal, _with_tail_in(task.budget, whole_share)
-        )
+        budget = _with_tail_in(trainer.budget(data.current.layout.period), whole_share)
+        task = Refit(data.current, [data.reference, admitted], list(data.normal.values()), budget)
         model = trainer.refit(task, lambda share: progress(0.5 + 0.4 * share))
-        candidate = Candidate(model, gate.examine(trainer.predictor(model)), through)
+        candidate = Candidate(
+            model, gate.examine(trainer.predictor(model)), through, list(data.normal), conflicts
+        )
     if changes.from_people and not (candidate and candidate.passed):
         # History that has begun to wear must not keep a person's labels from taking effect.
-        candidate = Candidate(reference_model, gate.examine(by_reference), through)
+        candidate = Candidate(
+            reference_model, gate.examine(by_reference), through, list(data.normal), conflicts
+        )
     return candidate
+
+
+def _notes(data: RetrainData) -> list[str]:
+    return [f"Learned as normal: {episodes_named(list(data.normal))}."] if data.normal else []
+
+
+def _fit_reference(data: RetrainData, progress: Progress) -> Model:
+    """A model of the reference period and the labels alone."""
+    trainer = data.trainer
+    trainer.notes = _notes(data)
+    budget = trainer.budget(data.current.layout.period)
+    return trainer.refit(Refit(data.current, [data.reference], list(data.normal.values()), budget), progress)
+
+
+def _conflicts(
+    data: RetrainData, new_normal: list[int], current: Predictor, with_all: Model
+) -> list[Conflict]:
+    if not (new_normal and data.faults):
+        return []
+    faults = LabelledFaults(data, current)
+
+    @cache
+    def lost_by(learned: tuple[int, ...]) -> set[int]:
+        left_out = set(new_normal) - set(learned)
+        model = _fit_reference(data.without(left_out), silent) if left_out else with_all
+        return set(faults.lost_by(data.trainer.predictor(model)))
+
+    return find_conflicts(new_normal, lost_by)
 
 
 def _with_tail_in(budget: Budget, share: float) -> Budget:

@@ -3,29 +3,36 @@
 Recorded history is read once, and its steps are sorted by what people have said of them.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from msgspec.structs import replace
 
 from offnominal_agent.core.episodes.tracker import EpisodeRule
 from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.model import FOREVER, Model
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.store import episodes
+from offnominal_agent.store import episodes, training_records
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.episodes import Period
 from offnominal_detectors.contract import Progress
-from offnominal_training.data import retained_data
-from offnominal_training.data.learnable import doubted, spans_of
+from offnominal_training.data import retained_data, zeros
+from offnominal_training.data.learnable import (
+    RecordedEpisode,
+    doubted,
+    next_repair,
+    recorded_episodes,
+    spans_of,
+)
 from offnominal_training.data.retained_data import LabelledEpisode, LabelledEpisodes, Reference
 from offnominal_training.data.segments import BlockSampler, Segment
 from offnominal_training.data.time_ranges import within
-from offnominal_training.kinds.trainer import Recorded, Trainer
+from offnominal_training.data.zeros import Offsets
+from offnominal_training.kinds.trainer import Predictor, Recorded, Trainer
 
 LABEL_LASTS = 3600 * SECOND
 """An episode may run on after it is labelled normal, and worsen. Nobody has vouched for its later part."""
+_RETAINED = ("normal", "fault")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +46,19 @@ class RetrainData:
     """What episodes with no label hold. It is never learned."""
     normal: dict[int, Segment] = field(default_factory=dict)
     faults: dict[int, Segment] = field(default_factory=dict)
-    """Both by episode."""
+    """Both by episode, and at the zeros of the reference period."""
+    to_current_zeros: Offsets = field(default_factory=dict)
+    """What takes readings back to the zeros that the current model knows."""
+
+    def current_predictor(self) -> Predictor:
+        """The current model as if re-zeroed. Otherwise it would flag every step, and catch every fault."""
+        predictor, channels = self.trainer.predictor(self.current), self.current.layout.channels
+        return lambda segment: predictor(zeros.shifted_steps(segment, self.to_current_zeros, channels))
+
+    def without(self, normal: Collection[int]) -> "RetrainData":
+        """Less these episodes that are labelled normal."""
+        kept = {episode: steps for episode, steps in self.normal.items() if episode not in normal}
+        return replace(self, normal=kept)
 
     @property
     def rule(self) -> EpisodeRule:
@@ -55,39 +74,55 @@ def build_dataset(
     progress: Progress,
 ) -> RetrainData:
     """It also brings the monitor's retained labelled episodes up to date."""
-    found = episodes.periods(database, trainer.name)
+    found = recorded_episodes(database, trainer.name)
+    repairs = training_records.repairs(database, trainer.name)
     fixed, most = trainer.reference_steps(reference, current)
-    sorter = _Sorter(trainer.kind.episode_rule(current.layout.period), current, found, most)
+    rule = trainer.kind.episode_rule(current.layout.period)
+    sorter = _Sorter(rule, current, found, fixed.values.shape[1], most)
     sorter.sort(trainer.recorded_steps(database, current, progress), reference.last)
     fresh = sorter.labelled_episodes()
     fresh += _from_pictures(database, sorter.labelled, {each.episode for each in fresh})
-    latest = _merged(fresh, retained_data.load(own, LabelledEpisodes), found, _shape(current))
+    stored = retained_data.load(own, LabelledEpisodes)
+    kept = stored.episodes if stored and stored.shape == _shape(current) else []
+    latest = LabelledEpisodes(_shape(current), _merged(fresh, sorter.as_they_now_stand(kept, repairs)))
     if latest.episodes or own.folder.exists():
         retained_data.save(own, latest)
-    repaired = int(fixed.times.min()) if reference.declared else -FOREVER
+
+    learned_since = int(fixed.times.min()) if reference.declared else max(repairs, default=-FOREVER)
     normal, faults = {}, {}
     for each in latest.episodes:
+        last = each.segment.times[-1]
+        offsets = zeros.total(rezero for rezero in reference.rezeros if last < rezero.since)
+        segment = zeros.shifted_steps(each.segment, offsets, current.layout.channels)
         if each.label == "fault":
-            faults[each.episode] = each.segment
-        elif each.segment.times[-1] >= repaired and trainer.can_learn(each.segment, current):
-            normal[each.episode] = each.segment
+            faults[each.episode] = segment
+        elif last >= learned_since and trainer.can_learn(segment, current):
+            normal[each.episode] = segment
 
+    current_offsets = training_records.offsets_of(database, trainer.name, current.version)
+    to_current_zeros = zeros.between(zeros.total(reference.rezeros), current_offsets)
     clear, flagged = sorter.history.segment(), sorter.flagged.segment()
-    return RetrainData(current, trainer, fixed, clear, flagged, normal, faults)
+    return RetrainData(current, trainer, fixed, clear, flagged, normal, faults, to_current_zeros)
 
 
 class _Sorter:
-    def __init__(self, rule: EpisodeRule, current: Model, found: list[Period], most: int) -> None:
-        self._current, self._most = current, most
-        period = current.layout.period
-        margin = 0 if rule.each_alone else rule.clear_after * period
-        self._lead = 2 * (current.window - 1) * period
-        self._doubtful = spans_of(doubted(found, "retrain"))
-        self._near_doubt = self._doubtful + np.array([-margin, margin])
-        self._unlabelled = spans_of(each for each in found if each.label is None and each.kind == "machine")
-        self.labelled = [each for each in found if each.label in ("normal", "fault")]
-        self._labelled_spans = spans_of(self.labelled)
-        self._vouched = spans_of(each for each in found if each.label == "normal")
+    def __init__(
+        self, rule: EpisodeRule, current: Model, found: list[RecordedEpisode], width: int, most: int
+    ) -> None:
+        self._window, self._found, self._width, self._most = current.window, found, width, most
+        margin = 0 if rule.each_alone else rule.clear_after * current.layout.period
+        # An episode ends with its readings, but windows hold those for this much longer.
+        tail = (current.window - 1) * current.layout.period
+        doubtful = doubted(found, "retrain")
+        self._doubtful = spans_of(doubtful, after=tail)
+        self._near_doubt = spans_of(doubtful, margin, tail + margin)
+        unlabelled = [each for each in found if each.period.label is None]
+        self._unlabelled = spans_of(
+            (each for each in unlabelled if each.period.kind in ("machine", "change")), after=tail
+        )
+        self.labelled = [each for each in found if each.period.label in _RETAINED]
+        self._labelled_spans = spans_of(self.labelled, 2 * tail, tail)
+        self._vouched = spans_of((each for each in found if each.period.label == "normal"), after=tail)
         self.history, self.flagged = self._sampler(most), self._sampler(most // 4)
         self._by_episode: dict[int, BlockSampler] = {}
 
@@ -101,10 +136,10 @@ class _Sorter:
             )
             self.flagged.add(steps, first, later & within(times, self._unlabelled))
             starts, ends = self._labelled_spans.T
-            touched = np.flatnonzero((starts - self._lead <= times.max()) & (ends >= times.min()))
             clear = ~within(times, self._doubtful)
-            for episode in (self.labelled[index] for index in touched):
-                wanted = (times >= episode.started - self._lead) & (times <= episode.ended)
+            for index in np.flatnonzero((starts <= times.max()) & (ends >= times.min())):
+                episode = self.labelled[index].period
+                wanted = (times >= starts[index]) & (times <= ends[index])
                 if episode.label == "normal":
                     wanted &= clear & (received <= (episode.labelled_at or 0) + LABEL_LASTS)
                 if episode.id not in self._by_episode:
@@ -114,44 +149,53 @@ class _Sorter:
 
     def labelled_episodes(self) -> list[LabelledEpisode]:
         latest = []
-        for episode in self.labelled:
+        for episode in (each.period for each in self.labelled):
             segment = self._by_episode.get(episode.id, self._sampler(1)).segment()
-            inside = np.flatnonzero(segment.times >= episode.started)
+            inside = np.flatnonzero((segment.times >= episode.started) & (segment.times <= episode.ended))
             if not len(inside):
                 continue
-            segment = segment.take(np.arange(max(inside[0] - self._current.window + 1, 0), len(segment)))
+            segment = segment.take(np.arange(max(inside[0] - self._window + 1, 0), len(segment)))
             latest.append(LabelledEpisode.of(episode.id, str(episode.label), segment))
         return latest
 
+    def as_they_now_stand(self, kept: list[LabelledEpisode], repairs: list[int]) -> list[LabelledEpisode]:
+        """Retained episodes under today's labels, less what a repair or a doubt has since taken from them."""
+        periods = {each.period.id: each.period for each in self._found}
+        standing = []
+        for old in kept:
+            period, times = periods.get(old.episode), old.segment.times
+            label = period.label if period else old.label
+            started = period.started if period else int(times[: self._window][-1])
+            wanted = times < next_repair(repairs, started)
+            if label == "normal":
+                wanted &= ~within(times, self._doubtful)
+            if label in _RETAINED and (wanted & (times >= started)).any():
+                standing.append(LabelledEpisode.of(old.episode, str(label), old.segment.where(wanted)))
+        return standing
+
     def _sampler(self, most: int) -> BlockSampler:
-        return BlockSampler(len(self._current.layout.channels) or 1, most, self._current.window)
+        return BlockSampler(self._width, most, self._window)
 
 
-def _from_pictures(database: Database, labelled: list[Period], recorded: set[int]) -> list[LabelledEpisode]:
+def _from_pictures(
+    database: Database, labelled: list[RecordedEpisode], recorded: set[int]
+) -> list[LabelledEpisode]:
     """An episode's own picture outlasts the recorded frames."""
     return [
         LabelledEpisode(episode.id, str(episode.label), frames=[Frame(body, episode.started)])
-        for episode in labelled
+        for episode in (each.period for each in labelled)
         if episode.id not in recorded and (body := episodes.picture(database, episode.id, "original"))
     ]
 
 
-def _merged(
-    fresh: list[LabelledEpisode], kept: LabelledEpisodes | None, found: list[Period], shape: str
-) -> LabelledEpisodes:
+def _merged(fresh: list[LabelledEpisode], kept: list[LabelledEpisode]) -> list[LabelledEpisode]:
     """A kept one stands in where retention has taken its history, or its episode too."""
-    labels = {episode.id: episode.label for episode in found}
     latest = {each.episode: each for each in fresh}
-    for old in kept.episodes if kept and kept.shape == shape else []:
-        label, new = labels.get(old.episode, old.label), latest.get(old.episode)
-        shrunk = new is None or (
-            old.label == label
-            and new.segment.times[0] >= old.segment.times[0]
-            and _extent(new) < _extent(old)
-        )
-        if label in ("normal", "fault") and shrunk:
-            latest[old.episode] = replace(old, label=label)
-    return LabelledEpisodes(shape, [latest[episode] for episode in sorted(latest)])
+    for old in kept:
+        new = latest.get(old.episode)
+        if new is None or (new.segment.times[0] > old.segment.times[0] and _extent(new) < _extent(old)):
+            latest[old.episode] = old
+    return [latest[episode] for episode in sorted(latest)]
 
 
 def _extent(each: LabelledEpisode) -> int:

@@ -16,6 +16,7 @@ from offnominal_training.calibration.contamination import MOST_SHARE
 from offnominal_training.data.segments import Segment, joined
 from offnominal_training.kinds.trainer import Predictor, Trials, Wear
 from offnominal_training.retrain.dataset import RetrainData
+from offnominal_training.retrain.labelled_faults import LabelledFaults
 
 SENSITIVITY = 0.9
 """The share of another model's catches, of injected faults, that a candidate must match."""
@@ -51,14 +52,13 @@ class Gate:
         return checks + ([self._labels_learned(candidate)] if self.new_normal_ids else [])
 
     def _faults(self, candidate: Predictor) -> Check:
-        caught = {episode: grade for episode, grade in self._current_grades.items() if grade}
-        grades = self._grades(candidate)
-        lost = [episode for episode in caught if grades[episode] < caught[episode]]
+        lost = self._labelled_faults.lost_by(candidate)
         if lost:
             return Check(
                 "labelled faults", False, f"It would miss or play down the fault in {episodes_named(lost)}."
             )
-        detail = f"It catches the {len(caught)} that the current model does, of {len(grades)} labelled."
+        caught, labelled = len(self._labelled_faults.caught), len(self.data.faults)
+        detail = f"It catches the {caught} that the current model does, of {labelled} labelled."
         return Check("labelled faults", True, detail)
 
     def _wear(self, candidate: Predictor) -> list[Check]:
@@ -142,18 +142,8 @@ class Gate:
         return Check("labels learned", bool(flagged <= STILL_FLAGGED), detail)
 
     @cached_property
-    def _current_grades(self) -> dict[int, int]:
-        return self._grades(self.current)
-
-    def _grades(self, model: Predictor) -> dict[int, int]:
-        faults = self.data.faults
-        if not faults:
-            return {}
-        segments = list(faults.values())
-        each = np.split(
-            model(joined(segments)), np.cumsum([len(segment) for segment in segments[:-1]], dtype=int)
-        )
-        return {episode: _grade(self._rule, part) for episode, part in zip(faults, each, strict=True)}
+    def _labelled_faults(self) -> LabelledFaults:
+        return LabelledFaults(self.data, self.current)
 
     @cached_property
     def _departures(self) -> Array:
@@ -192,9 +182,3 @@ def _raised(rule: EpisodeRule, verdicts: Codes, level: Verdict, *, episodes: boo
 
 def episodes_named(episodes: list[int]) -> str:
     return f"episode{'s' * (len(episodes) > 1)} {listed(episodes)}"
-
-
-def _grade(rule: EpisodeRule, verdicts: Codes) -> int:
-    """0 for a miss, 1 for a review and 2 for an alarm."""
-    rule = rule._replace(delay=min(rule.delay, max(int((verdicts > 0).sum()), 1)))
-    return sum(bool(rule.sustained(verdicts, level).any()) for level in (Verdict.REVIEW, Verdict.ANOMALY))

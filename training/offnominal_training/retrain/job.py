@@ -12,10 +12,10 @@ from offnominal_agent.store import training_records, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.files import locked
-from offnominal_agent.store.training_records import Declared, GateResult, Outcome, Retrain
+from offnominal_agent.store.training_records import Check, Conflict, Declared, GateResult, Outcome, Retrain
 from offnominal_detectors.contract import Progress
-from offnominal_training.calibration.calibrate import needed
-from offnominal_training.data import retained_data
+from offnominal_training.data import retained_data, zeros
+from offnominal_training.data.learnable import recorded_episodes
 from offnominal_training.data.retained_data import Reference
 from offnominal_training.data.targets import targets
 from offnominal_training.data.time_ranges import Selection
@@ -23,12 +23,12 @@ from offnominal_training.executor import Job, JobFailure, guarded, run_each
 from offnominal_training.fit import FirstFit, first_fit
 from offnominal_training.kinds import trainer_for
 from offnominal_training.progress import Bar
-from offnominal_training.retrain import baseline, drift
+from offnominal_training.retrain import advice, baseline, drift, rezero
 from offnominal_training.retrain.candidates import Candidate, LabelChanges, best_candidate, is_due, split
 from offnominal_training.retrain.dataset import RetrainData, build_dataset
 from offnominal_training.retrain.gate import episodes_named
 
-_TOO_SOON = "Too little has been recorded in the period that was declared as the new baseline."
+_UNVOUCHED = "The new history departs from the reference period, and no label vouches for it."
 _NOTHING_NEW = (
     "There is nothing new to learn: no new label that it can use, and too little new normal history."
 )
@@ -67,12 +67,14 @@ def prepare(config: Config, database: Database, name: str, progress: Progress) -
         return Job(first, partial(_install_first, database, own, first))
 
     current = serving.load_for(monitor)
-    fixed, stored = _reference(config, database, name, serving, current)
+    found = recorded_episodes(database, name)
+    repair = training_records.read(database, name, Declared)
+    fixed, stored = _reference(config, database, name, serving, current, repair)
     if fixed is None:
-        return Job.done(record(database, name, "kept", _TOO_SOON))
+        assert repair is not None
+        reason = advice.on_unusable_baseline(found, repair.since, repair.until)
+        return Job.done(record(database, name, "kept", reason))
     data = build_dataset(database, trainer_for(monitor, name), current, fixed, own, progress)
-    if fixed.declared and len(data.reference) < 2 * needed(current.inputs, current.window):
-        return Job.done(record(database, name, "kept", _TOO_SOON))
     if not stored:
         retained_data.save(own if fixed.declared else serving, fixed)
 
@@ -80,11 +82,13 @@ def prepare(config: Config, database: Database, name: str, progress: Progress) -
     last = max(
         (gate for gate in gates.values() if gate.at > fixed.created), key=lambda gate: gate.at, default=None
     )
+    conflicts = _standing_conflicts(data, gates.get(current.version), last)
+    data = data.without([each.normal for each in conflicts])
     changes = _label_changes(data, fixed, gates.get(current.version), last)
+    obstacles = advice.on_conflicts(conflicts) + advice.on_open_episodes(found)
     if not is_due(changes, split(data)[0], current):
-        refusal = f" The last candidate was refused. {last.reason}" if last and not last.passed else ""
-        return Job.done(record(database, name, "kept", _NOTHING_NEW + refusal))
-    storer = _Storer(database, own, serving, data, fixed, changes)
+        return Job.done(record(database, name, "kept", _why_not_due(obstacles, last)))
+    storer = _Storer(database, own, serving, data, fixed, changes, conflicts, obstacles)
     return Job(partial(best_candidate, data, changes), storer.store)
 
 
@@ -108,18 +112,40 @@ def _install_first(database: Database, bundles: Bundles, first: FirstFit, model:
 
 
 def _reference(
-    config: Config, database: Database, name: str, serving: Bundles, current: Model
+    config: Config, database: Database, name: str, serving: Bundles, current: Model, repair: Declared | None
 ) -> tuple[Reference | None, bool]:
-    """Also whether it is the stored one. None while a declared period has no history."""
+    """Also whether it is the stored one. None while a declared period has too little history."""
     own = Bundles(config.data_dir, name)
     stored = retained_data.load(own, Reference) or retained_data.load(serving, Reference)
-    repair = training_records.read(database, name, Declared)
     if repair and (stored is None or stored.growing or stored.created < repair.at):
-        return baseline.declared(config, database, name, repair), False
+        return baseline.declared(config, database, name, repair, stored, current), False
     if stored:
         return stored, True
     as_fitted = Selection(use=[(-FOREVER, current.report.last)])
     return first_fit(config, database, name, as_fitted).reference, False
+
+
+def _standing_conflicts(
+    data: RetrainData, of_current: GateResult | None, last: GateResult | None
+) -> list[Conflict]:
+    """Those found earlier whose labels are unchanged, and that no forced promotion has overruled."""
+    unlearned = data.normal.keys() - set(of_current.normal if of_current else [])
+    return [
+        each
+        for each in (last.conflicts if last else [])
+        if each.normal in unlearned and data.faults.keys() >= set(each.faults)
+    ]
+
+
+def _why_not_due(obstacles: list[str], last: GateResult | None) -> str:
+    sentences = obstacles or [_NOTHING_NEW]
+    if last is None or last.passed:
+        return " ".join(sentences)
+    return " ".join([*sentences, f"The last candidate was refused. {_failures(last.checks)}"])
+
+
+def _failures(checks: list[Check]) -> str:
+    return " ".join(check.detail for check in checks if not check.passed)
 
 
 def _label_changes(
@@ -149,12 +175,14 @@ class _Storer:
     data: RetrainData
     fixed: Reference
     changes: LabelChanges
+    conflicts: list[Conflict]
+    """Found by earlier retrains. `data` lacks their normal episodes."""
+    obstacles: list[str]
 
     def store(self, candidate: Candidate | None) -> Retrain:
         database, own, data = self.database, self.own, self.data
         if candidate is None:
-            reason = "The new history departs from the reference period, and no label vouches for it."
-            return record(database, own.name, "kept", reason)
+            return record(database, own.name, "kept", " ".join([_UNVOUCHED, *self.obstacles]))
         if self.serving.current() != data.current.version:
             return record(database, own.name, "kept", "The model was changed while this retrain ran.")
         against = data.current.version
@@ -163,17 +191,20 @@ class _Storer:
             against = own.save(data.current).version
             retained_data.save(own, self.fixed)
         version = own.save(candidate.model).version
+        conflicts = self.conflicts + candidate.conflicts
         gate = GateResult(
             at=now(),
             version=version,
             against=against,
             passed=candidate.passed,
-            reason=self._reason(candidate),
+            reason=" ".join([self._reason(candidate), *advice.on_conflicts(conflicts)]),
             checks=candidate.checks,
-            normal=list(data.normal),
+            normal=candidate.learned,
             faults=list(data.faults),
             reference=self.fixed.last,
             through=candidate.through,
+            conflicts=conflicts,
+            offsets=zeros.total(self.fixed.rezeros),
         )
         result = Retrain(
             at=gate.at, outcome="promoted" if gate.passed else "kept", reason=gate.reason, version=version
@@ -188,11 +219,13 @@ class _Storer:
 
     def _reason(self, candidate: Candidate) -> str:
         if not candidate.passed:
-            return " ".join(check.detail for check in candidate.checks if not check.passed)
+            return _failures(candidate.checks)
         changes = self.changes
-        learned = (
-            [f"{episodes_named(changes.new_normal_ids)}, labelled normal"] if changes.new_normal_ids else []
-        )
+        normal = [episode for episode in changes.new_normal_ids if episode in candidate.learned]
+        learned = [f"{episodes_named(normal)}, labelled normal"] if normal else []
         learned += ["the new baseline"] if changes.baseline else []
         learned += ["the labels as they now stand"] if changes.withdrawn and not learned else []
-        return f"It learned from {' and '.join(learned) or 'new normal history'}, and passed every check."
+        reason = f"It learned from {' and '.join(learned) or 'new normal history'}, and passed every check."
+        if changes.baseline:
+            return f"{reason} {rezero.describe(self.fixed, self.data.trainer.monitor)}"
+        return reason

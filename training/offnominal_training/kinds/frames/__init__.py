@@ -23,7 +23,7 @@ from offnominal_training.calibration.calibrate import FRAMES_HELD_OUT, Budget, f
 from offnominal_training.data.learnable import doubted_spans, trusted_frames
 from offnominal_training.data.retained_data import Reference
 from offnominal_training.data.segments import Segment
-from offnominal_training.data.subsample import Decimator
+from offnominal_training.data.subsample import Decimator, NoHistory
 from offnominal_training.data.time_ranges import Selection
 from offnominal_training.kinds.frames import injection
 from offnominal_training.kinds.frames.files import backtest_frames
@@ -159,7 +159,7 @@ def _reference(every: Iterable[Frame], selection: Selection, notes: list[str]) -
             if kept.wants_next():
                 kept.keep(frame, max(1 / MOST_FRAMES, len(frame.body) / MOST_FRAME_BYTES))
     if not kept.items:
-        raise UserError(
+        raise NoHistory(
             "it has no history. Name an image folder with `history`, or let `offnominal run` record."
         )
     if kept.stride > 1:
