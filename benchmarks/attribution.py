@@ -6,8 +6,9 @@ import numpy as np
 
 from benchmarks import product, skab, tep
 from benchmarks.report import data_folder, table
-from offnominal_agent.core.score_buffer import ScoreBuffer, explain_steps
+from offnominal_agent.core.score_buffer import ScoreBuffer
 from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.core.step_scorer import StepScorer
 from tests.support.models import fit_model, run_model
 
 LEAD = 40
@@ -35,7 +36,7 @@ def trial(model, normal, period, fault, random, count):
     rows[LEAD:, channels] += random.choice([-1, 1], count) * fault[:, channels]
     run = run_model(product.monitor(), model, [product.samples(rows, period)])
     buffer = ScoreBuffer(run.steps.times, rows, np.zeros(len(rows)), run.steps.scores, run.steps.verdicts)
-    blame, _ = explain_steps(LoadedModel(product.monitor(), model), buffer, [], np.arange(LEAD, len(rows)))
+    blame, _ = StepScorer(LoadedModel(product.monitor(), model), buffer).explain(np.arange(LEAD, len(rows)))
     blamed = blame.sum(axis=0).argmax() in channels
     episodes = [each for each in run.episodes if each.kind == "machine"]
     if not episodes:

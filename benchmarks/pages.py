@@ -11,6 +11,7 @@ import numpy as np
 from benchmarks import report
 from offnominal_agent.clock import now
 from offnominal_agent.core.episodes.episode import Driver
+from offnominal_agent.core.samples import MINUTE
 from offnominal_agent.store import episodes, labels, trend
 from tests.agent.web.desk import Desk, episode
 
@@ -47,12 +48,12 @@ def fill(desk, count, monitors, looks, labelled):
         for name in names:
             desk.watch(name)
             for minute in range(30 * 1440 if name == names[0] else 60):
-                trend.add(desk.database, name, now() - minute * trend.MINUTE, random.random(), 30, 60)
+                trend.add(desk.database, name, now() - minute * MINUTE, random.random(), 30, 60)
         for number in range(count):
             each.verdict = "anomaly" if random.random() < 0.2 else "review"
             look = number if looks is None else random.integers(looks)
             each.id, each.drivers = 0, [Driver(f"channel {look}", 0.9, 26, 30), *others]
-            each.started = each.ended = now() - (count - number) * trend.MINUTE
+            each.started = each.ended = now() - (count - number) * MINUTE
             # Evidence has a table of its own. Only that which the pages will show is stored.
             each.evidence = evidence if number < 100 or number >= count - 6000 else None
             episodes.save(desk.database, names[number % monitors], each)

@@ -299,7 +299,7 @@ def ramp(unit, samples, start, more):
     for batch in pipeline.batches(samples.take(days == day) for day in np.unique(days)):
         episodes = [each for each in pipeline.feed(batch).episodes if each.kind in ("machine", "change")]
         for each in episodes:
-            if each.started >= start and each.drivers and each.drivers[0].channel == RAMPED:
+            if each.raised >= start and each.drivers and each.drivers[0].channel == RAMPED:
                 raised.append(batch.times[-1] if id(each) in seen else each.raised)
                 led[id(each)] = each
             seen[id(each)] = each

@@ -77,6 +77,14 @@ class Scorer(ABC):
         """None leaves it to the monitor, which then names the channels that disagree with the rest."""
         return None
 
+    def allowing(self, noise: Floats) -> "Scorer":
+        """A scorer for readings that are rounded more coarsely than those it was fitted on.
+
+        `noise` is the standard deviation that this adds to each channel. Only a detector that leans on
+        near-exact relations needs to allow for it.
+        """
+        return self
+
 
 class Detector(ABC):
     """A method, as registered under the `offnominal.detectors` entry point.
@@ -92,6 +100,10 @@ class Detector(ABC):
     def window(self, options: Options, history: int) -> int:
         """Steps in a window, given how many steps of history there are to fit on."""
         return 1
+
+    def window_at(self, options: Options, history: int, seconds: float) -> int:
+        """The same, for a detector whose window follows the time between steps."""
+        return self.window(options, history)
 
     @abstractmethod
     def fit(self, X: Array, options: Options, progress: Progress = silent) -> State:

@@ -1,6 +1,7 @@
 """Several fitted detectors that give one score."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import reduce
 
@@ -40,6 +41,11 @@ class MaxEnsemble(Scorer):
         blame = np.stack([why.blame for why in told.values()])[chosen]
         expected = [why.expected for why in told.values() if why.expected is not None]
         return Explanation(blame, np.stack(expected)[chosen] if len(expected) == len(told) else None)
+
+    def allowing(self, noise: Floats) -> "MaxEnsemble":
+        lenient = copy(self)
+        lenient._scorers = [scorer.allowing(noise) for scorer in self._scorers]
+        return lenient
 
     def _each_score(self, X: Array) -> list[Floats]:
         pairs = zip(self._members, self._scorers, strict=True)

@@ -50,7 +50,32 @@ def opened(release, tmp_path_factory):
 def test_the_site_reads_as_it_did_in_its_release(opened, part):
     seen, expected, _ = opened
     assert expected[part]
-    assert_holds(seen[part], expected[part], part)
+    assert_holds(seen[part], as_still_told(expected[part]) if part == "episodes" else expected[part], part)
+
+
+def as_still_told(episodes):
+    """A series' backlog gives the same episodes, now with their largest departure and own end."""
+    retold = ("ended", "summary", "look", "drivers", "evidence", "similar")
+    return [
+        {key: value for key, value in each.items() if not (is_of_backlog(each) and key in retold)}
+        for each in episodes
+    ]
+
+
+def is_of_backlog(episode):
+    is_series = episode["monitor"].partition(".")[0] in ("pump", "fleet")
+    return is_series and episode["kind"] == "machine" and not episode["label"]
+
+
+def test_episodes_that_were_open_go_on_with_the_same_channels_and_the_right_direction(opened):
+    seen, expected, _ = opened
+    pairs = [
+        pair for pair in zip(seen["episodes"], expected["episodes"], strict=True) if is_of_backlog(pair[1])
+    ]
+    assert sorted(now["look"] for now, _ in pairs) == ["amps high", "amps high", "flow low"]
+    for now, then in pairs:
+        assert now["drivers"][0]["channel"] == then["drivers"][0]["channel"]
+        assert then["started"] < now["ended"] <= then["ended"]
 
 
 def test_no_checkpoint_or_model_is_given_up(opened):

@@ -121,10 +121,16 @@ class Monitor(Section, frozen=True, kw_only=True):
         return (self.detector,) if isinstance(self.detector, str) else self.detector
 
     @property
-    def context(self) -> tuple[str, ...]:
-        """The fields that say what the machine is doing. They are kept even if ignored, and may be text."""
+    def operation(self) -> tuple[str, ...]:
+        """The fields that say what the machine is doing."""
         named = (self.run_when.channel if self.run_when else None, self.mode)
         return tuple(dict.fromkeys(name for name in named if name))
+
+    @property
+    def context(self) -> tuple[str, ...]:
+        """The fields that are kept even if ignored, and may be text."""
+        worded = (limit.channel for limit in self.alarm_when if limit.operator in ("==", "!="))
+        return tuple(dict.fromkeys((*self.operation, *worded)))
 
     def options_for(self, detector: str) -> dict[str, Any]:
         """`options` holds a table for each detector, or the settings themselves where there is one."""
@@ -133,7 +139,9 @@ class Monitor(Section, frozen=True, kw_only=True):
         return dict(self.options)
 
     def watches(self, channel: str) -> bool:
-        """Whether a channel, under its name after `rename`, goes to the detector."""
+        """Whether a channel, under its name after `rename`, goes to the model."""
+        if channel != self.mode and matches(channel, self.conditions):
+            return True
         if channel == self.mode or matches(channel, self.ignore):
             return False
         return not self.channels or matches(channel, self.channels)
@@ -149,7 +157,8 @@ class Monitor(Section, frozen=True, kw_only=True):
     def channel_for(self, name: str) -> str | None:
         """The channel that a field or column feeds, or None if it is left out."""
         channel = self.rename.get(name, name)
-        return channel if channel in self.context or self.watches(channel) else None
+        has_limit = any(channel.casefold() == limit.channel.casefold() for limit in self.alarm_when)
+        return channel if has_limit or channel in self.context or self.watches(channel) else None
 
 
 class Config(Section, frozen=True, kw_only=True):

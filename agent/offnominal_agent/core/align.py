@@ -1,17 +1,19 @@
 """Turns rows that come at any rate, whole or a channel at a time, into steps with every channel.
 
 A row that carries every channel is a step. Other rows meet on a grid: at each multiple of the
-period there is a step with each channel's latest value, for as long as that value may be held.
+period there is a step with each channel's latest value, for as long as that value may be held, or with
+its mean if it came several times in that period. Complete rows that come too fast go on the grid as well.
 A grid step is made when a later row, or a tick, shows that its time has passed.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from offnominal_agent.core.dedup import MAX_CLOCK_JUMP
 from offnominal_agent.core.model import FOREVER, Layout
+from offnominal_agent.core.pace import Means, Pace
 from offnominal_agent.core.run_lengths import any_true, ffill_index, run_length
 from offnominal_agent.core.samples import ABSENT, MISSING, Flag, Times
 from offnominal_detectors.contract import Array, Floats
@@ -45,6 +47,8 @@ class Aligner(Struct):
     alive: bool = False
     broken: bool = True
     late_streak: int = 0
+    pace: Pace = field(default_factory=Pace)
+    means: Means = field(default_factory=Means)
 
     @classmethod
     def start(cls, columns: int) -> "Aligner":
@@ -61,7 +65,7 @@ class Aligner(Struct):
             return self._each_row(layout, times, values, flags)
         if len(times) and layout.rule == "series" and not self.on_grid and not any_true(flags):
             gaps = times - np.concatenate([[self.clock], times[:-1]])
-            if gaps.min() >= 0 and values.max() < ABSENT:
+            if values.max() < ABSENT and self.pace.goes_on(layout, gaps):
                 return self._complete_rows(times, values, gaps > layout.silence)
         said = (values != ABSENT).any(axis=1) | (flags & int(Flag.TICK | Flag.BREAK) != 0)
         rows = np.flatnonzero(said & (flags & int(Flag.HISTORICAL) == 0))
@@ -94,7 +98,8 @@ class Aligner(Struct):
 
     def _complete_rows(self, times: Times, values: Floats, restarts: Array) -> Aligned:
         restarts[0] |= self.broken
-        self.clock = int(times[-1])
+        self.clock = self.pace.time = int(times[-1])
+        self.means.totals = None
         self.values = values[-1].copy()
         self.stamps = self.seen = times[-1:].repeat(values.shape[1])
         self.broken = self.alive = False
@@ -139,13 +144,18 @@ class Aligner(Struct):
 
         reports = fresh[:, :width].any(axis=1) & (flags & int(Flag.RETAINED) == 0)
         complete = reports & fresh[:, :width].all(axis=1) & (layout.rule == "series")
+        was_fast, quickens = self.pace.is_fast, np.zeros(len(times), bool)
+        fast = self.pace.feed(layout, times[complete], flags[complete] & int(Flag.UNTIMED) != 0)
+        # Single rows are rougher than means, so no window may hold both.
+        quickens[complete] = fast & ~np.concatenate([[was_fast], fast[:-1]])
+        complete[complete] = ~fast
         last_report = ffill_index(np.concatenate([[True], reports]))
         on_grid = np.concatenate([[self.on_grid], ~complete])[last_report]
         alive = np.concatenate([[self.alive], flags & int(Flag.REPORT_BY_EXCEPTION) != 0])[last_report]
 
         due = np.diff(-(-clock // layout.period))
         outage = (np.diff(clock) > layout.silence) & ~alive[:-1]
-        outage |= (flags & int(Flag.BREAK) != 0) | (due > MAX_STEPS_IN_A_GAP)
+        outage |= (flags & int(Flag.BREAK) != 0) | (due > MAX_STEPS_IN_A_GAP) | quickens
         # Each row is led by the grid steps that it closes, and then may be a step itself.
         counts = np.column_stack([np.where(outage, np.minimum(due, 1), due) * on_grid[:-1], complete]).ravel()
         slot = np.repeat(np.arange(len(counts)), counts)
@@ -155,6 +165,12 @@ class Aligner(Struct):
         step_times = np.where(slot % 2 == 1, clock[state], grid_times)
 
         steps = held[state]
+        if layout.shortest_gap:
+            means = self.means.feed(values[:, :width], fresh[:, :width], state)
+            # The mean of equal readings may differ from them in its last digit, and hide a stuck sensor.
+            differs = np.abs(means - steps[:, :width]) > 1e-12 * np.abs(means)
+            differs[:, [layout.channels.index(name) for name in (*layout.counters, *layout.turning)]] = False
+            steps[:, :width] = np.where(differs & (slot % 2 == 0)[:, None], means, steps[:, :width])
         expired = (step_times[:, None] - seen[state, :width] > layout.hold) & ~alive[state, None]
         steps[:, :width][expired] = MISSING
         outages = np.cumsum(np.concatenate([[self.broken], outage]))

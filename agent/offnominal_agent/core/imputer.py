@@ -36,6 +36,12 @@ class Relations(Struct, frozen=True):
             standard[np.ix_(alike, pattern)] = -standard[alike][:, ~pattern] @ weights.T
         return np.where(dead, self.mean + standard * self.scale, rows)
 
+    def residuals(self, rows: Floats) -> Floats:
+        """What is left of each channel once the others have predicted it, in standard units. NaN gives 0."""
+        residuals: Floats = np.nan_to_num((rows - self.mean) / self.scale) @ self.precision
+        residuals /= np.diag(self.precision)
+        return residuals
+
     def explain(self, rows: Floats) -> tuple[Floats, Floats]:
         """Each channel's part of the Mahalanobis distance, and its expected value."""
         standard = (self.filled(rows) - self.mean) / self.scale

@@ -10,10 +10,11 @@ from offnominal_agent.core.samples import SECOND
 
 def differences(model: Model, monitor: Monitor) -> list[str]:
     """Each way in which the config has moved away from the model."""
+    now = shaping_settings(monitor)
     found = [
-        f"{key} was {_shown(model.settings.get(key))} and is now {_shown(now)}"
-        for key, now in shaping_settings(monitor).items()
-        if model.settings.get(key) != now
+        f"{key} was {_shown(model.settings.get(key))} and is now {_shown(now.get(key))}"
+        for key in now | model.settings
+        if model.settings.get(key) != now.get(key)
     ]
     channels = model.layout.channels
     found += [

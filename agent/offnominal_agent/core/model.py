@@ -5,7 +5,9 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from offnominal_agent.config import Monitor
+from offnominal_agent.core.adaptation.drift import DriftModel
 from offnominal_agent.core.camera_view import CameraView
+from offnominal_agent.core.conditions import ConditionModel, lag_columns
 from offnominal_agent.core.imputer import Relations
 from offnominal_agent.core.limits import Limits
 from offnominal_detectors.contract import Array, Inputs
@@ -32,6 +34,32 @@ class Layout(Struct, frozen=True, kw_only=True):
     usual: Array
     """(2, channels): the low and the high end of the values that are usual."""
     sample_rate: float | None = None
+    settle: int | None = None
+    """How long a start takes, unless the config says. None stands for 30 steps."""
+    shortest_gap: int = 0
+    """Rows that come closer than this are averaged over each period. With 0 none are."""
+    places: Array | None = None
+    """As `rounding.places` gives them."""
+    angles: dict[str, float] = {}
+    """The middle of the arc that each keeps to."""
+    turning: tuple[str, ...] = ()
+    """Angles that go all round, and are watched as their turn in a step."""
+    conditions: tuple[str, ...] = ()
+    """They are the last of the channels."""
+    lags: tuple[int, ...] = ()
+    """The spans, in steps, of the conditions' running means."""
+    lags_run_idle: bool = False
+    """Whether those move while the machine is off. A history with no idle rows cannot teach that."""
+
+    @property
+    def watched(self) -> tuple[str, ...]:
+        """The channels that a detector sees."""
+        return self.channels[: len(self.channels) - len(self.conditions)]
+
+    @property
+    def width(self) -> int:
+        """The columns of a step."""
+        return len(self.channels) + lag_columns(len(self.conditions), self.lags)
 
 
 class ModeModel(Struct, frozen=True, kw_only=True):
@@ -43,6 +71,13 @@ class ModeModel(Struct, frozen=True, kw_only=True):
     relations: Relations | None = None
     other_budgets: list[tuple[float, float]] = []
     """Multiples of the budget of false alarms, each with the alarm limit that it would have given."""
+    typical: float | None = None
+    """The median score of normal running."""
+    farthest: float | None = None
+    """The score of readings that are nothing like normal. Some detectors' scores level off there."""
+    conditions: ConditionModel | None = None
+    padding: Array | None = None
+    """By a step's age, up to the window: how many times higher a padded window scores in normal running."""
 
 
 class FitReport(Struct, frozen=True, kw_only=True):
@@ -61,16 +96,25 @@ class Model(Struct, frozen=True, kw_only=True):
     """The monitor's `shaping_settings` at the time of the fit."""
     inputs: Inputs
     window: int = 1
+    warm_up: int | None = None
+    """The fewest steps after a start that are scored, on a window that repeats the first. None: a window."""
+    drift: DriftModel | None = None
+    """For a series. Without it nothing adapts."""
     layout: Layout
     view: CameraView | None = None
     """For a camera, whose layout has no channels."""
     mode_models: list[ModeModel] = field(name="baselines")
     report: FitReport
 
+    @property
+    def least_age(self) -> int:
+        return self.warm_up or self.window
+
 
 def shaping_settings(monitor: Monitor) -> dict[str, Any]:
     """The settings that give a model's inputs their meaning. A model is of no use under others."""
-    return {
+    lists = {"conditions": monitor.conditions, "angles": monitor.angles}
+    return {key: sorted(names) for key, names in lists.items() if names} | {
         "kind": monitor.kind,
         "detector": list(monitor.detectors),
         "period": monitor.period and float(monitor.period),

@@ -1,9 +1,11 @@
 """What a piece of text means as a reading. Payloads, history files and conditions share this rule."""
 
 import math
+import operator
 
 import numpy as np
 
+from offnominal_agent.config import Condition
 from offnominal_agent.core.samples import MISSING, word_code
 from offnominal_detectors.contract import Array, Floats
 
@@ -23,6 +25,14 @@ NORMAL_WORDS = (
     "no failure",
 )
 """In a column of labels, or as the name of a folder of images."""
+_OPERATORS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
 
 
 def reading(text: str, *, words: bool = False) -> float:
@@ -35,6 +45,12 @@ def reading(text: str, *, words: bool = False) -> float:
             return SWITCH_WORDS[word]
         return word_code(word) if words and word not in NO_VALUE_WORDS else MISSING
     return number if math.isfinite(number) else MISSING
+
+
+def holds(condition: Condition, values: Floats) -> Array:
+    """It holds for no value that is missing."""
+    compared = _OPERATORS[condition.operator](values, reading(condition.value, words=True))
+    return np.asarray(compared & np.isfinite(values))
 
 
 def marks_fault(labels: Floats) -> Array:

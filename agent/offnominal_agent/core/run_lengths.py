@@ -10,6 +10,11 @@ def any_true(values: Array) -> bool:
     return bool(np.count_nonzero(values))
 
 
+def any_in_row(values: Array) -> Array:
+    found: Array = np.logical_or.reduce(values, axis=1)
+    return found
+
+
 def run_length(mask: Array, before: Array | int = 0) -> Array:
     """How many rows in a row have been true, down each column. `before` carries on from the last batch."""
     position = np.arange(1, len(mask) + 1).reshape(-1, *[1] * (mask.ndim - 1))
@@ -29,6 +34,11 @@ def spans(mask: Array) -> list[tuple[int, int]]:
     """The start and stop of each run of true."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def steps_in(span: int, period: int, least: int, most: int) -> int:
+    """A default that follows time, for slow data, and is a count of steps for fast data."""
+    return min(max(round(span / period), least), most)
 
 
 def stride_for(count: int, most: int) -> int:

@@ -15,7 +15,9 @@ from offnominal_detectors.contract import Array, Floats
 Times = NDArray[np.int64]
 """Microseconds since 1970, UTC."""
 SECOND = 1_000_000
-DAY = 86_400 * SECOND
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
 MAX_CHANNELS = 2000
 SAMPLE_RATE = "sample_rate"
 """The channel that carries a burst's rate beside its features, whatever the monitor leaves out."""

@@ -1,6 +1,5 @@
 """From samples to the steps that a detector may see. Fitting and scoring both go through here."""
 
-import operator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,30 +8,26 @@ from msgspec.structs import replace
 
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.align import Aligned, Aligner
+from offnominal_agent.core.angles import about
+from offnominal_agent.core.conditions import RunningMeans
 from offnominal_agent.core.limits import Codes, Reason
 from offnominal_agent.core.model import FOREVER, Layout
-from offnominal_agent.core.readings import reading
+from offnominal_agent.core.readings import holds
 from offnominal_agent.core.run_lengths import any_true, ffill_index, run_length
 from offnominal_agent.core.samples import MISSING, SAMPLE_RATE, SECOND, Samples, Times
 from offnominal_agent.core.sensor_health import SensorHealth
 from offnominal_detectors.contract import Array, Floats
 
 SETTLING_STEPS = 30
-_OPERATORS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
+RESET = 0.1
+"""A counter that falls below this share of its total has been reset. A smaller fall is a dip."""
 
 
 @dataclass(frozen=True, slots=True)
 class Steps:
     times: Times
     values: Floats
-    """(steps, channels), with counters as rates and NaN for a dead sensor."""
+    """(steps, the layout's width), with counters as rates and NaN for a dead sensor."""
     modes: Floats
     reasons: Codes
     """Reason.NONE where the machine is running and settled."""
@@ -51,6 +46,9 @@ class StepperState(Struct, kw_only=True):
     mode: float | None = None
     disturbed_at: int = -FOREVER
     age: int = 0
+    dipped: Array | None = None
+    headings: Array | None = None
+    lags: RunningMeans | None = None
 
 
 class Stepper:
@@ -61,9 +59,11 @@ class Stepper:
         if monitor.hold:
             layout = replace(layout, hold=np.full(len(layout.channels), monitor.hold.micros))
         self._layout = replace(layout, silence=monitor.stale_after.micros) if monitor.stale_after else layout
-        self._context = (*monitor.context, *([SAMPLE_RATE] if layout.sample_rate else []))
+        self._context = (*monitor.operation, *([SAMPLE_RATE] if layout.sample_rate else []))
         self._columns = (*layout.channels, *self._context)
         self._counters = [layout.channels.index(name) for name in layout.counters]
+        self._angles = [layout.channels.index(name) for name in layout.angles]
+        self._turning = [layout.channels.index(name) for name in layout.turning]
         ranges = {name.casefold(): limits for name, limits in monitor.ranges.items()}
         self._ranges = np.array(
             [ranges.get(name.casefold(), (-np.inf, np.inf)) for name in layout.channels]
@@ -77,28 +77,60 @@ class Stepper:
 
     def feed(self, samples: Samples) -> Steps:
         state, width = self.state, len(self._layout.channels)
-        aligned = state.aligner.feed(
-            self._layout, samples.times, samples.columns(self._columns), samples.flags
-        )
+        columns = samples.columns(self._columns)
+        if self._angles:
+            columns = columns.copy()
+            middles = np.array(list(self._layout.angles.values()))
+            columns[:, self._angles] = about(columns[:, self._angles], middles)
+        aligned = state.aligner.feed(self._layout, samples.times, columns, samples.flags)
         values = aligned.values[:, :width]
         modes, reasons = np.zeros(len(values)), np.zeros(len(values), np.uint8)
         if not len(values):
+            values = np.zeros((0, self._layout.width))
             return Steps(aligned.times, values, modes, reasons, np.zeros(0, int), None, aligned.late)
         if self._context:
             modes, reasons = self._operation(aligned)
         if self._counters:
             values = self._with_rates(aligned, values)
-        out_of_range = (
-            (values < self._ranges[0]) | (values > self._ranges[1]) if self._monitor.ranges else None
-        )
+        out_of_range = self._out_of_range(values) if self._monitor.ranges else None
         usable = reasons == 0
         values, faults = state.health.check(self._layout, values, out_of_range, usable)
+        if self._turning:
+            values = self._with_turns(values, aligned.restarts)
+        if self._layout.lags:
+            values = self._with_lags(aligned.times, values, reasons)
         if not any_true(reasons) and not any_true(aligned.restarts):
             ages = np.arange(state.age + 1, state.age + 1 + len(values))
         else:
             ages = np.minimum(run_length(usable, state.age), run_length(~aligned.restarts, state.age) + 1)
         state.age = int(ages[-1])
         return Steps(aligned.times, values, modes, reasons, ages, faults, aligned.late)
+
+    def _out_of_range(self, values: Floats) -> Array:
+        low, high = self._ranges
+        if self._angles:
+            bounded = [column for column in self._angles if np.isfinite(low[column] + high[column])]
+            values = values.copy()
+            values[:, bounded] = about(values[:, bounded], (low[bounded] + high[bounded]) / 2)
+        outside: Array = (values < low) | (values > high)
+        return outside
+
+    def _with_turns(self, values: Floats, restarts: Array) -> Floats:
+        headings, before = values[:, self._turning], self.state.headings
+        turns = about(np.diff(headings, axis=0, prepend=headings[:1] if before is None else before), 0)
+        self.state.headings = headings[-1:]
+        values = values.copy()
+        values[:, self._turning] = np.where(restarts[:, None], 0 * headings, turns)
+        return values
+
+    def _with_lags(self, times: Times, values: Floats, reasons: Codes) -> Floats:
+        layout, state = self._layout, self.state
+        state.lags = state.lags or RunningMeans.start(len(layout.conditions), layout.lags)
+        used, outage = reasons != Reason.MACHINE_OFF, FOREVER
+        if layout.lags_run_idle:
+            used, outage = np.ones_like(used), max(layout.silence, layout.lags[-1] * layout.period // 8)
+        conditions = values[:, len(layout.watched) :]
+        return np.hstack([values, state.lags.feed(layout.lags, outage, times, conditions, used)])
 
     def _operation(self, aligned: Aligned) -> tuple[Floats, Codes]:
         """Each step's mode, and whether the machine was off or still settling."""
@@ -110,9 +142,7 @@ class Stepper:
         if condition := monitor.run_when:
             running = context[condition.channel]
             unreadable |= np.isnan(running)
-            off = ~np.isnan(running) & ~_OPERATORS[condition.operator](
-                running, reading(condition.value, words=True)
-            )
+            off = ~np.isnan(running) & ~holds(condition, running)
         if self._layout.sample_rate:
             unreadable |= np.abs(context[SAMPLE_RATE] / self._layout.sample_rate - 1) > 0.01
 
@@ -134,8 +164,10 @@ class Stepper:
         settle = self._monitor.settle
         if not self._is_continuous:
             return settle.micros if settle else 0
+        if settle is None:
+            return self._layout.settle or SETTLING_STEPS * self._layout.period
         # At least the step of the change itself, so that no window holds two modes.
-        return SETTLING_STEPS * self._layout.period if settle is None else max(settle.micros, 1)
+        return max(settle.micros, 1)
 
     def _with_rates(self, aligned: Aligned, values: Floats) -> Floats:
         """Counters as their rise in a second. A reset, or the first step after an outage, has no rate."""
@@ -145,7 +177,11 @@ class Stepper:
         totals = np.vstack([state.totals, values[moved][:, self._counters]])
         times = np.concatenate([[state.totals_at], aligned.times[moved]])
         rise, seconds = np.diff(totals, axis=0), np.diff(times)[:, None] / SECOND
-        sound = (rise >= 0) & (seconds > 0) & ~aligned.restarts[moved, None]
+        # The step after a dip makes up for it, and so is as wrong.
+        before = np.zeros(len(self._counters), bool) if state.dipped is None else state.dipped
+        dipped = np.vstack([before, (rise < 0) & (totals[1:] > RESET * totals[:-1])])
+        state.dipped = dipped[-1].copy()
+        sound = (rise >= 0) & (seconds > 0) & ~aligned.restarts[moved, None] & ~dipped[:-1]
         rates = np.vstack([state.rates, np.where(sound, rise / seconds, MISSING)])
         state.totals, state.rates, state.totals_at = totals[-1].copy(), rates[-1].copy(), int(times[-1])
         values = values.copy()

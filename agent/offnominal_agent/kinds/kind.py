@@ -1,7 +1,7 @@
 """What the agent and training ask of a kind of monitor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, TypeVar
@@ -116,6 +116,15 @@ class Pipeline(ABC, Generic[B]):
     @property
     @abstractmethod
     def open_episodes(self) -> list[Episode]: ...
+
+    @property
+    def awaited(self) -> set[int]:
+        """The ids of the episodes whose labels act at once."""
+        return set()
+
+    def answer(self, labels: Mapping[int, str | None]) -> list[Episode]:
+        """Acts on their labels. Returns the episodes that this has opened, changed or closed."""
+        return []
 
     @abstractmethod
     def feed(self, batch: B) -> Outcome:

@@ -21,7 +21,7 @@ from offnominal_agent.kinds.kind import Kind, Pipeline
 from offnominal_agent.kinds.stats import MonitorStats, SavedStats
 from offnominal_agent.queries.status import MonitorStatus
 from offnominal_agent.sinks.mqtt.outbox import Outbox
-from offnominal_agent.store import checkpoints, shelving
+from offnominal_agent.store import checkpoints, episodes, shelving
 from offnominal_agent.store.database import Database
 
 DEFAULT_STALE_AFTER = 300 * SECOND
@@ -52,15 +52,23 @@ class Checkpoint(msgspec.Struct, kw_only=True):
 
 class AssetRunner(ABC):
     pipeline: Pipeline[Any]
+    is_served = False
 
     def __init__(self, kind: Kind, context: WorkerContext, name: str, checkpoint: Checkpoint) -> None:
         self.name, self._checkpoint = name, checkpoint
         self.stats = MonitorStats(kind, context.config, context.outbox, name, checkpoint.stats)
+        self._labels: dict[int, str | None] = {}
 
     def save(self, database: Database, shelved: bool) -> None:
         self._save_recordings(database)
         self.stats.save(database, shelved)
         checkpoints.save(database, self.name, self._checkpoint)
+
+    def answer(self, labels: dict[int, str | None]) -> None:
+        if labels != self._labels or any(labels.get(each.id) for each in self.pipeline.open_episodes):
+            self.stats.note(self.pipeline.answer(labels))
+            self.stats.unsaved |= labels != self._labels
+        self._labels = labels
 
     def status(self) -> MonitorStatus:
         loaded = self.pipeline.loaded
@@ -126,10 +134,16 @@ class MonitorRunner(ABC, Generic[R]):
         """Does some of that work. While `behind`, more is in the journal."""
 
     def refresh(self, suspension: str | None = None) -> None:
-        """Takes up any new model. During a `suspension` the detector is not called."""
+        """Takes up any new model, and any new label that acts at once.
+
+        During a `suspension` the detector is not called.
+        """
         self._suspension = suspension
         for asset in self._assets.values():
             self._serve(asset)
+            if awaited := asset.pipeline.awaited:
+                with self._context.watchdog.running(self._name):
+                    asset.answer(episodes.labels_of(self._context.database, awaited))
 
     @property
     def unsaved(self) -> bool:
@@ -151,7 +165,8 @@ class MonitorRunner(ABC, Generic[R]):
     def _serve(self, asset: R) -> None:
         loaded, asset.stats.model_problem = self._context.model_for(asset.name)
         asset.pipeline.suspension = self._suspension
-        if loaded is not asset.pipeline.loaded:
+        if loaded is not asset.pipeline.loaded or not asset.is_served:
+            asset.is_served = True
             asset.stats.note(asset.pipeline.use(loaded))
 
     def _asset(self, asset: str) -> R:

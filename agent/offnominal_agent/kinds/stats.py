@@ -12,7 +12,7 @@ from offnominal_agent.config import Config
 from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.limits import REASON_NAMES, VERDICT_NAMES, Limits, Reason
 from offnominal_agent.core.model import Model
-from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.samples import MINUTE, SECOND
 from offnominal_agent.core.timestamps import iso, iso_seconds
 from offnominal_agent.kinds.kind import Kind, Outcome
 from offnominal_agent.queries.status import MonitorStatus, Tally
@@ -131,7 +131,7 @@ class MonitorStats:
             state, detail = _with_fixed_limits(state, detail, open_episodes)
         if state == "bad_input" and faults:
             detail = _summaries(faults)
-        minute = now() // trend.MINUTE
+        minute = now() // MINUTE
         recent = [peak for when, peak in self._peaks.items() if when >= minute - 1]
         is_scoring = unknown is None
         return MonitorStatus(
@@ -186,7 +186,7 @@ class MonitorStats:
         scores = scores[~np.isnan(scores)]
         if not len(scores) or self.saved.last_step is None:
             return
-        peak, minute = float(scores.max()), now() // trend.MINUTE
+        peak, minute = float(scores.max()), now() // MINUTE
         trend.add(database, self.name, self.saved.last_step, peak, float(scores.sum()), len(scores))
         self._peaks = {when: value for when, value in self._peaks.items() if when >= minute - 1}
         self._peaks[minute] = max(self._peaks.get(minute, peak), peak)

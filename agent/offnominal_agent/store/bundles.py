@@ -26,7 +26,8 @@ from offnominal_agent.errors import UserError
 from offnominal_agent.store.files import write_atomically
 from offnominal_detectors.contract import Array
 
-FORMAT = 1
+FORMAT = 2
+"""A bundle of format 1 lacks only fields that have defaults."""
 
 
 class _Manifest(msgspec.Struct):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from offnominal_agent.clock import now
 from offnominal_agent.config.schema import Retention
-from offnominal_agent.store import trend
+from offnominal_agent.core.samples import MINUTE
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.files import write_atomically
 
@@ -169,7 +169,7 @@ def _trim_originals(database: Database, budget: float) -> Iterator[None]:
 def _trim_trend(database: Database, cutoff: int) -> Iterator[None]:
     old = "SELECT minute FROM trend WHERE monitor = ? AND minute < ? ORDER BY minute LIMIT ?"
     for monitor in _monitors(database, "trend"):
-        while rows := database.execute(old, monitor, cutoff // trend.MINUTE, _TRANSACTION_ROWS).fetchall():
+        while rows := database.execute(old, monitor, cutoff // MINUTE, _TRANSACTION_ROWS).fetchall():
             with database.writing():
                 database.execute("DELETE FROM trend WHERE monitor = ? AND minute <= ?", monitor, rows[-1][0])
             yield

@@ -36,7 +36,7 @@ class Check(msgspec.Struct, frozen=True):
     detail: str
 
 
-class Conflict(msgspec.Struct, frozen=True):
+class LabelConflict(msgspec.Struct, frozen=True):
     """An episode labelled normal, and the labelled faults that a model loses by learning it."""
 
     normal: int
@@ -59,7 +59,7 @@ class GateResult(TrainingRecord, frozen=True, kw_only=True):
     """The end of the reference period that it was fitted on."""
     through: int = 0
     """The end of the history that it was tried with."""
-    conflicts: list[Conflict] = []
+    conflicts: list[LabelConflict] = []
     offsets: dict[str, float] = {}
     """By channel, how far baselines had moved the zero of the reference period that it was fitted on."""
 

@@ -1,9 +1,7 @@
 """Each monitor's scores, a minute at a time."""
 
-from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.samples import MINUTE
 from offnominal_agent.store.database import Database
-
-MINUTE = 60 * SECOND
 
 
 def add(database: Database, monitor: str, time: int, peak: float, total: float, steps: int) -> None:

@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from offnominal_agent.clock import now
 from offnominal_agent.config import Duration
+from offnominal_agent.core.samples import HOUR
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import UserError
 from offnominal_agent.queries import monitors
@@ -16,7 +17,6 @@ from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.web import downloads, training
 from offnominal_agent.web.context import Body, Id, Page, RequestContext, parse_time
 from offnominal_agent.web.pages import Hours
-from offnominal_agent.web.plots import HOUR
 from offnominal_agent.web.render import as_json
 from offnominal_agent.web.sessions import LIFETIME
 

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from offnominal_agent.clock import now
 from offnominal_agent.core.episodes.episode import Evidence
 from offnominal_agent.core.limits import Limits
+from offnominal_agent.core.samples import MINUTE
 from offnominal_agent.plots.time_series import (
     AMBER,
     BLUE,
@@ -27,7 +28,6 @@ from offnominal_agent.store.database import Database
 from offnominal_agent.web.context import parse_time
 from offnominal_agent.web.render import cause_of
 
-HOUR = 60 * trend.MINUTE
 _SIZE = (760, 150)
 _MOST_POINTS = 720
 _BOUNDS = {"limit": ("fixed limit", RED), "conditions": ("nearest in history", GREY)}
@@ -105,8 +105,6 @@ def _readings(evidence: Evidence, column: int) -> list[Line]:
 
 def _peaks(database: Database, monitor: str, hours: int) -> Line:
     """A stretch with no scores stays a gap, so that an outage is never drawn as a quiet time."""
-    last, width = now() // trend.MINUTE, math.ceil(60 * hours / _MOST_POINTS)
+    last, width = now() // MINUTE, math.ceil(60 * hours / _MOST_POINTS)
     ends = np.arange(last, last - 60 * hours, -width)[::-1]
-    return Line(
-        "", ends * trend.MINUTE, np.array(trend.peaks(database, monitor, ends.tolist(), width), float)
-    )
+    return Line("", ends * MINUTE, np.array(trend.peaks(database, monitor, ends.tolist(), width), float))

@@ -4,6 +4,8 @@ A blended score is √(Σz⁴ + NAP²), over the standardised features z of the 
 feature that is far out stand above hundreds that are merely noisy. It reads as a squared number of sigmas.
 """
 
+from copy import copy
+
 import numpy as np
 
 from offnominal_detectors.contract import Array, Explanation, Floats, Scorer, State
@@ -14,6 +16,12 @@ FARTHEST = 1e9
 """Readings are cut off this many standard deviations out, so that scores stay finite, in float32 too."""
 DOUBLED_ROUGHNESS = 7.0
 """About how many of its standard deviations roughness rises when Gaussian noise doubles."""
+PLAIN_TO_SEE = 8.0
+"""A feature so far out drags the network along, which then has no say in the explanation."""
+TIE = 0.3
+_NOISY_WINDOWS = 512
+_NOISE_ROOM = 4.0
+"""The network's answer to noise is measured at the centre alone, and elsewhere may be this much more."""
 
 
 def standardise(features: Floats, usual: Floats, gain: Floats) -> Floats:
@@ -57,6 +65,23 @@ class RappScorer(Scorer):
         parts = [self._explain_block(block) for block in blocks(self._windows(X))]
         blame, expected = np.concatenate([np.empty((2, 0, self._shape[1])), *parts], axis=1)
         return Explanation(blame, expected)
+
+    def allowing(self, noise: Floats) -> "RappScorer":
+        """Each feature, and the network, gets as much more room as that noise takes in simulated windows."""
+        each, lenient = len(self._extractor.spans), copy(self)
+        shape = (_NOISY_WINDOWS, self._shape[0] if self._extractor.dynamic else 1, self._shape[1])
+        windows = self._centre + noise * np.random.default_rng(0).uniform(-(3**0.5), 3**0.5, shape)
+        features = np.concatenate([self._extractor.features(block) for block in blocks(windows)], axis=2)
+        room = (features**2).mean(axis=2, keepdims=True)
+        # A slow channel keeps its rounding error for many steps, so that no mean takes it out.
+        room[: 2 * each] = room[: 2 * each : each].repeat(each, axis=0)
+        lenient._gain = self._gain / np.sqrt(1 + room * self._gain**2)
+
+        inputs = (features * lenient._gain).reshape(-1, _NOISY_WINDOWS)[: self._inputs]
+        moved = self._projection @ pathway(self._encoder, self._decoder, inputs)
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(moved)))
+        lenient._projection = (axes / np.sqrt(1 + _NOISE_ROOM * variances.clip(0))).T @ self._projection
+        return lenient
 
     def _windows(self, X: Array) -> Array:
         windows = as_windows(X)
@@ -138,9 +163,11 @@ class RappScorer(Scorer):
         taken = self._taken(evidence, levels)
         linear = evidence.sum(axis=(0, 1))
         # A network spreads a fault over its outputs, so it has a say only where it leads, and a capped one.
-        leads = network**2 > linear
+        leads = (network**2 > linear) & (evidence.max(axis=(0, 1)) < PLAIN_TO_SEE**4)
         say = leads * linear if self._blended else 1.0
-        culprit = np.arange(channels)[:, None] == (taken + shares * say).argmax(axis=0)
+        culprit = np.arange(channels)[:, None] == (
+            taken * (1 + self._fit(features)) * alive + shares * say
+        ).argmax(axis=0)
         remaining = (evidence * self._kept(culprit) ** 4).sum(axis=0)
         blame = np.sqrt(
             np.where(culprit, taken, remaining) + network**2 * (culprit if self._blended else shares)
@@ -167,6 +194,19 @@ class RappScorer(Scorer):
         caused = (sway * np.maximum(errors[:, -1], errors.mean(axis=1)) ** 4).T
         taken: Floats = np.minimum(gone, evidence.sum(axis=0) + caused)
         return taken
+
+    def _fit(self, features: Floats) -> Floats:
+        """(channels, windows), up to TIE: how well an offset in each channel alone fits the features.
+
+        Losing either of two close partners takes the same evidence along. A third channel tells them apart.
+        """
+        each = len(self._extractor.spans)
+        effects = np.vstack([np.diag(self._gain[0, :, 0]), self._gain[each] * self._relation])
+        explained = (effects.T @ np.vstack([features[0], features[each]])) ** 2 / (effects**2).sum(axis=0)[
+            :, None
+        ]
+        fit: Floats = TIE * (explained / np.maximum(explained.max(axis=0), 1e-300)) ** 4
+        return fit
 
     def _levels(self, windows: Array) -> Floats:
         """Standardised and bounded, with 0 for a missing reading."""

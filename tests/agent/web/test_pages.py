@@ -9,6 +9,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from offnominal_agent.clock import now
+from offnominal_agent.core.samples import MINUTE
 from offnominal_agent.queries.status import STATES, WATCHING
 from offnominal_agent.store import episodes, labels, training_records, trend
 from offnominal_agent.web.pages import ROWS
@@ -57,7 +58,7 @@ def test_the_overview_puts_trouble_first_however_many_monitors_there_are(desk, c
 
 def test_minutes_with_no_scores_are_a_gap_in_the_trend(desk, client):
     for minutes_ago in (20, 19, 18, 3, 2):
-        trend.add(desk.database, "pump", now() - minutes_ago * trend.MINUTE, 1, 1, 1)
+        trend.add(desk.database, "pump", now() - minutes_ago * MINUTE, 1, 1, 1)
     for path in ("/", "/monitors/pump"):
         [line] = re.findall(r'<path d="([^"]*)" fill="none"', client.get(path).text)
         assert re.findall("[ML]", line) == list("MLLML")

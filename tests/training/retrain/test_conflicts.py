@@ -2,7 +2,7 @@
 
 import pytest
 
-from offnominal_agent.store.training_records import Conflict
+from offnominal_agent.store.training_records import LabelConflict
 from offnominal_training.cli.reports import describe_retrain
 from offnominal_training.retrain.conflicts import MOST_FITS, find_conflicts
 from tests.support.recording import alarms, running
@@ -29,7 +29,7 @@ def test_the_label_is_named_and_the_others_are_learned(pump, labelled):
     pump.label([dip], "normal")
     fact, gate = pump.retrain()
     assert (fact.outcome, gate.normal) == ("promoted", [dip.id])
-    assert gate.conflicts == [Conflict(wrong.id, [fault.id])]
+    assert gate.conflicts == [LabelConflict(wrong.id, [fault.id])]
     assert names(fact.reason, wrong, fault)
     again = alarms(pump.episodes_in(running(2100, 5000, WARM, DIP)))
     assert [each.drivers[0].channel for each in again] == ["temperature"]
@@ -67,5 +67,5 @@ def test_one_label_among_many_is_found_in_few_fits():
         fits.add(learned)
         return {900} if 77 in learned else set()
 
-    assert find_conflicts(list(range(200)), lost_by) == [Conflict(77, [900])]
+    assert find_conflicts(list(range(200)), lost_by) == [LabelConflict(77, [900])]
     assert len(fits) < MOST_FITS

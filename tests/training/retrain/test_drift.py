@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 
+from offnominal_agent.core.samples import MINUTE
 from offnominal_agent.store import history, training_records, trend
 from offnominal_training.retrain import drift
 from tests.support import plant
@@ -35,11 +36,11 @@ def test_a_lasting_change_is_due_until_it_has_been_learned(pump):
 def test_scores_that_creep_towards_the_limit_are_due_whatever_the_sources_clock(
     pump, rise, moved, days_ahead
 ):
-    start, limit = pump.model.created + 2 * trend.MINUTE, pump.model.mode_models[0].limits.review
+    start, limit = pump.model.created + 2 * MINUTE, pump.model.mode_models[0].limits.review
     scores = limit * (0.2 + rise * np.linspace(0, 1, 600) + np.random.default_rng(0).normal(0, 0.03, 600))
     with pump.database.writing():
         for minute, score in enumerate(scores.tolist()):
-            trend.add(pump.database, "pump", start + minute * trend.MINUTE, score, score, 1)
+            trend.add(pump.database, "pump", start + minute * MINUTE, score, score, 1)
         history.append(
             pump.database, "pump", running(10, start // 10**6 - plant.START + 36_000 + days_ahead * 86_400)
         )

@@ -107,7 +107,7 @@ def test_an_episode_that_runs_on_after_its_label_is_learned_only_up_to_it(pump):
     labelled_at = pump.database.execute("SELECT labelled_at FROM episodes WHERE id = ?", warm.id).fetchone()[
         0
     ]
-    worse = running(300, 500, (0, 300, "temperature", 25))
+    worse = running(300, 500, (0, 300, "temperature", 5 + np.linspace(0, 9, 300)))
     [same] = pump.record(replace(worse, received=np.full(300, labelled_at + 86_400 * SECOND)))
     assert same.id == warm.id
     assert pump.retrain()[0].outcome == "promoted"

@@ -15,7 +15,7 @@ from offnominal_detectors.contract import Array, Floats, Inputs, Options, Progre
 from offnominal_detectors.ensemble import Member
 from offnominal_training.calibration.contamination import bad_stretches, outside, remoteness
 from offnominal_training.calibration.folds import Fitter
-from offnominal_training.calibration.thresholds import QUIET, episode_limit, share_limit
+from offnominal_training.calibration.thresholds import QUIET, banded, daily_limit, episode_limit, share_limit
 
 FRAMES_HELD_OUT = 0.3
 OTHER_BUDGETS = np.array([0.1, 0.3, 3, 10])
@@ -36,10 +36,21 @@ class Budget:
 
 
 @dataclass(frozen=True)
+class LongHistory:
+    """For a series that adapts, and whose history covers days."""
+
+    steps_a_day: float
+    offsets: Array
+    """For each usable input: the recent levels, against which a high score is judged again."""
+
+
+@dataclass(frozen=True)
 class Calibration:
     members: list[Member]
     limits: Limits
     other_budgets: list[tuple[float, float]]
+    typical: float
+    farthest: float | None
     fitted: int
     held_out: int
     supported: float
@@ -62,6 +73,7 @@ def calibrate(
     progress: Progress = silent,
     times: Array | None = None,
     device: str = "auto",
+    long: LongHistory | None = None,
 ) -> Calibration:
     """`usable` holds the ascending indices of the inputs that may be used. X is never copied whole.
 
@@ -74,7 +86,7 @@ def calibrate(
             f"too little history: it gives {len(usable)} usable {inputs}, and at least {fewest} are needed. "
             "Record or supply more normal history"
         )
-    fitter = Fitter(detectors, X, progress, times, device)
+    fitter = Fitter(detectors, X, progress, times, device, (usable, long.offsets) if long else None)
     trial = _split(fitter, usable) if inputs == "frames" else _cross_validate(fitter, X, usable, window)
     centres, spreads = _scales(trial.scores)
     scaled = zip(detectors, trial.states, centres.tolist(), spreads.tolist(), strict=True)
@@ -86,15 +98,25 @@ def calibrate(
             unseen if inputs == "frames" else _combined(fitter.score(trial.states, trial.held), trial.scores)
         )
         most_review, most_alarm = MOST_EPISODES
-        rates = np.clip(rates, RAREST, [most_review, *[most_alarm] * (len(rates) - 1)])
-        review, alarm, *others = (episode_limit(unseen, seen, trial.held, rate) for rate in rates)
+        bounded = np.clip(rates, RAREST, [most_review, *[most_alarm] * (len(rates) - 1)])
+        review, alarm, *others = (episode_limit(unseen, seen, trial.held, rate) for rate in bounded)
+        if long:
+            alarm, *others = (daily_limit(unseen, seen, long.steps_a_day, rate) for rate in rates[1:])
+            review = banded(review, alarm, float(np.median(unseen)))
     else:
         review, alarm, *others = (share_limit(unseen, share) for share in np.maximum(rates, RAREST))
     progress(1.0)
     return Calibration(
         members=[Member(*member) for member in scaled],
         limits=_limits(review, alarm),
-        other_budgets=list(zip(OTHER_BUDGETS.tolist(), others, strict=True)),
+        other_budgets=[
+            (multiple, _limits(min(review, other), other).alarm)
+            for multiple, other in zip(OTHER_BUDGETS.tolist(), others, strict=True)
+        ],
+        typical=float(np.median(unseen)),
+        farthest=float(_combined(fitter.score_far(trial.states, trial.held), trial.scores).min())
+        if long
+        else None,
         fitted=trial.fitted,
         held_out=len(trial.held),
         # The rule of three: no event in n trials shows a rate under 3/n, with 95% confidence.

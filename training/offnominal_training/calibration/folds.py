@@ -6,7 +6,7 @@ import numpy as np
 
 from offnominal_agent.errors import UserError
 from offnominal_detectors import registry
-from offnominal_detectors.contract import Array, Floats, Options, Progress, State
+from offnominal_detectors.contract import Array, Floats, Options, Progress, Scorer, State
 from offnominal_training.calibration.contamination import outside
 
 FOLDS = 4
@@ -21,8 +21,16 @@ class Fitter:
     """Fits and scores every detector on chosen inputs, and reports how far the whole job has come."""
 
     def __init__(
-        self, detectors: Mapping[str, Options], X: Array, progress: Progress, times: Array | None, device: str
+        self,
+        detectors: Mapping[str, Options],
+        X: Array,
+        progress: Progress,
+        times: Array | None,
+        device: str,
+        offsets: tuple[Array, Array] | None = None,
     ) -> None:
+        """`offsets` are indices of inputs, and for each the recent levels of its channels."""
+        self._offsets = offsets
         self._times, self._device = times, device
         self._detectors = detectors
         self._X = X
@@ -62,11 +70,32 @@ class Fitter:
             scorer = registry.find(name).load(state, self._device)
             for start in range(0, len(indices), size):
                 row[start : start + size] = scorer.score(self._X[indices[start : start + size]])
+            if self._offsets:
+                self._judge_again(scorer, indices, row, size)
             if not np.isfinite(row).all():
                 raise UserError(
                     f"{name} gave scores that are not finite on normal history. Use another detector"
                 )
         return scores
+
+    def _judge_again(self, scorer: Scorer, indices: Array, scores: Floats, size: int) -> None:
+        """Lowers the highest scores as the agent would, until the highest tenth have all had their turn."""
+        assert self._offsets is not None
+        (known, offsets), waiting = self._offsets, np.ones(len(scores), bool)
+        while len(high := np.flatnonzero(waiting & (scores > np.quantile(scores, 0.9)))):
+            waiting[high] = False
+            for rows in np.array_split(high, len(high) // size + 1):
+                moves = offsets[known.searchsorted(indices[rows])]
+                moved = self._X[indices[rows]] - (moves[:, None] if self._X.ndim == 3 else moves)
+                scores[rows] = np.minimum(scores[rows], scorer.score(moved))
+
+    def score_far(self, states: list[State], indices: Array) -> Floats:
+        """(detectors, 2): the scores of an input with every channel very high, and very low."""
+        inputs = self._X[indices[:: len(indices) // 100 + 1]]
+        reach = 100 * (inputs.std(axis=0) + 1e-3 * np.abs(inputs.mean(axis=0)))
+        far = np.stack([inputs[0] + reach, inputs[0] - reach])
+        pairs = zip(self._detectors, states, strict=True)
+        return np.array([registry.find(name).load(state, self._device).score(far) for name, state in pairs])
 
     def score_in_folds(self, indices: Array, gap: int) -> Floats:
         """Each input is scored by models that saw nothing within `gap` steps of its block."""

@@ -6,6 +6,12 @@ from offnominal_detectors.contract import Array, Floats
 
 QUIET = 60
 """Normal steps that close an episode."""
+MARGIN = 1.25
+EACH_TENFOLD = 0.5
+MOST_TIMES_ORDINARY = 4.0
+"""For one false alarm a week."""
+REVIEW_BAND = 0.5, 0.7
+"""Shares of the way from the typical score to the alarm limit."""
 
 
 def share_limit(scores: Floats, share: float) -> float:
@@ -39,6 +45,36 @@ def episode_limit(unseen: Floats, seen: Floats, steps: Array, rate: float) -> fl
     further = extrapolated(seen, rate) - extrapolated(seen, (shown + 1) / len(seen))
     beyond = episode_peaks(seen, steps)[shown] + max(0.0, further)
     return float(max(ahead, behind, beyond))
+
+
+def daily_limit(unseen: Floats, seen: Floats, steps_a_day: float, rate: float) -> float:
+    """The alarm limit of a series that adapts, from the peaks of a history that covers days.
+
+    It is the peak that the history passes as often as the budget allows. Such a history often holds real
+    incidents, so the limit may not stand far above the peak of an ordinary day, whatever those reached.
+    """
+    typical, allowed = np.median(unseen), rate * len(seen)
+    peaks = np.sort(_peaks(seen - typical, steps_a_day / 4))[::-1]
+    ordinary, ordinary_unseen = (np.median(_peaks(each - typical, steps_a_day)) for each in (seen, unseen))
+    days_apart = 1 / (rate * steps_a_day)
+    # Each tenfold in the time between peaks adds about as much again, even beyond the history's length.
+    shown = peaks[min(int(allowed), len(peaks) - 1)] * (1 + max(-np.log10(allowed), 0) * EACH_TENFOLD)
+    most = MOST_TIMES_ORDINARY * max(ordinary, ordinary_unseen / 2) * np.sqrt(days_apart / 7)
+    # A detector that knows its own history by heart shows its peaks only where it was held out.
+    least = ordinary_unseen * (days_apart / 7) ** 0.2
+    return float(typical + MARGIN * max(min(shown, most), least))
+
+
+def banded(review: float, alarm: float, typical: float) -> float:
+    """The review limit, moved into REVIEW_BAND. An alarm ends only below it, so a low one would linger."""
+    low, high = (typical + share * (alarm - typical) for share in REVIEW_BAND)
+    return min(max(review, low), high)
+
+
+def _peaks(scores: Floats, steps: float) -> Floats:
+    """The highest of each span of so many steps."""
+    peaks: Floats = np.maximum.reduceat(scores, np.arange(0, len(scores), max(round(steps), 1)))
+    return peaks
 
 
 def episode_peaks(scores: Floats, steps: Array) -> Floats:

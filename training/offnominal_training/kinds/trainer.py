@@ -14,7 +14,7 @@ from offnominal_agent.errors import as_user_error
 from offnominal_agent.kinds.kind import Kind
 from offnominal_agent.store.database import Database
 from offnominal_detectors.contract import Array, Options, Progress
-from offnominal_training.calibration.calibrate import Budget, Calibration, calibrate
+from offnominal_training.calibration.calibrate import Budget, Calibration, LongHistory, calibrate
 from offnominal_training.data.retained_data import Reference
 from offnominal_training.data.segments import Segment
 from offnominal_training.data.time_ranges import Selection
@@ -115,11 +115,25 @@ class Trainer(ABC):
             return LoadedModel(self.monitor, model)
 
     def _calibrate(
-        self, X: Array, usable: Array, budget: Budget, progress: Progress, times: Times | None = None
+        self,
+        X: Array,
+        usable: Array,
+        budget: Budget,
+        progress: Progress,
+        times: Times | None = None,
+        long: LongHistory | None = None,
     ) -> Calibration:
         with as_user_error():
             return calibrate(
-                self._detectors(), self.kind.inputs(), X, usable, budget, progress, times, self.monitor.device
+                self._detectors(),
+                self.kind.inputs(),
+                X,
+                usable,
+                budget,
+                progress,
+                times,
+                self.monitor.device,
+                long,
             )
 
     def _assemble(self, layout: Layout, modes: list[ModeModel], used: Times, **more: Any) -> Model:
@@ -179,7 +193,8 @@ class Trainer(ABC):
     def refit(self, task: Refit, progress: Progress) -> Model: ...
 
     @abstractmethod
-    def predictor(self, model: Model) -> Predictor: ...
+    def predictor(self, model: Model, *, adapts: bool = False) -> Predictor:
+        """It judges against the fitted reference alone, unless it `adapts` as it would in the agent."""
 
     @abstractmethod
     def trials(self, normal: Segment, reference_model: Model) -> Trials | None:

@@ -1,11 +1,11 @@
 """What keeps a retrain from learning, and what a person can do about it."""
 
-from offnominal_agent.store.training_records import Conflict
+from offnominal_agent.store.training_records import LabelConflict
 from offnominal_training.data.learnable import RecordedEpisode, doubted
 from offnominal_training.retrain.gate import episodes_named
 
 
-def on_conflicts(conflicts: list[Conflict]) -> list[str]:
+def on_conflicts(conflicts: list[LabelConflict]) -> list[str]:
     by_faults: dict[tuple[int, ...], list[int]] = {}
     for each in conflicts:
         by_faults.setdefault(tuple(each.faults), []).append(each.normal)

@@ -8,7 +8,7 @@ import numpy as np
 from offnominal_agent.core.limits import Verdict
 from offnominal_agent.core.model import Model
 from offnominal_agent.core.run_lengths import run_length
-from offnominal_agent.store.training_records import Check, Conflict
+from offnominal_agent.store.training_records import Check, LabelConflict
 from offnominal_detectors.contract import Progress, silent
 from offnominal_training.calibration.calibrate import Budget, needed
 from offnominal_training.data.segments import Segment
@@ -50,7 +50,7 @@ class Candidate:
     """The end of the history that has now been tried."""
     learned: list[int]
     """The episodes labelled normal that it was fitted on."""
-    conflicts: list[Conflict]
+    conflicts: list[LabelConflict]
 
     @property
     def passed(self) -> bool:
@@ -105,6 +105,9 @@ def best_candidate(data: RetrainData, changes: LabelChanges, progress: Progress)
         data, current, by_reference, unseen, trials, wear, changes.new_normal_ids, changes.from_people
     )
 
+    def examine(model: Model) -> list[Check]:
+        return gate.examine(trainer.predictor(model), trainer.predictor(model, adapts=True))
+
     candidate = None
     if len(admitted) >= needed(reference_model.inputs, reference_model.window):
         trainer.notes = [
@@ -115,13 +118,11 @@ def best_candidate(data: RetrainData, changes: LabelChanges, progress: Progress)
         budget = _with_tail_in(trainer.budget(data.current.layout.period), whole_share)
         task = Refit(data.current, [data.reference, admitted], list(data.normal.values()), budget)
         model = trainer.refit(task, lambda share: progress(0.5 + 0.4 * share))
-        candidate = Candidate(
-            model, gate.examine(trainer.predictor(model)), through, list(data.normal), conflicts
-        )
+        candidate = Candidate(model, examine(model), through, list(data.normal), conflicts)
     if changes.from_people and not (candidate and candidate.passed):
         # History that has begun to wear must not keep a person's labels from taking effect.
         candidate = Candidate(
-            reference_model, gate.examine(by_reference), through, list(data.normal), conflicts
+            reference_model, examine(reference_model), through, list(data.normal), conflicts
         )
     return candidate
 
@@ -140,7 +141,7 @@ def _fit_reference(data: RetrainData, progress: Progress) -> Model:
 
 def _conflicts(
     data: RetrainData, new_normal: list[int], current: Predictor, with_all: Model
-) -> list[Conflict]:
+) -> list[LabelConflict]:
     if not (new_normal and data.faults):
         return []
     faults = LabelledFaults(data, current)

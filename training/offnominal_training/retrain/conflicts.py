@@ -5,13 +5,15 @@ Only a fit can tell, and fits are slow. So labels are tried in groups, and one t
 
 from collections.abc import Callable
 
-from offnominal_agent.store.training_records import Conflict
+from offnominal_agent.store.training_records import LabelConflict
 
 MOST_FITS = 24
 """After so many, a group that loses a fault is named whole."""
 
 
-def find_conflicts(labelled: list[int], lost_by: Callable[[tuple[int, ...]], set[int]]) -> list[Conflict]:
+def find_conflicts(
+    labelled: list[int], lost_by: Callable[[tuple[int, ...]], set[int]]
+) -> list[LabelConflict]:
     """`lost_by` fits a model with some of these episodes, and gives the faults that it loses."""
     if not lost_by(tuple(labelled)):
         return []
@@ -28,5 +30,5 @@ def find_conflicts(labelled: list[int], lost_by: Callable[[tuple[int, ...]], set
             middle = len(group) // 2
             groups += [group[middle:], group[:middle]]
         else:
-            conflicts += [Conflict(episode, sorted(lost)) for episode in group]
+            conflicts += [LabelConflict(episode, sorted(lost)) for episode in group]
     return conflicts

@@ -50,9 +50,12 @@ class RetrainData:
     to_current_zeros: Offsets = field(default_factory=dict)
     """What takes readings back to the zeros that the current model knows."""
 
-    def current_predictor(self) -> Predictor:
+    def current_predictor(self, *, adapts: bool = False) -> Predictor:
         """The current model as if re-zeroed. Otherwise it would flag every step, and catch every fault."""
-        predictor, channels = self.trainer.predictor(self.current), self.current.layout.channels
+        predictor, channels = (
+            self.trainer.predictor(self.current, adapts=adapts),
+            self.current.layout.channels,
+        )
         return lambda segment: predictor(zeros.shifted_steps(segment, self.to_current_zeros, channels))
 
     def without(self, normal: Collection[int]) -> "RetrainData":
@@ -204,4 +207,6 @@ def _extent(each: LabelledEpisode) -> int:
 
 def _shape(model: Model) -> str:
     shaping = {key: value for key, value in model.settings.items() if key != "detector"}
+    if model.layout.lags or model.layout.angles:
+        shaping["columns"] = model.layout.lags, model.layout.angles, model.layout.turning
     return repr((model.layout.channels, model.layout.counters, model.layout.period, sorted(shaping.items())))

@@ -13,7 +13,7 @@ from offnominal_agent import kinds
 from offnominal_agent.clock import now
 from offnominal_agent.config import Config, Monitor
 from offnominal_agent.core.model import FOREVER, Model
-from offnominal_agent.core.samples import DAY
+from offnominal_agent.core.samples import DAY, MINUTE
 from offnominal_agent.core.steps import Stepper
 from offnominal_agent.errors import UserError
 from offnominal_agent.store import history, training_records, trend
@@ -76,7 +76,7 @@ def _moved_channels(database: Database, name: str, monitor: Monitor, model: Mode
     beyond = [np.zeros((0, len(layout.channels)), bool)]
     for chunk in history.read(database, name, [(since, latest)]):
         for steps in map(stepper.feed, chunk.batches()):
-            values = steps.values[(steps.reasons == 0) & (steps.times >= since)]
+            values = steps.values[(steps.reasons == 0) & (steps.times >= since), : len(layout.channels)]
             beyond.append((values < layout.usual[0]) | (values > layout.usual[1]))
     outside = np.concatenate(beyond)
     if len(outside) < BLOCKS // 4:
@@ -95,7 +95,7 @@ def _moved_channels(database: Database, name: str, monitor: Monitor, model: Mode
 def _score_has_risen(database: Database, name: str, model: Model) -> bool:
     """Only this model's own scores count, since each model has its own scale."""
     # The trend is dated by this box's clock, and history by the source's.
-    since = max(trend.latest(database, name) - SCORES_OVER, model.created + trend.MINUTE)
+    since = max(trend.latest(database, name) - SCORES_OVER, model.created + MINUTE)
     minutes = trend.read(database, name, since)
     limit = max(each.limits.review for each in model.mode_models)
     means = np.array([mean for _, _, mean in minutes])

@@ -46,9 +46,10 @@ class Gate:
     def _rule(self) -> EpisodeRule:
         return self.data.rule
 
-    def examine(self, candidate: Predictor) -> list[Check]:
+    def examine(self, candidate: Predictor, in_service: Predictor | None = None) -> list[Check]:
+        """False alarms are counted on the candidate `in_service`, adapting, since its limits assume that."""
         checks = [self._faults(candidate), self._unlabelled(candidate), *self._wear(candidate)]
-        checks += self._sensitivity(candidate) + self._false_alarms(candidate)
+        checks += self._sensitivity(candidate) + self._false_alarms(in_service or candidate)
         return checks + ([self._labels_learned(candidate)] if self.new_normal_ids else [])
 
     def _faults(self, candidate: Predictor) -> Check:
@@ -106,7 +107,7 @@ class Gate:
         if not (segment.ages >= self.data.current.window).any():
             return [self._reference(candidate)]
         budget = self.data.trainer.budget(self.data.current.layout.period)
-        ours, theirs = candidate(segment), self.current(segment)
+        ours, theirs = candidate(segment), self.data.current_predictor(adapts=True)(segment)
         scored = int((ours > 0).sum())
         checks = []
         for name, level, rate in (

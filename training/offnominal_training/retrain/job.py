@@ -12,7 +12,14 @@ from offnominal_agent.store import training_records, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.files import locked
-from offnominal_agent.store.training_records import Check, Conflict, Declared, GateResult, Outcome, Retrain
+from offnominal_agent.store.training_records import (
+    Check,
+    Declared,
+    GateResult,
+    LabelConflict,
+    Outcome,
+    Retrain,
+)
 from offnominal_detectors.contract import Progress
 from offnominal_training.data import retained_data, zeros
 from offnominal_training.data.learnable import recorded_episodes
@@ -127,7 +134,7 @@ def _reference(
 
 def _standing_conflicts(
     data: RetrainData, of_current: GateResult | None, last: GateResult | None
-) -> list[Conflict]:
+) -> list[LabelConflict]:
     """Those found earlier whose labels are unchanged, and that no forced promotion has overruled."""
     unlearned = data.normal.keys() - set(of_current.normal if of_current else [])
     return [
@@ -175,7 +182,7 @@ class _Storer:
     data: RetrainData
     fixed: Reference
     changes: LabelChanges
-    conflicts: list[Conflict]
+    conflicts: list[LabelConflict]
     """Found by earlier retrains. `data` lacks their normal episodes."""
     obstacles: list[str]
 

@@ -9,6 +9,9 @@ from offnominal_agent.core.limits import Limits
 from offnominal_detectors.contract import Array
 
 UNEXPLAINED = "Differs from normal"
+DRIVERS = 5
+LEAD_STEPS = 40
+"""How far before an episode its evidence begins."""
 
 
 class Driver(Struct, frozen=True):
@@ -71,3 +74,7 @@ class Episode(Struct, kw_only=True):
     part: str | None = None
     pictures: dict[str, bytes] = {}
     """Encoded images by name, for cameras."""
+
+
+def rounded(value: float) -> float | None:
+    return float(f"{value:.7g}") if math.isfinite(value) else None

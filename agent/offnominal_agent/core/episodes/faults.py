@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
-from offnominal_agent.core.episodes.episode import Driver, Episode, Evidence
-from offnominal_agent.core.episodes.machine import LEAD_STEPS
+from offnominal_agent.core.episodes.episode import LEAD_STEPS, Driver, Episode, Evidence
 from offnominal_agent.core.episodes.tracker import EpisodeRule, Tracker
 from offnominal_agent.core.limits import Codes, Reason, Verdict
+from offnominal_agent.core.model import Layout
 from offnominal_agent.core.run_lengths import any_true
 from offnominal_agent.core.samples import Times
 from offnominal_agent.core.score_buffer import ScoreBuffer
-from offnominal_agent.core.sensor_health import SensorFault
+from offnominal_agent.core.sensor_health import STEPS_TO_FAULT, SensorFault
 from offnominal_detectors.contract import Array
 
 STEPS_TO_CLEAR = 30
@@ -23,6 +23,7 @@ _FAULT_TEXT = {
     SensorFault.STUCK: "is stuck",
 }
 _UNKNOWN_MODE = int(Reason.UNKNOWN_MODE)
+_FLAT_POINTS = 200
 _MODE = -1
 """The key of an unknown mode. A channel's key is its column."""
 
@@ -49,6 +50,7 @@ def follow_fault(
     tracker, changed = Tracker(quiet=held.clear if held else 0), []
     for stretch in tracker.advance(EpisodeRule(1, clear_after), verdicts, is_open=held is not None):
         episode = held.episode if held else begin(stretch.start)
+        episode.raised = episode.raised or int(times[stretch.start])
         hits = stretch.start + np.flatnonzero(active[stretch.start : stretch.stop])
         episode.steps += len(hits)
         episode.ended = int(times[hits].max(initial=episode.ended))
@@ -63,7 +65,7 @@ class FaultEpisodes(Struct):
 
     def feed(
         self,
-        channels: tuple[str, ...],
+        layout: Layout,
         buffer: ScoreBuffer,
         faults: Array | None,
         reasons: Codes,
@@ -72,7 +74,7 @@ class FaultEpisodes(Struct):
         """The episodes that the steps at the end of the buffer have opened, changed or closed."""
         if faults is None and not self.held and not any_true(reasons == _UNKNOWN_MODE):
             return []
-        first = len(buffer) - len(reasons)
+        first, channels = len(buffer) - len(reasons), layout.channels
         faults = np.zeros((len(reasons), len(channels)), np.uint8) if faults is None else faults
         # A stopped machine shows neither a stuck sensor nor a wrong mode, and is no proof of repair.
         running = np.isin(reasons, (Reason.MACHINE_OFF, Reason.SETTLING), invert=True)
@@ -80,7 +82,7 @@ class FaultEpisodes(Struct):
         def begin(key: int, step: int) -> Episode:
             if key == _MODE:
                 return _mode_episode(buffer, first + step, words)
-            return _fault_episode(buffer, first + step, channels[key], key, SensorFault(faults[step, key]))
+            return _fault_episode(buffer, first + step, layout, key, SensorFault(faults[step, key]))
 
         changed, times = [], buffer.times[first:]
         for key in sorted({_MODE, *self.held, *np.flatnonzero(faults.any(axis=0)).tolist()}):
@@ -91,6 +93,9 @@ class FaultEpisodes(Struct):
             )
             self.held |= {key: after} if after else {}
             changed += episodes
+            for episode in episodes:
+                if episode.summary.endswith(_FAULT_TEXT[SensorFault.STUCK]):
+                    _draw_stuck(episode)
         return changed
 
     def close(self) -> list[Episode]:
@@ -110,18 +115,40 @@ def _mode_episode(buffer: ScoreBuffer, step: int, words: dict[float, str]) -> Ep
     return Episode(kind="mode", verdict="unknown", started=time, ended=time, summary=summary)
 
 
-def _fault_episode(buffer: ScoreBuffer, step: int, channel: str, column: int, fault: SensorFault) -> Episode:
-    time, shown = int(buffer.times[step]), slice(max(step - LEAD_STEPS, 0), step + 1)
+def lead_in(buffer: ScoreBuffer, step: int, channel: str, column: int) -> Evidence:
+    """One channel, up to this step."""
+    shown = slice(max(step - LEAD_STEPS, 0), step + 1)
     actual = buffer.values[shown, [column]]
-    evidence = Evidence(
+    return Evidence(
         (channel,), buffer.times[shown], buffer.scores[shown], actual, np.full_like(actual, np.nan)
     )
+
+
+def _fault_episode(
+    buffer: ScoreBuffer, step: int, layout: Layout, column: int, fault: SensorFault
+) -> Episode:
+    """It starts when the sensor failed, which is some steps before that can be known."""
+    time, channel = int(buffer.times[step]), layout.channels[column]
+    steps = int(layout.stuck_after[column]) if fault == SensorFault.STUCK else STEPS_TO_FAULT - 1
+    seen = min(steps, LEAD_STEPS, step)
     return Episode(
         kind="instrument",
         verdict="unknown",
-        started=time,
+        started=int(buffer.times[step - seen]) - (steps - seen) * layout.period,
         ended=time,
         summary=f"{channel} {_FAULT_TEXT[fault]}",
         drivers=[Driver(channel, 1.0)],
-        evidence=evidence,
+        evidence=lead_in(buffer, step, channel, column),
     )
+
+
+def _draw_stuck(episode: Episode) -> None:
+    """The steps hold no value for a sensor that is known to be stuck, so its flat line is drawn in."""
+    if (old := episode.evidence) is None or not len(known := old.actual[~np.isnan(old.actual)]):
+        return
+    before = old.times < episode.started
+    times = np.concatenate(
+        [old.times[before], np.linspace(episode.started, episode.ended, _FLAT_POINTS).astype(np.int64)]
+    )
+    actual = np.vstack([old.actual[before], np.full((_FLAT_POINTS, 1), known[-1])])
+    episode.evidence = Evidence(old.channels, times, np.full(len(times), np.nan), actual, actual * np.nan)

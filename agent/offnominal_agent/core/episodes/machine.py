@@ -1,129 +1,114 @@
-"""A sensor monitor's episodes of the machine: which channels drove each, and the evidence to plot."""
+"""A sensor monitor's episodes of the machine. Several may be open, so that none hides another.
 
-from collections.abc import Callable
-from functools import partial
+While an episode forms, it takes in every channel that is flagged. From then on it owns those. An anomaly that
+remains when the owned channels are left out opens another episode, and each is then followed on its own
+channels. A score that leaps far above an alarm's peak ends that episode, and opens a new one.
+"""
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import field
 
-from offnominal_agent.core.episodes.episode import UNEXPLAINED, Driver, Episode, Evidence
-from offnominal_agent.core.episodes.tracker import EpisodeRule, Tracker
+from offnominal_agent.core.episodes.account import Account, Flagged
+from offnominal_agent.core.episodes.episode import Episode
+from offnominal_agent.core.episodes.shares import Shares, forming_steps, owned_by
+from offnominal_agent.core.episodes.tracker import EpisodeRule, Stretch, Tracker
 from offnominal_agent.core.limits import Verdict
-from offnominal_agent.core.run_lengths import stride_for
-from offnominal_agent.core.score_buffer import ScoreBuffer, explain_steps
-from offnominal_agent.core.scoring import LoadedModel
-from offnominal_detectors.contract import Array, Floats
+from offnominal_agent.core.step_scorer import StepScorer
 
-LEAD_STEPS = 40
-"""How far before an episode its evidence begins."""
-EVIDENCE_STEPS = 320
-DRIVERS = 5
-
-
-class _OpenEpisode(Struct):
-    """An open episode, and the running sums over all channels from which it is told."""
-
-    episode: Episode
-    evidence: Evidence
-    blame: Array
-    at_peak: Array
-    """(2, channels): actual and expected."""
-    passed: int = 0
-    stride: int = 1
-
-
-Explain = Callable[[Array], tuple[Floats, Floats]]
-"""The blame and the expected values at some of a buffer's steps."""
+_LOOK_AHEAD = 2048
+_SPILL = 0.05
+"""A smaller share of the leading channel's part may only have spread from it."""
+_REVIEW = int(Verdict.REVIEW)
 
 
 class MachineEpisodes(Tracker):
-    current: _OpenEpisode | None = field(default=None, name="growing")
+    """Its own counts are those of the next episode."""
 
-    def feed(
-        self, rule: EpisodeRule, loaded: LoadedModel, buffer: ScoreBuffer, first: int, failures: list[str]
-    ) -> list[Episode]:
+    open: list[Account] = field(default_factory=list)
+    only: Account | None = field(default=None, name="growing")
+    """Where a checkpoint of format 1 has its open episode."""
+
+    def __post_init__(self) -> None:
+        if account := self.only:
+            account.tracker, account.owned = Tracker(self.flagged, self.alarming, self.quiet), account.leading
+            self.open, self.only, self.flagged, self.alarming = [account], None, 0, 0
+
+    def feed(self, rule: EpisodeRule, scorer: StepScorer, first: int) -> list[Episode]:
         """The episodes that the steps from `first` on have opened, changed or closed."""
-        changed = []
-        for stretch in self.advance(rule, buffer.verdicts[first:], is_open=self.current is not None):
-            start, stop = max(first + stretch.start, 0), first + stretch.stop
-            shown_from = max(start - LEAD_STEPS, 0) if stretch.opens else start
-            self.current = current = self.current or _begin(loaded, buffer, start)
-            if stretch.opens:
-                current.episode.raised = int(buffer.times[start + rule.delay - 1])
-            if stretch.alarmed is not None and current.episode.verdict != "anomaly":
-                current.episode.verdict = "anomaly"
-                current.episode.alarmed = int(buffer.times[first + stretch.alarmed])
-            explain = partial(explain_steps, loaded, buffer, failures)
-            _accumulate(current, explain, buffer, np.arange(start, stop))
-            _add_evidence(current, explain, buffer, np.arange(shown_from, stop))
-            _summarise(current)
-            changed.append(current.episode)
-            if stretch.closes:
-                self.close()
-        return changed
+        verdicts = scorer.buffer.verdicts
+        if not self.open and not self.flagged and verdicts[first:].max() < _REVIEW:
+            return []
+        since = max(first - self.flagged, 0)
+        flagged = Flagged.of(scorer, since + np.flatnonzero(verdicts[since:] >= _REVIEW))
+        touched: dict[int, Account] = {}
+        while first < len(verdicts):
+            touched |= {id(account): account for account in self.open}
+            first = self._until_next_event(rule, scorer, flagged, first)
+        for account in (touched := touched | {id(each): each for each in self.open}).values():
+            account.summarise(scorer.loaded.units)
+        return [account.episode for account in touched.values()]
+
+    def end(self, account: Account) -> None:
+        account.episode.open = False
+        self.open = [each for each in self.open if each is not account]
 
     def close(self) -> list[Episode]:
-        if self.current is None:
-            return []
-        episode, self.current = self.current.episode, None
-        episode.open = False
-        return [episode]
+        closed = list(self.open)
+        for account in closed:
+            self.end(account)
+        return [account.episode for account in closed]
+
+    def _until_next_event(self, rule: EpisodeRule, scorer: StepScorer, flagged: Flagged, start: int) -> int:
+        """Takes steps until an episode opens, has formed or closes, which changes who owns what."""
+        ahead = min((account.forming or _LOOK_AHEAD for account in self.open), default=len(scorer.buffer))
+        stop = min(start + ahead, len(scorer.buffer))
+        shares = Shares(self.open, rule, scorer, flagged.between(start, stop), slice(start, stop))
+        pairs = list(zip(self.open, shares.each, strict=True))
+        followers = [(account.tracker, share.verdicts, True) for account, share in pairs]
+        for tracker, verdicts, is_open in (*followers, (self, shares.newcomer, False)):
+            if stretch := next(iter(_counts(tracker).advance(rule, verdicts, is_open=is_open)), None):
+                stop = min(stop, start + (stretch.stop if stretch.raised is None else stretch.raised + 1))
+
+        count = stop - start
+        for account, share in pairs:
+            [stretch] = account.tracker.advance(rule, share.verdicts[:count], is_open=True)
+            account.highs = share.highs[: len(account.highs) + count][-shares.lag :].copy()
+            if account.forming:
+                # How a fault builds up at first is no measure of what is worse.
+                account.highs = account.highs[-1:].repeat(shares.lag, axis=0)
+            self._extend(account, scorer, share.own.between(start, stop), start, stretch)
+        for stretch in self.advance(rule, shares.newcomer[:count], is_open=False):
+            for outdone in (account for account, share in pairs if share.is_worse[count - 1]):
+                self.end(outdone)
+            self._begin(rule, scorer, flagged, start, stretch)
+        return stop
+
+    def _begin(
+        self, rule: EpisodeRule, scorer: StepScorer, flagged: Flagged, at: int, stretch: Stretch
+    ) -> None:
+        start, stop = max(at + stretch.start, 0), at + stretch.stop
+        run = flagged.between(start, stop)
+        run = run._replace(parts=run.parts * ~owned_by(self.open, scorer.loaded.watched))
+        account = Account.begin(scorer, start, stop - 1, int(run.parts.sum(axis=0).argmax()))
+        account.tracker, self.flagged, self.alarming, self.quiet = _counts(self), 0, 0, 0
+        account.forming = forming_steps(rule, scorer) + stop - start
+        self.open.append(account)
+        self._extend(account, scorer, run, at, stretch._replace(start=start - at))
+
+    def _extend(self, account: Account, scorer: StepScorer, own: Flagged, at: int, stretch: Stretch) -> None:
+        episode = account.episode
+        if stretch.alarmed is not None and episode.verdict != "anomaly":
+            episode.verdict, episode.alarmed = "anomaly", int(scorer.buffer.times[at + stretch.alarmed])
+        if account.forming:
+            account.forming -= stretch.stop - stretch.start
+            most = own.parts.max(axis=1)
+            is_flagged = own.parts >= scorer.review_severity(own.steps).clip(_SPILL * most, most)[:, None]
+            account.owned = sorted({*account.owned, *np.flatnonzero(is_flagged.any(axis=0)).tolist()})
+        account.add(scorer, own)
+        account.add_evidence(scorer, np.arange(at + stretch.start, at + stretch.stop))
+        if stretch.closes:
+            self.end(account)
 
 
-def _begin(loaded: LoadedModel, buffer: ScoreBuffer, start: int) -> _OpenEpisode:
-    time, channels = int(buffer.times[start]), loaded.model.layout.channels
-    limits = loaded.limits.get(buffer.modes[start])
-    episode = Episode(verdict="review", started=time, ended=time, limits=limits, model=loaded.model.version)
-    none = np.zeros((0, len(channels)))
-    evidence = Evidence(channels, np.zeros(0, np.int64), np.zeros(0), none, none)
-    return _OpenEpisode(episode, evidence, np.zeros(len(channels)), np.full((2, len(channels)), np.nan))
-
-
-def _accumulate(current: _OpenEpisode, explain: Explain, buffer: ScoreBuffer, steps: Array) -> None:
-    flagged = steps[buffer.verdicts[steps] >= Verdict.REVIEW]
-    if not len(flagged):
-        return
-    episode = current.episode
-    blame, expected = explain(flagged)
-    current.blame += blame.sum(axis=0)
-    episode.steps += len(flagged)
-    episode.ended = int(buffer.times[flagged[-1]])
-    peak = int(buffer.scores[flagged].argmax())
-    if episode.peak is None or buffer.scores[flagged[peak]] > episode.peak:
-        episode.peak = float(buffer.scores[flagged[peak]])
-        current.at_peak = np.array([buffer.values[flagged[peak]], expected[peak]])
-
-
-def _add_evidence(current: _OpenEpisode, explain: Explain, buffer: ScoreBuffer, steps: Array) -> None:
-    """Keeps every `stride`th step, and doubles the stride whenever that would be too many."""
-    evidence, stride = current.evidence, stride_for(current.passed + len(steps), EVIDENCE_STEPS)
-    thinning, current.stride = stride // current.stride, stride
-    kept = steps[-current.passed % current.stride :: current.stride]
-    current.passed += len(steps)
-    evidence.times = np.concatenate([evidence.times[::thinning], buffer.times[kept]])
-    evidence.scores = np.concatenate([evidence.scores[::thinning], buffer.scores[kept]])
-    evidence.actual = np.concatenate([evidence.actual[::thinning], buffer.values[kept]])
-    evidence.expected = np.concatenate([evidence.expected[::thinning], explain(kept)[1]])
-
-
-def _summarise(current: _OpenEpisode) -> None:
-    """Rewrites the episode around the channels that now lead it."""
-    episode, evidence = current.episode, current.evidence
-    shares = (current.blame / max(current.blame.sum(), 1e-300)).round(3)
-    leading = np.argsort(-shares, kind="stable")[: DRIVERS if shares.any() else 0]
-    episode.drivers = [
-        Driver(evidence.channels[column], float(shares[column]), *map(_rounded, current.at_peak[:, column]))
-        for column in leading
-    ]
-    episode.evidence = Evidence(
-        tuple(driver.channel for driver in episode.drivers),
-        evidence.times,
-        evidence.scores,
-        evidence.actual[:, leading],
-        evidence.expected[:, leading],
-    )
-    episode.summary = episode.drivers[0].summary if episode.drivers else UNEXPLAINED
-
-
-def _rounded(value: float) -> float | None:
-    return float(f"{value:.7g}") if np.isfinite(value) else None
+def _counts(tracker: Tracker) -> Tracker:
+    return Tracker(tracker.flagged, tracker.alarming, tracker.quiet)

@@ -48,7 +48,8 @@ class Stretch(NamedTuple):
     start: int
     """Below zero, by so many steps, where the run that opens it began in an earlier batch."""
     stop: int
-    opens: bool
+    raised: int | None
+    """The step at which it opens, unless it was open already."""
     alarmed: int | None
     """The first step at which it is an alarm."""
     closes: bool
@@ -81,7 +82,13 @@ class Tracker(Struct):
             alarmed, closed = _next(alarms, opened, end), _next(closes, opened, end)
             stop = opened + 1 if rule.each_alone else min(closed + 1, end)
             stretches.append(
-                Stretch(start, stop, not is_open, alarmed if alarmed < stop else None, closed < stop)
+                Stretch(
+                    start,
+                    stop,
+                    None if is_open else opened,
+                    alarmed if alarmed < stop else None,
+                    closed < stop,
+                )
             )
             position, is_open = stop, False
         return stretches

@@ -9,11 +9,10 @@ import numpy as np
 import polars as pl
 
 from offnominal_agent.config.schema import Monitor
-from offnominal_agent.core.samples import DAY, SECOND
+from offnominal_agent.core.samples import DAY, HOUR, SECOND
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables.datetime_formats import LATEST, is_time_of_day, parse, spelling_of
 
-HOUR = 3600 * SECOND
 Style = Literal["date", "epoch", "serial", "elapsed", "time of day"]
 _NO_DATE = r"^1899-\S+ "
 """The date that a spreadsheet gives to a time of day."""

@@ -29,6 +29,7 @@ from offnominal_agent.store import checkpoints, history
 from offnominal_agent.store.database import Database
 
 _FIRST_SLICE = 16
+_WIDENING_SHOWN = 1.5
 _LEAST_STALE_AFTER = 10 * SECOND
 _NO_SIGN_OF_LIFE = int(Flag.RETAINED | Flag.HISTORICAL | Flag.TICK)
 
@@ -76,6 +77,8 @@ class _Asset(AssetRunner):
         if len(outcome.times):
             self._since_step = {}
             stats.record(outcome, int(samples.received[-1]))
+        else:
+            stats.note(outcome.episodes)
         return outcome.accepted
 
     def due_tick(self, online: bool) -> Samples | None:
@@ -110,6 +113,8 @@ class _Asset(AssetRunner):
             status.detail = lacking or slow or status.detail
             if lacking and not state.tail:
                 status.state = "bad_input"
+        elif status.state == "normal" and (widening := self.pipeline.widening) >= _WIDENING_SHOWN:
+            status.detail = f"scores are divided by {widening:.2g}, since they peaked on many recent days"
         return status
 
     def _has_stalled(self) -> bool:

@@ -1,6 +1,8 @@
 """Readings of a running machine, scored on a window of recent steps."""
 
 from offnominal_agent.core.episodes.tracker import EpisodeRule
+from offnominal_agent.core.run_lengths import steps_in
+from offnominal_agent.core.samples import MINUTE
 from offnominal_agent.kinds.sensors import Sensors
 
 
@@ -14,9 +16,12 @@ class Series(Sensors):
         return True
 
     def episode_rule(self, period: int) -> EpisodeRule:
-        # A machine that coasts to a stop looks wrong for a moment before its run condition fails.
-        delay = self.monitor.delay or (10 if self.monitor.run_when else 3)
-        return EpisodeRule(delay, self.monitor.clear_after or 60)
+        delay = steps_in(MINUTE, period, 1, 3)
+        if self.monitor.run_when:
+            # A machine that coasts to a stop looks wrong for a moment before its run condition fails.
+            delay = max(steps_in(MINUTE, period, 1, 10), steps_in(30 * MINUTE, period, 2, 3))
+        clear_after = steps_in(30 * MINUTE, period, 3, 60)
+        return EpisodeRule(self.monitor.delay or delay, self.monitor.clear_after or clear_after)
 
 
 KIND = Series

@@ -35,7 +35,7 @@ def tracked(rule, verdicts, cuts=()):
     for steps in filter(len, np.split(np.arange(len(verdicts)), sorted(cuts))):
         first = steps[0]
         for stretch in tracker.advance(rule, verdicts[steps], is_open=is_open and not rule.each_alone):
-            if stretch.opens:
+            if stretch.raised is not None:
                 earlier = np.flatnonzero(verdicts[:first] >= REVIEW)
                 found.append(
                     [earlier[stretch.start] if stretch.start < 0 else first + stretch.start, None, None]

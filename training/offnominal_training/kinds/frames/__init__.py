@@ -142,7 +142,7 @@ class FrameTrainer(Trainer):
             held += segment.frames[cut:]
         return self._fit(fitted + held, task.budget, progress)
 
-    def predictor(self, model: Model) -> Predictor:
+    def predictor(self, model: Model, *, adapts: bool = False) -> Predictor:
         loaded = self._load(model)
         return lambda segment: self._run(loaded, segment.frames).steps.verdicts
 

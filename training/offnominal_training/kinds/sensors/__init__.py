@@ -1,5 +1,6 @@
 """What the kinds share whose data are rows of readings."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -8,15 +9,15 @@ from msgspec import structs
 
 from offnominal_agent.clock import now
 from offnominal_agent.config import Duration
+from offnominal_agent.core.adaptation.drift import DriftModel
 from offnominal_agent.core.channel_names import label_column
 from offnominal_agent.core.dedup import Deduplicator
 from offnominal_agent.core.episodes.faults import mode_name
-from offnominal_agent.core.imputer import Relations
 from offnominal_agent.core.limits import Codes
 from offnominal_agent.core.mismatches import missing_channels, too_slow
 from offnominal_agent.core.model import FOREVER, Layout, Model, ModeModel
+from offnominal_agent.core.run_lengths import steps_in
 from offnominal_agent.core.samples import SECOND, Samples
-from offnominal_agent.core.score_buffer import windows
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
@@ -27,7 +28,8 @@ from offnominal_agent.store import history
 from offnominal_agent.store.database import Database
 from offnominal_agent.text import listed
 from offnominal_detectors import registry
-from offnominal_detectors.contract import Progress
+from offnominal_detectors.contract import Array, Progress
+from offnominal_detectors.ensemble import MaxEnsemble
 from offnominal_training import offline
 from offnominal_training.calibration.calibrate import Budget, findings, needed
 from offnominal_training.data.ground_truth import WithLabelColumn
@@ -36,9 +38,12 @@ from offnominal_training.data.oversample import interleave
 from offnominal_training.data.retained_data import Reference
 from offnominal_training.data.segments import BlockSampler, Segment, joined
 from offnominal_training.data.subsample import thinned
-from offnominal_training.data.time_ranges import Selection
+from offnominal_training.data.time_ranges import Selection, within
 from offnominal_training.kinds.sensors import injection
+from offnominal_training.kinds.sensors.conditions import enough
+from offnominal_training.kinds.sensors.drift import fit_drift
 from offnominal_training.kinds.sensors.files import backtest_samples, score_rows
+from offnominal_training.kinds.sensors.modes import ModeData, padding_factors
 from offnominal_training.kinds.sensors.schema_inference import infer_layout, with_channel_stats
 from offnominal_training.kinds.sensors.usable import (
     TrainingSet,
@@ -60,6 +65,10 @@ from offnominal_training.kinds.trainer import (
 )
 from offnominal_training.progress import counted
 
+WARM_UP = 320 * SECOND
+"""Slower data does not wait for a whole window after each start."""
+ALARMING_DAYS = 4
+"""Of any 14, for each false alarm a week in the budget."""
 MOST_STEPS = 200_000
 MOST_VALUES = 4_000_000
 """For retraining, each of the reference, the history and the labelled episodes is thinned to about these."""
@@ -72,6 +81,8 @@ class SensorTrainer(Trainer):
         super().__init__(kind, name)
         self._words: dict[float, str] = {}
         """The names of the modes that it has come across."""
+        self._suspect: list[tuple[int, int]] = []
+        """The times of the stretches that the fit under way has left out."""
 
     def read_file(self, path: Path, selection: Selection, progress: Progress) -> Reference:
         file = self.kind.open(path)
@@ -96,54 +107,78 @@ class SensorTrainer(Trainer):
         layout = self._infer_layout(samples)
         steps, window = self.kind.stepper(layout).feed(samples), 1
         if inputs == "windows":
-            running = int((steps.reasons == 0).sum())
+            running, seconds = int((steps.reasons == 0).sum()), layout.period / SECOND
             window = max(
-                registry.find(name).window(options, running) for name, options in self._detectors().items()
+                registry.find(name).window_at(options, running, seconds)
+                for name, options in self._detectors().items()
             )
-        usable = usable_steps(self.kind, steps, window, layout.period)
+        least_age = min(steps_in(WARM_UP, layout.period, 2, window), window)
+        usable = usable_steps(self.kind, steps, window, least_age, layout.period)
         counts = np.unique(steps.modes[usable], return_counts=True)[1]
         check_mode_count(self.monitor, len(counts))
         sets = {
-            mode: TrainingSet(steps.times, steps.values, np.flatnonzero(usable & (steps.modes == mode)))
+            mode: TrainingSet(
+                steps.times, steps.values, steps.ages, np.flatnonzero(usable & (steps.modes == mode))
+            )
             for mode in learnable_modes(self.kind, steps.modes[usable], window, self._words, self.notes)
         }
         if not sets:
             raise UserError(
                 too_little(layout, steps, int(counts.max(initial=0)), needed(inputs, window), window)
             )
-        modes = self._fit_modes(sets, layout.period, window, self.budget(layout.period), progress)
+        modes = self._fit_modes(sets, layout, (window, least_age), self.budget(layout.period), progress)
         used = steps.times[np.concatenate([each.ends for each in sets.values()])]
-        return self._assemble(with_channel_stats(layout, steps), modes, used, window=window)
+        every = Segment(steps.times, steps.values, steps.modes, steps.reasons, steps.ages)
+        drift = self._fit_drift(layout, modes, [every.rows(usable)])
+        layout = with_channel_stats(layout, steps)
+        return self._assemble(layout, modes, used, window=window, warm_up=least_age, drift=drift)
 
     def _infer_layout(self, samples: Samples) -> Layout:
         return infer_layout(self.kind, samples, self.notes)
 
     def _fit_modes(
-        self, sets: dict[float, TrainingSet], period: int, window: int, budget: Budget, progress: Progress
+        self,
+        sets: dict[float, TrainingSet],
+        layout: Layout,
+        shape: tuple[int, int],
+        budget: Budget,
+        progress: Progress,
     ) -> list[ModeModel]:
-        models = []
-        for number, (mode, (times, values, ends, is_interleaved)) in enumerate(sets.items()):
+        """`shape` is the window, and the least age of a step that is scored."""
+        models, (window, least_age) = [], shape
+        for number, (mode, steps) in enumerate(sets.items()):
 
             def share_done(share: float, number: int = number) -> None:
                 progress((number + share) / len(sets))
 
-            X = windows(values, window) if self.kind.inputs() == "windows" else values
-            times = times[window - 1 :]
-            order = times if is_interleaved else None
-            fit = self._calibrate(X, ends - window + 1, budget, share_done, order)
-            relations = Relations.fit(values[ends])
-            models.append(
-                ModeModel(
-                    mode=mode,
-                    members=fit.members,
-                    limits=fit.limits,
-                    relations=relations,
-                    other_budgets=fit.other_budgets,
-                )
+            data = ModeData(layout, steps)
+            inputs = data.inputs(window if self.kind.inputs() == "windows" else None, pads=least_age < window)
+            times = inputs.times
+            order = times if steps.is_interleaved else None
+            days = data.long_history(layout.period) if self.kind.is_continuous else None
+            fit = self._calibrate(inputs.X, inputs.usable, budget, share_done, order, days)
+            padding = (
+                padding_factors(MaxEnsemble(fit.members), inputs, fit.typical) if least_age < window else None
             )
+            models.append(data.model(mode, fit, padding))
             title = f'Mode "{mode_name(mode, self._words)}": ' if self.monitor.mode else ""
-            self.notes += findings(title, fit, budget, period, times)
+            self.notes += findings(title, fit, budget, layout.period, times)
+            self._suspect += [(int(times[first]), int(times[last])) for first, last in fit.suspect]
         return models
+
+    def _fit_drift(
+        self, layout: Layout, modes: list[ModeModel], segments: list[Segment]
+    ) -> DriftModel | None:
+        """From the reference period and the labels alone, so that no slow wear can move it."""
+        if not self.kind.is_continuous:
+            return None
+        suspect, self._suspect = [(first, last) for first, last in self._suspect if first <= last], []
+        sound = [
+            segments[0].rows(enough(np.arange(len(segments[0])), ~within(segments[0].times, suspect))),
+            *segments[1:],
+        ]
+        weekly = self.monitor.false_alarms_per_week if self.budget(layout.period).episodes else 0
+        return fit_drift(layout, modes, sound, math.ceil(ALARMING_DAYS * weekly))
 
     def describe(self, model: Model) -> list[str]:
         report, layout = model.report, model.layout
@@ -196,7 +231,7 @@ class SensorTrainer(Trainer):
 
     def reference_steps(self, reference: Reference, current: Model) -> tuple[Segment, int]:
         assert reference.samples is not None
-        width = len(current.layout.channels)
+        width = current.layout.width
         most = min(MOST_STEPS, MOST_VALUES // width)
         sampler, first = BlockSampler(width, most, current.window), 0
         for steps, _ in self._steps([reference.samples], current):
@@ -227,30 +262,41 @@ class SensorTrainer(Trainer):
         """It keeps the current model's layout."""
         current, window, segments = task.current, task.current.window, [joined(task.history), *task.normal]
         every, offsets = joined(segments), np.cumsum([0, *map(len, segments[:-1])])
-        sources = [
-            offset + np.flatnonzero(usable_steps(self.kind, segment.steps, window, current.layout.period))
-            for offset, segment in zip(offsets, segments, strict=True)
-        ]
+
+        def usable(segment: Segment) -> Array:
+            steps, period = segment.steps, current.layout.period
+            return np.flatnonzero(usable_steps(self.kind, steps, window, current.least_age, period))
+
+        sources = [offset + usable(segment) for offset, segment in zip(offsets, segments, strict=True)]
         ends, sets = np.concatenate(sources), {}
         for mode in learnable_modes(self.kind, every.modes[ends], window, self._words, self.notes):
             base, *labelled = (at[every.modes[at] == mode] for at in sources)
             mixed = every.windows_ending(interleave(base, [at for at in labelled if len(at)], window), window)
-            sets[mode] = TrainingSet(mixed.times, mixed.values, np.flatnonzero(mixed.ages >= window), True)
+            kept = np.flatnonzero(mixed.ages >= window) if current.least_age == window else usable(mixed)
+            sets[mode] = TrainingSet(
+                mixed.times, mixed.values, mixed.ages, kept[mixed.modes[kept] == mode], True
+            )
         if not sets:
             raise UserError("no mode has enough normal steps to learn from.")
-        modes = self._fit_modes(sets, current.layout.period, window, task.budget, progress)
+        modes = self._fit_modes(sets, current.layout, (window, current.least_age), task.budget, progress)
+        vouched = [each.rows(usable(each)) for each in (task.history[0], *task.normal)]
+        drift = self._fit_drift(current.layout, modes, vouched)
         layout = with_channel_stats(current.layout, every.steps)
         stuck_after = np.maximum(layout.stuck_after, current.layout.stuck_after)
         layout = structs.replace(layout, stuck_after=stuck_after)
-        return self._assemble(layout, modes, every.times[ends], window=window)
+        return self._assemble(
+            layout, modes, every.times[ends], window=window, warm_up=current.warm_up, drift=drift
+        )
 
-    def predictor(self, model: Model) -> Predictor:
+    def predictor(self, model: Model, *, adapts: bool = False) -> Predictor:
         loaded = self._load(model)
         length = max(2**21 // (model.window * len(model.layout.channels)), 1)
 
         def verdicts(segment: Segment) -> Codes:
             batches = (segment.rows(slice(at, at + length)).steps for at in range(0, len(segment), length))
-            return offline.collect(self.monitor, map(self._pipeline(loaded).score, batches)).steps.verdicts
+            pipeline = self._pipeline(loaded)
+            pipeline.adapts, pipeline.shows_changes = adapts, False
+            return offline.collect(self.monitor, map(pipeline.score, batches)).steps.verdicts
 
         return verdicts
 

@@ -9,6 +9,7 @@ from offnominal_agent.core.model import Model
 from offnominal_agent.core.run_lengths import run_length
 from offnominal_detectors.contract import Array, Floats
 from offnominal_training.data.segments import Segment, joined
+from offnominal_training.kinds.sensors.conditions import readings_of
 from offnominal_training.kinds.trainer import Trials, Wear
 
 SIZES = (3, 6, 12)
@@ -25,7 +26,7 @@ WORN_CHANNELS = 8
 
 def faults(delay: int, reference_model: Model, normal: Segment) -> Trials | None:
     """Sudden ones, in one channel each."""
-    length, width = _length(delay, reference_model), normal.values.shape[1]
+    length, width = _length(delay, reference_model), len(reference_model.layout.watched)
     lasting = length - reference_model.window + 1
     scales = _scales(reference_model)
     hosts = _hosts(normal, list(scales), length, reference_model.window)
@@ -54,7 +55,12 @@ def wear(delay: int, reference_model: Model, reference: Segment, history: Segmen
     hosts, lately = _hosts(reference, [mode], length, reference_model.window), _hosts(latest, [mode], 1, 1)
     if not len(hosts) or not len(lately):
         return None
-    moved = (latest.values[lately].mean(axis=0) - reference.values[hosts].mean(axis=0)) / scale
+    layout = reference_model.layout
+    conditions = next(each.conditions for each in reference_model.mode_models if each.mode == mode)
+    now, then = (
+        readings_of(layout, conditions, rows) for rows in (latest.values[lately], reference.values[hosts])
+    )
+    moved = (now.mean(axis=0) - then.mean(axis=0)) / scale
     each = len(LADDER) * HOSTS_A_RUNG * length
     count = np.clip(MOST_VALUES // (each * len(scale)), 1, WORN_CHANNELS)
     channels = np.argsort(-np.abs(moved))[:count]
@@ -64,7 +70,8 @@ def wear(delay: int, reference_model: Model, reference: Segment, history: Segmen
     ends = np.random.default_rng(0).choice(hosts, len(LADDER) * HOSTS_A_RUNG)
     clean = _stretches(reference, np.tile(ends, len(ways)), length)
     offsets = np.repeat(LADDER, HOSTS_A_RUNG * length)[None, :, None] * ways[:, None, :]
-    worn = replace(clean, values=clean.values + offsets.reshape(-1, len(scale)))
+    worn = replace(clean, values=clean.values.copy())
+    worn.values[:, : len(scale)] += offsets.reshape(-1, len(scale))
     names = [f'"{reference_model.layout.channels[channel]}"' for channel in channels]
     return Wear(worn, [*names, "all channels together"], length, RUNG ** (1 / HOSTS_A_RUNG))
 

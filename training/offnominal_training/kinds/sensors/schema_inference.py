@@ -7,15 +7,23 @@ import numpy as np
 from msgspec.structs import replace
 
 from offnominal_agent.config import Monitor
+from offnominal_agent.config.schema import matches
+from offnominal_agent.core.angles import arc_of
+from offnominal_agent.core.conditions import MOST_CONDITIONS
 from offnominal_agent.core.model import FOREVER, Layout
-from offnominal_agent.core.run_lengths import run_length
-from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples, Times
-from offnominal_agent.core.steps import Steps
+from offnominal_agent.core.readings import holds
+from offnominal_agent.core.rounding import places
+from offnominal_agent.core.run_lengths import run_length, spans
+from offnominal_agent.core.samples import ABSENT, MINUTE, SECOND, Flag, Samples, Times
+from offnominal_agent.core.steps import RESET, SETTLING_STEPS, Steps
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.kinds.kind import Kind
+from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array, Floats
+from offnominal_training.kinds.sensors.conditions import lag_spans
 
+SETTLING_TIME = 5 * MINUTE
 _GAP_PERIODS = 10
 _LEAST_SILENCE = 10 * SECOND
 _LONGEST_HOLD = 3600 * SECOND
@@ -38,6 +46,13 @@ def infer_layout(kind: Kind, samples: Samples, notes: list[str]) -> Layout:
         notes.append(f"Counters, watched as their rise in a second: {', '.join(counters)}.")
     if not channels:
         raise UserError("its history has no channel with numbers in it. Check `ignore` and `channels`.")
+    _check_named(monitor, channels, notes)
+    conditions = tuple(name for name in channels if matches(name, monitor.conditions))
+    channels = (*(name for name in channels if name not in conditions), *conditions)
+    arcs = {name: arc_of(columns[name]) for name in channels if matches(name, monitor.angles)}
+    turning = tuple(name for name, (_, is_round) in arcs.items() if is_round and name not in conditions)
+    if turning := turning if kind.is_continuous else ():
+        notes.append(f"Angles that go all round, watched as their turn in a step: {', '.join(turning)}.")
 
     values = samples.columns(channels)
     present = values != ABSENT
@@ -66,27 +81,69 @@ def infer_layout(kind: Kind, samples: Samples, notes: list[str]) -> Layout:
         counters=counters,
         stuck_after=np.full(len(channels), FOREVER),
         usual=np.zeros((2, len(channels))),
+        settle=min(SETTLING_STEPS * period, SETTLING_TIME),
+        shortest_gap=_shortest_gap(times, period, rule) if kind.is_continuous and silence < FOREVER else 0,
+        angles={name: middle for name, (middle, _) in arcs.items()},
+        turning=turning,
+        conditions=conditions,
+        lags=lag_spans(int(np.ptp(times)) // period, period) if conditions and kind.is_continuous else (),
+        lags_run_idle=_holds_stops(monitor, samples, period),
     )
+
+
+def _check_named(monitor: Monitor, channels: tuple[str, ...], notes: list[str]) -> None:
+    """A name that matches nothing is most likely misspelt."""
+    for key in ("conditions", "angles", "only_high", "only_low", "units"):
+        known = (*channels, *monitor.context)
+        for pattern in getattr(monitor, key):
+            if not any(matches(name, (pattern,)) for name in (known if key == "units" else channels)):
+                problem = f'"{pattern}" under `{key}` matches no channel. It has: {listed(channels, 40)}.'
+                if key == "conditions":
+                    raise UserError(problem)
+                notes.append(problem)
+    count = sum(matches(name, monitor.conditions) for name in channels)
+    if count == len(channels):
+        raise UserError("every channel is one of its `conditions`, so none is left to watch.")
+    if count > MOST_CONDITIONS:
+        raise UserError(f"it has {count} `conditions`, and the limit is {MOST_CONDITIONS}.")
+
+
+def _holds_stops(monitor: Monitor, samples: Samples, period: int) -> bool:
+    """Whether the machine's stops are rows of the history more often than gaps in it, or it never stops."""
+    if not monitor.run_when:
+        return True
+    running = samples.columns((monitor.run_when.channel,))[:, 0]
+    stops = spans(~holds(monitor.run_when, running[np.isfinite(running)]))
+    return bool(len(stops) > np.count_nonzero(np.diff(samples.times) > _GAP_PERIODS * period))
+
+
+def _shortest_gap(times: Times, period: int, rule: str) -> int:
+    """Well under the period, and under all but the rarest gaps of the history."""
+    gaps = np.diff(times)
+    rarest = np.quantile(gaps[gaps > 0], 0.005) if rule == "series" and (gaps > 0).any() else period
+    return max(round(min(0.6 * period, 0.9 * rarest)), 1)
 
 
 def with_channel_stats(layout: Layout, steps: Steps) -> Layout:
     """Adds each channel's range while running, and how long it may sit still before it counts as stuck."""
-    values = steps.values[steps.reasons == 0]
+    values = steps.values[steps.reasons == 0, : len(layout.channels)]
     stuck_after = np.full(len(layout.channels), FOREVER)
-    for column, readings in enumerate(values.T):
+    for column, readings in enumerate(values.T[: len(layout.watched)]):
+        if layout.channels[column] in layout.turning:
+            continue
         same = readings[1:] == readings[:-1]
         if (np.abs(np.diff(readings)) > 0).sum() >= _CHANGES_TO_JUDGE and len(np.unique(readings)) > 3:
             stuck_after[column] = max(30, 10 * run_length(same).max())
     # One dropout to zero in history must not make zero a usual value.
     low, high = np.nanquantile(values, [0.01, 0.99], axis=0)
     usual = np.array([low - (high - low) / 4, high + (high - low) / 4])
-    return replace(layout, stuck_after=stuck_after, usual=usual)
+    return replace(layout, stuck_after=stuck_after, usual=usual, places=places(values))
 
 
 def _channels(monitor: Monitor, samples: Samples, notes: list[str]) -> tuple[str, ...]:
     readable = np.isfinite(samples.values).sum(axis=0)
     reported = (samples.values != ABSENT).sum(axis=0)
-    for name in monitor.context:
+    for name in monitor.operation:
         if not np.isfinite(samples.columns((name,))).any():
             raise UserError(f'its history has no values for "{name}". It has: {", ".join(samples.channels)}.')
     worded: Any = np.isin(samples.values, list(samples.words)).any(axis=0) if samples.words else readable < 0
@@ -118,10 +175,15 @@ def _is_counter(kind: Kind, name: str, readings: Floats) -> bool:
     rises, falls = (change > 0).sum(), change < 0
     if not kind.is_continuous or rises < 30 or readings.min() < 0:
         return False
+    # A gateway that mixes rounded and stale totals makes a counter step back a little now and then.
+    is_dip = falls & (change >= -10 * np.median(change[change > 0]))
+    are_rare = 20 * is_dip.sum() <= rises
     if _COUNTER_NAME.search(name):
-        return bool((readings[1:][falls] < 0.1 * readings[:-1][falls]).all() and 50 * falls.sum() <= rises)
+        is_reset = readings[1:] < RESET * readings[:-1]
+        return bool((is_reset | is_dip)[falls].all() and 50 * (falls & is_reset).sum() <= rises and are_rare)
     paces = [third.mean() for third in np.array_split(change, 3)]
-    return bool(not falls.any() and rises >= 0.9 * len(change) and max(paces) < 1.5 * min(paces))
+    is_steady = rises >= 0.9 * len(change) and max(paces) < 1.5 * min(paces)
+    return bool(is_dip[falls].all() and are_rare and is_steady)
 
 
 def _interval(times: Times) -> int:

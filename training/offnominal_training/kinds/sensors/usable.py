@@ -25,6 +25,7 @@ class TrainingSet(NamedTuple):
 
     times: Times
     values: Floats
+    ages: Array
     ends: Array
     """The steps that end a window fit to learn from."""
     is_interleaved: bool = False
@@ -48,10 +49,10 @@ def check_mode_count(monitor: Monitor, count: int) -> None:
         raise UserError(f'mode "{monitor.mode}" has {count} values, and the limit is {MOST_MODES}.')
 
 
-def usable_steps(kind: Kind, steps: Steps, window: int, period: int) -> Array:
+def usable_steps(kind: Kind, steps: Steps, window: int, least_age: int, period: int) -> Array:
     """Which steps end a window of a running machine with every sensor alive."""
-    sound = run_length(np.isfinite(steps.values.sum(axis=1))) >= window
-    usable: Array = sound & (steps.ages >= window)
+    sound = run_length(np.isfinite(steps.values.sum(axis=1))) >= np.minimum(window, steps.ages)
+    usable: Array = sound & (steps.ages >= least_age)
     if kind.monitor.run_when and kind.is_continuous:
         # The last steps before a stop are the machine coasting down.
         usable &= (
@@ -67,9 +68,17 @@ def too_little(layout: Layout, steps: Steps, found: int, least: int, window: int
     message += f", and it has {len(steps.times)}"
     if len(steps.times) < rows:
         return f"{message}. Record or export a longer stretch."
-    gaps = np.isnan(steps.values).mean(axis=0)
+    gaps = np.isnan(steps.values[:, : len(layout.channels)]).mean(axis=0)
+    is_running = steps.reasons != Reason.MACHINE_OFF
+    longest = int(run_length(is_running).max())
+    off = "the machine was off or settling"
+    if 0 < longest < len(is_running) and not found:
+        off = (
+            f"its longest run, of {longest} steps, is shorter than `settle`, the window and `delay` together."
+            " Shorten those, or record more often"
+        )
     causes = {
-        "the machine was off or settling": (steps.reasons != 0).mean(),
+        off: (steps.reasons != 0).mean(),
         f'"{layout.channels[gaps.argmax()]}" is often missing, so list it under `ignore`': gaps.max(),
         "gaps in time break it up, so set `stale_after` above them": (
             (steps.ages > 0) & (steps.ages < window)
