@@ -84,7 +84,7 @@ class Period(NamedTuple):
     drivers: list[Driver]
 
 
-class Saved(NamedTuple):
+class SavedEpisode(NamedTuple):
     news: Record | None
     """The episode, if it has opened, closed, or changed its kind or verdict."""
     reached: set[str]
@@ -111,7 +111,7 @@ def labels_of(database: Database, ids: Iterable[int]) -> dict[int, str | None]:
     return dict(database.execute(query, msgspec.json.encode(list(ids)).decode()).fetchall())
 
 
-def save(database: Database, monitor: str, episode: Episode) -> Saved:
+def save(database: Database, monitor: str, episode: Episode) -> SavedEpisode:
     """Call it inside a transaction."""
     query = "SELECT kind, verdict, open, look, label, raised, alarmed FROM episodes WHERE id = ?"
     before = database.execute(query, episode.id).fetchone()
@@ -139,7 +139,7 @@ def save(database: Database, monitor: str, episode: Episode) -> Saved:
     if fields["alarmed"] is not None and (before is None or before["alarmed"] is None):
         reached.add("anomaly")
     is_news = has_turned or reached or before["open"] != episode.open
-    return Saved(get(database, episode.id) if is_news else None, reached)
+    return SavedEpisode(get(database, episode.id) if is_news else None, reached)
 
 
 def get(database: Database, episode: int) -> Record:

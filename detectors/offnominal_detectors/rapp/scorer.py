@@ -165,9 +165,8 @@ class RappScorer(Scorer):
         # A network spreads a fault over its outputs, so it has a say only where it leads, and a capped one.
         leads = (network**2 > linear) & (evidence.max(axis=(0, 1)) < PLAIN_TO_SEE**4)
         say = leads * linear if self._blended else 1.0
-        culprit = np.arange(channels)[:, None] == (
-            taken * (1 + self._fit(features)) * alive + shares * say
-        ).argmax(axis=0)
+        claims = taken * (1 + self._fit(features) * alive.all(axis=0)) + shares * say
+        culprit = np.arange(channels)[:, None] == claims.argmax(axis=0)
         remaining = (evidence * self._kept(culprit) ** 4).sum(axis=0)
         blame = np.sqrt(
             np.where(culprit, taken, remaining) + network**2 * (culprit if self._blended else shares)

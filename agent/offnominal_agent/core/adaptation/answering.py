@@ -14,9 +14,10 @@ from offnominal_agent.core.episodes.changes import OpenChange
 from offnominal_agent.core.episodes.episode import Episode, leading
 from offnominal_agent.core.episodes.machine import MachineEpisodes
 from offnominal_agent.core.episodes.tracker import EpisodeRule
-from offnominal_agent.core.samples import DAY
+from offnominal_agent.core.samples import DAY, HOUR
 from offnominal_agent.core.step_scorer import StepScorer
 
+_LASTING = 3 * HOUR
 _MOST_REMEMBERED = 100
 Labels = Mapping[int, str | None]
 
@@ -25,19 +26,22 @@ def awaited(state: Adaptation, machine: MachineEpisodes) -> set[int]:
     """The ids of the episodes whose labels act."""
     ids = {each.id for each in state.open_episodes} | {each.episode.id for each in machine.open}
     ids |= {change.alarm for change in state.changes.open} | {each.episode for each in state.answers.given}
+    ids |= {account.follows for account in machine.open}
     return (ids | state.widening.episodes.keys()) - {0}
 
 
 def link(state: Adaptation, episodes: list[Episode]) -> None:
     """Tells each new change which of these alarms of the machine has passed into it."""
+    scored = (each for each in episodes if each.kind == "machine" and each.peak is not None)
+    lasting = [each for each in scored if each.ended - each.started >= _LASTING]
     for change in (each for each in state.changes.open if not each.alarm):
-        channels = {driver.channel for driver in leading(change.episode.drivers)}
-        for episode in episodes:
-            is_alike = episode.kind == "machine" and channels & {
-                each.channel for each in leading(episode.drivers)
-            }
-            if is_alike and episode.peak is not None and episode.started <= (change.episode.raised or 0):
-                change.alarm = episode.id
+        channels, raised = _channels(change.episode), change.episode.raised or 0
+        alike = (each.id for each in lasting if each.started <= raised and channels & _channels(each))
+        change.alarm = next(alike, 0)
+
+
+def _channels(episode: Episode) -> set[str]:
+    return {driver.channel for driver in leading(episode.drivers)}
 
 
 class Answering:
@@ -60,6 +64,7 @@ class Answering:
                 self._rezero(each)
         for account in list(self._machine.open):
             self._answer_machine(account, labels.get(account.episode.id))
+            account.is_held |= not labels.get(account.episode.id) and labels.get(account.follows) == "fault"
         for change in list(self._state.changes.open):
             source = change.episode.id if labels.get(change.episode.id) else change.alarm
             self._answer_change(change, source, labels.get(source))
@@ -110,13 +115,8 @@ class Answering:
 
     def _rezero(self, taken: TakenOut) -> None:
         self._put_back(taken)
-        self._give(
-            Answer(
-                taken.episode.id,
-                "normal",
-                {taken.channel: taken.level(drift_of(self._scorer.loaded).noise[taken.channel])},
-            )
-        )
+        level = taken.level(drift_of(self._scorer.loaded).noise[taken.channel])
+        self._give(Answer(taken.episode.id, "normal", {taken.channel: level}))
         self._forget([taken.channel])
 
     def _forget(self, channels: list[int]) -> None:
@@ -168,7 +168,8 @@ class Answering:
 
     def _answer_change(self, change: OpenChange, source: int, label: str | None) -> None:
         episode, before = change.episode, self._answers.to(source)
-        verdict = "anomaly" if label == "fault" or change.growth else "review"
+        change.is_fault = label == "fault"
+        verdict = "anomaly" if change.is_fault or change.growth else "review"
         if verdict != episode.verdict:
             episode.verdict = verdict
             if verdict == "anomaly":

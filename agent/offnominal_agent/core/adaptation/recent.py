@@ -23,6 +23,8 @@ from offnominal_detectors.contract import Array, Floats
 
 GAIN_HOURS = 48
 KEPT_DAYS = 128
+_FARTHEST = 1e30
+"""A wild reading must not leave an infinity in the levels for days."""
 WIDENING_DAYS = 14
 GROSS = 25.0
 """A peak that no widening could silence, and so a fault, not a habit."""
@@ -100,7 +102,9 @@ class Levels(Struct):
             return self.offset[None]
 
         with np.errstate(invalid="ignore"):
-            levels, expected = np.split(sums[:-1] / counts[:-1], [width], axis=1)
+            levels, expected = np.split(
+                (sums[:-1] / counts[:-1]).clip(-_FARTHEST, _FARTHEST), [width], axis=1
+            )
         if drift and np.isnan(levels).any():
             levels = drift.filled(levels)
             expected = np.where(np.isnan(expected), self.centre[: expected.shape[1]], expected)

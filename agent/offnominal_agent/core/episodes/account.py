@@ -64,6 +64,8 @@ class Account(Struct):
     """The same when it was labelled."""
     is_held: bool = False
     """It is labelled a fault, so nothing adapts to its channels."""
+    follows: int = 0
+    """The id of the episode that was labelled a fault, if this one is that fault grown far worse."""
     anchors: dict[int, float] = {}
     """The levels from which channels jumped, where the model expected something else of them all along."""
     away_until: Array | None = None

@@ -54,6 +54,7 @@ class OpenChange(Struct):
     growth: Growth | None = None
     plateau: dict[int, float] = {}
     """The heights at which a wear stopped. It takes a new one to alarm again."""
+    is_fault: bool = False
     alarm: int = 0
     """The id of the machine's episode that passed into it, whose label counts as its own."""
 
@@ -140,7 +141,7 @@ class Changes(Struct):
     def _follow_growth(self, loaded: LoadedModel, found: Departures, time: int, hour: int) -> None:
         wearing = found.wearing() if self.open else {}
         for change in list(self.open):
-            if change.growth and change.growth.has_stopped(found, change.since, hour):
+            if change.growth and change.growth.has_stopped(found, change.since, hour) and not change.is_fault:
                 # An alarm lasts to its episode's end, so what remains is a new one.
                 self.close(change)
                 self._begin(change.since, time, loaded).plateau = change.growth.highs

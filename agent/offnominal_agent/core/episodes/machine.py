@@ -78,9 +78,12 @@ class MachineEpisodes(Tracker):
                 account.highs = account.highs[-1:].repeat(shares.lag, axis=0)
             self._extend(account, scorer, share.own.between(start, stop), start, stretch)
         for stretch in self.advance(rule, shares.newcomer[:count], is_open=False):
-            for outdone in (account for account, share in pairs if share.is_worse[count - 1]):
-                self.end(outdone)
+            outdone = [account for account, share in pairs if share.is_worse[count - 1]]
+            for account in outdone:
+                self.end(account)
             self._begin(rule, scorer, flagged, start, stretch)
+            for account in (each for each in outdone if each.is_held):
+                self.open[-1].is_held, self.open[-1].follows = True, account.follows or account.episode.id
         return stop
 
     def _begin(

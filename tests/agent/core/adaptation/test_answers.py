@@ -59,6 +59,21 @@ def test_fault_keeps_the_alarm_on_until_the_readings_return(kind):
     assert not any(each.alarmed for each in about(watch, "vibration", WHEN[kind]))
 
 
+def test_fault_keeps_the_alarm_on_after_it_has_grown_far_worse():
+    machine = Machine(4).add("vibration", 0.5, DAY).add("vibration", 9, 2 * DAY)
+    watch, _ = answered(machine, "machine", "fault")
+    watch.feed(machine.samples(WHEN["machine"], 2 * DAY + 3)).feed(machine.samples(2 * DAY + 3))
+    assert watch.open == [("machine", "anomaly", "vibration")]
+    assert len(about(watch, "vibration", DAY)) == 2
+
+
+def test_fault_keeps_the_alarm_on_after_a_wear_has_stopped_growing():
+    machine = Machine(40).add("vibration", 0.05 * np.minimum(np.arange(38 * DAY) / DAY, 16), 2 * DAY)
+    watch = Watch().feed(machine.samples(0, 15 * DAY))
+    watch.label(watch.of("change")[0], "fault").feed(machine.samples(15 * DAY))
+    assert watch.open == [("change", "anomaly", "vibration")]
+
+
 @pytest.mark.parametrize(
     ("label", "left"),
     [("fault", [("change", "anomaly")]), ("normal", []), ("sensor", [("instrument", "unknown")])],

@@ -134,6 +134,13 @@ def test_lone_spikes_past_the_budget_go_to_review_and_two_rows_still_alarm():
     assert 11 * DAY + 1 in [row_of(each.alarmed) for each in watch.alarms]
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("wild", [1e9, 1e40, -1e308])
+def test_wild_readings_leave_nothing_behind(wild):
+    machine = Machine(5).add("flow", wild, DAY, DAY + 20).add("vibration", 1, 3 * DAY)
+    assert Watch().feed(machine.samples()).open == [("change", "review", "vibration")]
+
+
 def test_new_model_keeps_what_has_been_seen_of_a_change():
     machine = Machine(8).add("vibration", 1, DAY)
     watch = Watch().feed(machine.samples(0, 5 * DAY))
