@@ -15,6 +15,12 @@ def any_in_row(values: Array) -> Array:
     return found
 
 
+def as_slice(indices: Array, shift: int = 0) -> Array | slice:
+    """Ascending indices, as a slice where they are consecutive, which takes no copy."""
+    first, last = int(indices[0]) + shift, int(indices[-1]) + shift
+    return slice(first, last + 1) if last - first + 1 == len(indices) else indices + shift
+
+
 def run_length(mask: Array, before: Array | int = 0) -> Array:
     """How many rows in a row have been true, down each column. `before` carries on from the last batch."""
     position = np.arange(1, len(mask) + 1).reshape(-1, *[1] * (mask.ndim - 1))

@@ -41,6 +41,7 @@ class LoadedModel:
         self._ensembles = {each.mode: MaxEnsemble(each.members, monitor.device) for each in model.mode_models}
         self._lenient: dict[tuple[float, bytes], MaxEnsemble] = {}
         self.conditions = {each.mode: each.conditions for each in model.mode_models if each.conditions}
+        self.is_modeless = not monitor.mode
         self.padding = {each.mode: each.padding for each in model.mode_models if each.padding is not None}
         self.marks = {each.mode: _marks(each, self.limits[each.mode]) for each in model.mode_models}
         self.most_widening = min(_most_widening(each, self.marks[each.mode]) for each in model.mode_models)

@@ -6,7 +6,7 @@ import numpy as np
 
 from offnominal_agent.core.limits import Codes, Reason, Verdict
 from offnominal_agent.core.rounding import rounding
-from offnominal_agent.core.run_lengths import any_in_row, any_true, run_length
+from offnominal_agent.core.run_lengths import any_in_row, any_true, as_slice, run_length
 from offnominal_agent.core.score_buffer import ScoreBuffer, mended, padded, windows
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.steps import Steps
@@ -24,6 +24,8 @@ class StepScorer:
     def __init__(self, loaded: LoadedModel, buffer: ScoreBuffer) -> None:
         self.loaded, self.buffer = loaded, buffer
         self.failures: list[str] = []
+        self.is_whole = False
+        """Whether no reading is missing, once `unscorable` has looked."""
         self.readings = buffer.values
         """The watched channels, less the effect of any conditions."""
         if loaded.conditions:
@@ -34,6 +36,9 @@ class StepScorer:
 
     def by_mode(self, at: Array) -> Iterator[tuple[float, Array]]:
         """Each mode among the steps, and the positions in `at` that have it."""
+        if self.loaded.is_modeless:
+            yield from [(0.0, np.arange(len(at)))] if len(at) else ()
+            return
         for mode in self.loaded.limits:
             if len(rows := (self.buffer.modes[at] == mode).nonzero()[0]):
                 yield mode, rows
@@ -42,7 +47,7 @@ class StepScorer:
         """Why each of the steps, which end the buffer, cannot be scored."""
         model, modes, end = self.loaded.model, list(self.loaded.limits), len(self.buffer)
         first, window, reasons = end - len(steps.times), model.window, steps.reasons.copy()
-        if len(modes) > 1 or any_true(steps.modes != modes[0]):
+        if not self.loaded.is_modeless:
             reasons[(reasons == 0) & ~np.isin(steps.modes, modes)] = Reason.UNKNOWN_MODE
         if self.loaded.conditions:
             known = run_length(~any_in_row(self.new_conditions()), window)[first:]
@@ -51,7 +56,8 @@ class StepScorer:
             ages = np.minimum(steps.ages, np.arange(first + 1, end + 1))
             reasons[(reasons == 0) & (ages < model.least_age)] = Reason.WARMING_UP
         dead = np.isnan(self.readings)
-        if any_true(dead):
+        self.is_whole = not any_true(dead)
+        if not self.is_whole:
             lately = run_length(~dead, window)[first:] < np.minimum(steps.ages, window)[:, None]
             reasons[(reasons == 0) & (2 * lately.sum(axis=1) > dead.shape[1])] = Reason.BAD_INPUT
         return reasons
@@ -67,10 +73,14 @@ class StepScorer:
     def score(self, at: Array) -> Array:
         """Fills in the buffer's scores and verdicts, and returns the steps that are flagged."""
         buffer = self.buffer
+        flagged = at[:0]
         for mode, rows in self.by_mode(at):
-            steps = at[rows]
-            buffer.scores[steps], buffer.verdicts[steps] = self._scored(mode, steps)
-        flagged = self.flagged(at)
+            steps = at if len(rows) == len(at) else at[rows]
+            scores, verdicts = self._scored(mode, steps)
+            place = as_slice(steps)
+            buffer.scores[place], buffer.verdicts[place] = scores, verdicts
+            if any_true(verdicts >= _REVIEW):
+                flagged = self.flagged(at)
         if len(flagged) and (rounded := self._rounding(flagged)) is not None:
             flagged = self.retry(flagged, np.zeros_like(rounded))
         return flagged
@@ -120,7 +130,7 @@ class StepScorer:
 
     def scores_with(self, at: Array, offsets: Floats, edit: Edit | None = None) -> Floats:
         """With no channel left there is nothing to be strange. Where the detector fails, the score stands."""
-        scores = self.score_of(at, np.zeros(len(at)))
+        scores = self.marks(at)[0].copy()
         for mode, noise, rows in self._alike(at, any_in_row(~np.isnan(offsets + self.readings[at]))):
             try:
                 scores[rows] = self._scored(mode, at[rows], offsets[rows], noise, edit)[0]
@@ -167,6 +177,8 @@ class StepScorer:
 
     def marks(self, at: Array) -> Floats:
         """(3, steps): the typical score, the review limit and the alarm limit."""
+        if self.loaded.is_modeless:
+            return self.loaded.marks[0].repeat(len(at), axis=1)
         marks = np.full((3, len(at)), np.nan)
         for mode, rows in self.by_mode(at):
             marks[:, rows] = self.loaded.marks[mode]
@@ -175,8 +187,9 @@ class StepScorer:
     def explain(self, at: Array) -> tuple[Floats, Floats]:
         """Each channel's share of the blame, and its expected value. 0 and NaN where there is none."""
         buffer, loaded, offsets = self.buffer, self.loaded, self.offsets(at)
-        blame = np.zeros((len(at), loaded.watched))
-        expected = np.full_like(blame, np.nan)
+        blame, expected = np.zeros(offsets.shape), np.full(offsets.shape, np.nan)
+        if not len(at):
+            return blame, expected
         ages = loaded.model.window if buffer.ages is None else buffer.ages[at]
         scored = (buffer.verdicts[at] > 0) & (at + 1 >= np.minimum(ages, loaded.model.window))
         for mode, noise, rows in self._alike(at, scored):
@@ -212,17 +225,16 @@ class StepScorer:
         if ages is not None and ages[at].min() < window:
             rows, positions = padded(ages, window)
             values, at = values[rows], positions[at]
-        every, first = windows(values, window), int(at[0]) - window + 1
-        return every[first : first + len(at)] if at[-1] - at[0] + 1 == len(at) else every[at - window + 1]
+        return windows(values, window)[as_slice(at, 1 - window)]
 
     def _inputs(self, mode: float, at: Array, offsets: Floats | None = None) -> Floats:
         loaded, is_moved = self.loaded, offsets is not None and any_true(offsets)
         if loaded.model.inputs == "vectors":
             return loaded.relations[mode].filled(self.readings[at] - (0 if offsets is None else offsets))
         chosen = self.windows_of(self.readings, at)
-        lost = np.isnan(self.readings[max(at[0] - loaded.model.window + 1, 0) : at[-1] + 1])
-        if any_true(lost) and any_true(lost[:-1] & ~lost[1:]):
-            chosen = mended(chosen)
+        if not self.is_whole:
+            lost = np.isnan(self.readings[max(at[0] - loaded.model.window + 1, 0) : at[-1] + 1])
+            chosen = mended(chosen) if any_true(lost[:-1] & ~lost[1:]) else chosen
         return chosen - offsets[:, None] if offsets is not None and is_moved else chosen
 
     def _rounding(self, at: Array) -> Floats | None:

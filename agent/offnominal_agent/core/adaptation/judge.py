@@ -16,7 +16,7 @@ from offnominal_agent.core.episodes.changes import Changes, OpenChange, describe
 from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.excuses import excuse
 from offnominal_agent.core.limits import Verdict
-from offnominal_agent.core.run_lengths import any_in_row, any_true
+from offnominal_agent.core.run_lengths import any_in_row, any_true, as_slice
 from offnominal_agent.core.samples import HOUR
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.step_scorer import StepScorer
@@ -87,7 +87,7 @@ class Adaptation(Struct):
         Nothing adapts to the channels that are `held`.
         """
         drift, buffer = drift_of(scorer.loaded), scorer.buffer
-        rows = slice(at[0], at[-1] + 1) if at[-1] - at[0] + 1 == len(at) else at
+        rows = as_slice(at)
         times, deviations = buffer.times[rows], drift.deviations(scorer.readings[rows], buffer.modes[rows])
         means = deviations
         if self.levels.varies:

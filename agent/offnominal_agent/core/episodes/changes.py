@@ -76,9 +76,10 @@ class Changes(Struct):
     @property
     def severity(self) -> float | None:
         """The worst, as a share of the way from the review limit to the alarm limit. Over 1 for an alarm."""
+        if not self.open:
+            return None
         return max(
-            ((each.episode.verdict == "anomaly") + (1 + each.size) / (2 + each.size) for each in self.open),
-            default=None,
+            (each.episode.verdict == "anomaly") + (1 + each.size) / (2 + each.size) for each in self.open
         )
 
     def review(
