@@ -33,12 +33,26 @@ class RunningMeans(Struct):
     def start(cls, conditions: int, spans: tuple[int, ...]) -> Self:
         return cls(np.full((len(spans), 2 * conditions), MISSING))
 
-    def feed(self, spans: tuple[int, ...], outage: int, times: Times, values: Floats, used: Array) -> Floats:
-        """The lag columns. They move only at the steps `used`, and an `outage` begins their count again."""
+    def feed(
+        self,
+        spans: tuple[int, ...],
+        outage: int,
+        trusted: Array | None,
+        times: Times,
+        values: Floats,
+        used: Array,
+    ) -> Floats:
+        """The lag columns. They move only at the steps `used`.
+
+        Their count begins again after an `outage`, and after conditions beyond those `trusted`, of which
+        they take in no more than the curves can carry.
+        """
         from scipy.signal import lfilter
 
         used = used & ~np.isnan(values).any(axis=1)
-        rows, times = np.hstack([values, values**2])[used], times[used]
+        sent, times = values[used], times[used]
+        within = sent if trusted is None else sent.clip(*trusted)
+        rows = np.hstack([within, within**2])
         known = np.empty((len(rows) + 1, self.means.size + 1))
         known[0] = *self.means.ravel(), self.steps
         if len(rows):
@@ -46,7 +60,8 @@ class RunningMeans(Struct):
             for number, (span, mean) in enumerate(zip(spans, before, strict=True)):
                 kept, columns = np.exp(-1 / span), slice(number * len(mean), (number + 1) * len(mean))
                 known[1:, columns] = lfilter([1 - kept], [1, -kept], rows, axis=0, zi=kept * mean[None])[0]
-            since = ffill_index(np.concatenate([[True], np.diff(times, prepend=self.time) > outage]))[1:]
+            begins = (np.diff(times, prepend=self.time) > outage) | (within != sent).any(axis=1)
+            since = ffill_index(np.concatenate([[True], begins]))[1:]
             known[1:, -1] = np.arange(1, len(rows) + 1) - np.where(since, since - 1, -self.steps)
             self.means = known[-1, :-1].reshape(self.means.shape).copy()
             self.steps, self.time = int(known[-1, -1]), int(times[-1])

@@ -50,6 +50,8 @@ class Layout(Struct, frozen=True, kw_only=True):
     """The spans, in steps, of the conditions' running means."""
     lags_run_idle: bool = False
     """Whether those move while the machine is off. A history with no idle rows cannot teach that."""
+    trusted: Array | None = None
+    """(2, conditions): the lowest and the highest that any mode knows."""
 
     @property
     def watched(self) -> tuple[str, ...]:

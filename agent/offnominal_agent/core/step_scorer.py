@@ -178,15 +178,15 @@ class StepScorer:
     def marks(self, at: Array) -> Floats:
         """(3, steps): the typical score, the review limit and the alarm limit."""
         if self.loaded.is_modeless:
-            return self.loaded.marks[0].repeat(len(at), axis=1)
+            return np.repeat(self.loaded.marks[0], len(at), axis=1)
         marks = np.full((3, len(at)), np.nan)
         for mode, rows in self.by_mode(at):
             marks[:, rows] = self.loaded.marks[mode]
         return marks
 
-    def explain(self, at: Array) -> tuple[Floats, Floats]:
+    def explain(self, at: Array, offsets: Floats | None = None) -> tuple[Floats, Floats]:
         """Each channel's share of the blame, and its expected value. 0 and NaN where there is none."""
-        buffer, loaded, offsets = self.buffer, self.loaded, self.offsets(at)
+        buffer, loaded, offsets = self.buffer, self.loaded, self.offsets(at) if offsets is None else offsets
         blame, expected = np.zeros(offsets.shape), np.full(offsets.shape, np.nan)
         if not len(at):
             return blame, expected
@@ -204,7 +204,7 @@ class StepScorer:
                 expected[rows] = told.expected
             if told is not None:
                 blame[rows] = told.blame
-        if buffer.offsets is not None:
+        if any_true(offsets):
             blame[np.isnan(offsets)] = 0
             expected += np.nan_to_num(offsets)
         if loaded.conditions:

@@ -130,7 +130,9 @@ class Stepper:
         if layout.lags_run_idle:
             used, outage = np.ones_like(used), max(layout.silence, layout.lags[-1] * layout.period // 8)
         conditions = values[:, len(layout.watched) :]
-        return np.hstack([values, state.lags.feed(layout.lags, outage, times, conditions, used)])
+        return np.hstack(
+            [values, state.lags.feed(layout.lags, outage, layout.trusted, times, conditions, used)]
+        )
 
     def _operation(self, aligned: Aligned) -> tuple[Floats, Codes]:
         """Each step's mode, and whether the machine was off or still settling."""

@@ -13,6 +13,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import msgspec
 
 from offnominal_agent.config import Config
+from offnominal_agent.core.limits import Reason
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.scoring import LoadedModel
@@ -167,7 +168,10 @@ class MonitorRunner(ABC, Generic[R]):
         asset.pipeline.suspension = self._suspension
         if loaded is not asset.pipeline.loaded or not asset.is_served:
             asset.is_served = True
-            asset.stats.note(asset.pipeline.use(loaded))
+            if closed := asset.pipeline.use(loaded):
+                # That they had to end shows nothing of the machine, until it has been scored again.
+                asset.stats.saved.reason = int(Reason.WARMING_UP)
+                asset.stats.note(closed)
 
     def _asset(self, asset: str) -> R:
         if asset not in self._assets:

@@ -117,9 +117,10 @@ def save(database: Database, monitor: str, episode: Episode) -> SavedEpisode:
     before = database.execute(query, episode.id).fetchone()
     fields = _changing_fields(episode) | _announcement_times(episode, before)
     has_turned = before is None or (before["kind"], before["verdict"]) != (episode.kind, episode.verdict)
-    if has_turned:
+    # A turn that a label "fault" has brought about must not keep that label from being undone.
+    if has_turned and not (before and before["label"] == "fault"):
         fields["revision"] = fields["changed"] = database.revision() + 1
-    elif before["look"] != fields["look"]:
+    elif has_turned or before["look"] != fields["look"]:
         fields["changed"] = database.revision() + 1
     if before is None:
         episode.id = _insert(database, monitor, episode, fields)

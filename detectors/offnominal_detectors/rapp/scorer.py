@@ -176,7 +176,10 @@ class RappScorer(Scorer):
         rebuilt = (
             self._centre[:, None] + self._unit[:, None] * (features[0] - errors[:channels]) / self._gain[0]
         )
-        expected = np.where(leads, rebuilt, expected)
+        # The network has the better guess only where it sees something wrong that the linear views do not.
+        actual, is_subtle = windows[:, -1].T, evidence.max(axis=0) < (PLAIN_TO_SEE / 2) ** 4
+        sees_more = np.abs(actual - rebuilt) > np.abs(actual - expected)
+        expected = np.where(leads & is_subtle & sees_more, rebuilt, expected)
         return np.stack([blame.T, expected.T.clip(*self._range)])
 
     def _taken(self, evidence: Floats, levels: Floats) -> Floats:

@@ -54,6 +54,13 @@ def test_conditions_that_the_history_never_held_are_unknown_in_one_episode():
     assert len(watch.alarms) <= 1 and not watch.of("change")
 
 
+def test_lags_that_still_hold_new_conditions_raise_no_alarm():
+    rows = np.arange(5 * DAY)
+    watch = Watch(conditions=CONDITIONS).feed(Machine(5, ambient=20 * (rows // DAY == 1)).samples())
+    assert not [each for each in watch.alarms if DAY <= row_of(each.alarmed) < 3 * DAY]
+    assert Verdict.UNKNOWN not in watch.verdicts[3 * DAY :]
+
+
 def test_dead_condition_is_never_taken_for_normal():
     machine = Machine(1).add("ambient", np.nan, 100, 200)
     run = run_model(plant.monitor(conditions=CONDITIONS), model("rapp", CONDITIONS), [machine.samples()])

@@ -35,7 +35,7 @@ class Departures:
         self, drift: DriftModel, hours: Past, days: Past, accepted: Floats, known: list[int]
     ) -> None:
         """It covers the `known` channels, and any others that the latest days cannot do without."""
-        self._drift, self._hours, self._days, self._accepted = drift, hours, days, accepted
+        self._drift, self._hours, self._days, self.accepted = drift, hours, days, accepted
         figures = figures_of(drift, hours.levels, accepted)
         lasting = padded_median(figures, DRIFT_HOURS)
         self.channels = [*known, *drift.culprits(lasting, known)]
@@ -48,7 +48,7 @@ class Departures:
 
     @cached_property
     def _daily(self) -> Floats:
-        return self._drift.offsets(figures_of(self._drift, self._days.levels, self._accepted), self.channels)
+        return self._drift.offsets(figures_of(self._drift, self._days.levels, self.accepted), self.channels)
 
     def is_beyond(self, channel: int) -> bool:
         lasting, today = self._lasting[column := self._columns[channel]], self._today[column]
@@ -68,6 +68,13 @@ class Departures:
             return False
         was = max(abs(self._lasting[column]), abs(self._today[column]), abs(median(hourly[-9:-3])))
         return bool(was > max(4 * now, _CLEAR_OF_NOISE * median(np.abs(np.diff(hourly))), 1))
+
+    def has_flipped(self, channel: int, level: float) -> bool:
+        """Whether it has jumped from this level to well beyond the other side of the reference."""
+        column = self._columns[channel]
+        return bool(
+            self._now[column] * np.sign(level) < -_CLEAR_OF_NOISE / 2 and abs(level) > self._unit[column]
+        )
 
     def level(self, channel: int, since: int) -> float:
         """The latest departure: over a day, or since it began if that is less."""
@@ -123,7 +130,7 @@ class Departures:
     def height(self, channel: int, span: wear.GrowthSpan) -> float:
         """Measured by itself, so that it does not jump when another channel changes."""
         levels, length = span.cut(self._hours.levels, self._days.levels)
-        figures = figures_of(self._drift, levels[-length:], self._accepted)
+        figures = figures_of(self._drift, levels[-length:], self.accepted)
         return abs(float(median(self._drift.offsets(figures, [channel]))[0]))
 
     def course(self, channels: list[int]) -> tuple[Array, Floats, Floats]:

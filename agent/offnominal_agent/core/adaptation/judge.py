@@ -127,6 +127,7 @@ class _Batch:
     def rejudge(self, flagged: Array, offsets: Floats) -> Floats:
         """`offsets` are by hour, as are the gains that it returns."""
         state, scorer = self._state, self._scorer
+        every, plain = flagged, scorer.buffer.scores[flagged]
         flagged = self._retry(flagged, self._accepted[None].repeat(len(offsets), axis=0), are_exact=True)
         self._record(state.flags.peaks, flagged)
         state.flags.add(self._hours, self._rows(flagged), scorer.buffer.times[flagged])
@@ -138,15 +139,33 @@ class _Batch:
         if any_true(gains > 1):
             self._allow_for_noise(flagged, offsets, gains)
         self._keep_to_budget(scorer.flagged(flagged))
+        if self._held and len(every):
+            self._restore_held(every, plain, gains)
         return gains
+
+    def _restore_held(self, flagged: Array, plain: Floats, gains: Floats) -> None:
+        """The held channels were left out, so that nothing adapted to them. Now they count, as they are."""
+        scorer, buffer = self._scorer, self._scorer.buffer
+        by_hour = np.where(gains > 1, np.nan, self._needed_offsets(flagged))
+        by_hour[:, self._held] = self._accepted[self._held]
+        offsets = by_hour[self._hours.of_step[self._rows(flagged)]]
+        scores = np.minimum(plain, scorer.scores_with(flagged, offsets))
+        if any_true(higher := scores > buffer.scores[flagged]) and buffer.offsets is not None:
+            scorer.assign(flagged[higher], scores[higher])
+            buffer.offsets[flagged[higher]] = offsets[higher]
 
     def _against_recent(self, flagged: Array, offsets: Floats, blanks: Floats | float = 0.0) -> Array:
         """`blanks` is NaN for a channel to leave out, and else 0."""
         flagged = self._retry(flagged, offsets + blanks, are_exact=False)
-        levels, hours, needed = self._state.levels, self._hours, np.zeros_like(offsets)
+        return self._retry(flagged, self._needed_offsets(flagged) + blanks, are_exact=True)
+
+    def _needed_offsets(self, flagged: Array) -> Floats:
+        """By hour, for the hours of these steps."""
+        levels, hours = self._state.levels, self._hours
+        needed = np.zeros((hours.ended + 1, len(self._accepted)))
         for number in np.unique(hours.of_step[self._rows(flagged)]).tolist():
             needed[number] = levels.needed_offsets(self._drift, levels.ended - hours.ended + number)
-        return self._retry(flagged, needed + blanks, are_exact=True)
+        return needed
 
     def _rows(self, steps: Array) -> Array:
         rows: Array = self._at.searchsorted(steps)
@@ -156,7 +175,7 @@ class _Batch:
         """Offsets that are not exact bend the relations between channels, and so explain a step badly."""
         rows = self._rows(flagged)
         offsets = by_hour[self._hours.of_step[rows]]
-        offsets[:, self._held] = self._accepted[self._held]
+        offsets[:, self._held] = np.nan
         if not any_true(moved := any_in_row(offsets)):
             return flagged
         offsets = offsets[moved]
@@ -168,8 +187,12 @@ class _Batch:
     def _are_back(self, offsets: Floats, deviations: Floats) -> Array:
         """The step by which a channel goes back to its reference is no fault, and nor is being back."""
         drift, near = self._drift, _NEAR * self._drift.noise
-        beyond = np.abs(drift.residuals(deviations - offsets) + offsets)
-        are_back: Array = (np.abs(offsets) > 2 * near) & (beyond < np.maximum(near, np.abs(offsets) / 8))
+        left = drift.residuals(deviations - offsets)
+        # Its own part is all of its offset, or, where the offsets share a move in load, its residual's.
+        are_back = np.zeros(offsets.shape, bool)
+        for own in (offsets, drift.residuals(offsets)):
+            is_far = np.minimum(np.abs(own), 2 * np.abs(offsets)) > 2 * near
+            are_back |= is_far & (np.abs(left + own) < np.maximum(near, np.abs(own) / 8))
         return are_back
 
     def _record(self, peaks: Peaks, flagged: Array) -> None:

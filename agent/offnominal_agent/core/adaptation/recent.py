@@ -17,7 +17,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from offnominal_agent.core.adaptation.drift import DRIFT_HOURS, OFFSET_HOURS, DriftModel
-from offnominal_agent.core.adaptation.hours import Hours, median, trailing
+from offnominal_agent.core.adaptation.hours import Hours, median, padded_median, trailing
 from offnominal_agent.core.samples import HOUR, Times
 from offnominal_detectors.contract import Array, Floats
 
@@ -106,7 +106,7 @@ class Levels(Struct):
                 (sums[:-1] / counts[:-1]).clip(-_FARTHEST, _FARTHEST), [width], axis=1
             )
         if drift and np.isnan(levels).any():
-            levels = drift.filled(levels)
+            levels = self._filled(drift, levels)
             expected = np.where(np.isnan(expected), self.centre[: expected.shape[1]], expected)
         self.hours = self.hours.followed_by(Past(last_times, levels.astype(np.float32), expected))
         self.ended += hours.ended
@@ -114,6 +114,16 @@ class Levels(Struct):
         offsets = trailing(self.hours.levels, OFFSET_HOURS, hours.ended + 1)
         self.offset = offsets[-1].copy()
         return offsets
+
+    def _filled(self, drift: DriftModel, levels: Floats) -> Floats:
+        """A channel with no readings follows the others, at whatever lasting offset it had."""
+        table, first = np.vstack([self.hours.levels, levels]), len(self.hours.levels)
+        for row in first + np.flatnonzero(np.isnan(levels).any(axis=1)):
+            channels = np.flatnonzero(np.isnan(table[row])).tolist()
+            offsets = drift.offsets(padded_median(drift.figures(table[max(row - 24, 0) : row]), 24), channels)
+            table[row] = drift.filled(table[[row]])[0]
+            table[row, channels] += offsets * (np.abs(offsets) > drift.least_change(channels))
+        return table[first:]
 
     def _close_days(self, new_hours: int) -> None:
         stop = len(self.hours.times) - self.ended % 24

@@ -36,6 +36,19 @@ class Flagged(NamedTuple):
         shares, expected = scorer.explain(steps)
         return cls(steps, scorer.parts(steps, shares), expected, any_in_row(shares))
 
+    def without(self, scorer: StepScorer, channels: Array) -> "Flagged":
+        """Scored and explained again, since blame spreads from a gross fault to other channels."""
+        steps = self.steps
+        if not (len(steps) and channels.any()):
+            return self
+        offsets = np.where(channels, np.nan, scorer.offsets(steps))
+        shares, expected = scorer.explain(steps, offsets)
+        left = (scorer.severity(steps, scorer.scores_with(steps, offsets)) / scorer.severity(steps)).clip(
+            0, 1
+        )
+        parts = scorer.parts(steps, shares) * left[:, None] * ~channels
+        return Flagged(steps, parts, expected, any_in_row(shares))
+
     def take(self, rows: Array | slice) -> "Flagged":
         return Flagged(self.steps[rows], self.parts[rows], self.expected[rows], self.is_explained[rows])
 

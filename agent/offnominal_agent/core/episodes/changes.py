@@ -5,8 +5,6 @@ goes on flagging it. Channels that change together share an episode. One that ke
 its own, which is an alarm until the growth stops.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 from msgspec import Struct
 
@@ -14,11 +12,11 @@ from offnominal_agent.core.adaptation.departures import Departures
 from offnominal_agent.core.adaptation.standing import Standing
 from offnominal_agent.core.adaptation.wear import GrowthSpan
 from offnominal_agent.core.episodes.episode import DRIVERS, Driver, Episode, Evidence, rounded
-from offnominal_agent.core.samples import DAY
+from offnominal_agent.core.samples import DAY, HOUR
 from offnominal_agent.core.scoring import LoadedModel
 
-JOINS_WITHIN = 3 * DAY
-"""A channel that changes so soon after another is taken to have the same cause."""
+JOINS_WITHIN = DAY
+"""A channel that drifts off so soon after another is taken to have the same cause."""
 RESUMES_WITHIN = 7 * DAY
 """A change that comes back so soon is the same episode, or one near its limit would make many."""
 _BY_ITS_LEVEL = 0.75
@@ -34,14 +32,22 @@ class Growth(Struct):
     """How many had ended at the last new high."""
     began: int
 
-    def has_stopped(self, found: Departures, channels: Iterable[int], hours: int) -> bool:
+    def has_stopped(self, found: Departures, channels: dict[int, int], hours: int) -> bool:
         heights = {channel: found.height(channel, self.span) for channel in channels}
         for channel, height in heights.items():
             if height > _NEW_HIGH * self.highs.get(channel, 0):
                 self.highs[channel], self.hours = height, hours
         has_fallen = all(height < _FALLEN * self.highs.get(channel, 0) for channel, height in heights.items())
         # A failing bearing eases off for hours at a time, so only the first day can show a passing fault.
-        return (has_fallen and hours - self.began <= 24) or hours - self.hours > self.span.patience
+        if has_fallen and hours - self.began <= 24:
+            return True
+        # One stray high can stand for longer than that, over a slow wear that goes on.
+        rates = (
+            found.per_day(at, since, is_wear=False) * found.level(at, since) for at, since in channels.items()
+        )
+        return hours - self.hours > self.span.patience and not (
+            self.span.hours >= 24 and any(rate > 0 for rate in rates)
+        )
 
 
 class OpenChange(Struct):
@@ -54,6 +60,7 @@ class OpenChange(Struct):
     growth: Growth | None = None
     plateau: dict[int, float] = {}
     """The heights at which a wear stopped. It takes a new one to alarm again."""
+    is_sudden: bool = False
     is_fault: bool = False
     alarm: int = 0
     """The id of the machine's episode that passed into it, whose label counts as its own."""
@@ -107,11 +114,17 @@ class Changes(Struct):
             ):
                 continue
             if found.is_beyond(channel):
-                self._place(channel, found.began(channel), time, loaded)
+                self._place(channel, found.began(channel), time, loaded, is_sudden=False)
             elif standing.begins[channel]:
-                self._place(channel, int(standing.since[channel]), time, loaded)
+                self._place(channel, int(standing.since[channel]), time, loaded, is_sudden=True)
         self._follow_growth(loaded, found, time, hour)
         for change in self.open:
+            flipped = (
+                at
+                for at, level in change.levels.items()
+                if at in change.since and found.has_flipped(at, level)
+            )
+            change.since |= dict.fromkeys(flipped, time)
             change.levels = {at: found.level(at, since) for at, since in change.since.items()}
             change.size = max(found.size(at, since) for at, since in change.since.items())
         return touched + [each for each in self.open if not any(each is other for other in touched)]
@@ -120,16 +133,24 @@ class Changes(Struct):
         change.episode.open = False
         self.open = [each for each in self.open if each is not change]
 
-    def _place(self, channel: int, since: int, time: int, loaded: LoadedModel) -> None:
-        young = (each for each in self.open if time - (each.episode.raised or 0) < JOINS_WITHIN)
+    def _place(self, channel: int, since: int, time: int, loaded: LoadedModel, *, is_sudden: bool) -> None:
+        """Each alarm passes into a change of its own, so that a label on one never answers for another."""
+        alike = (
+            each for each in self.open if each.is_sudden == is_sudden and each.episode.verdict == "review"
+        )
+        if is_sudden:
+            fellows = (each for each in alike if abs(since - each.episode.started) <= HOUR)
+        else:
+            fellows = (each for each in alike if time - (each.episode.raised or 0) < JOINS_WITHIN)
         if change := next((each for each in self.faded if channel in each.since), None):
             self.faded = [each for each in self.faded if each is not change]
             change.since, change.episode.open, change.episode.ended = {channel: since}, True, time
+            change.is_sudden, change.alarm = is_sudden, 0
             self.open.append(change)
-        elif change := next((each for each in young if each.episode.verdict == "review"), None):
+        elif change := next(fellows, None):
             change.since[channel] = since
         else:
-            self._begin({channel: since}, time, loaded)
+            self._begin({channel: since}, time, loaded).is_sudden = is_sudden
 
     def _begin(self, since: dict[int, int], time: int, loaded: LoadedModel) -> OpenChange:
         started, version = min(since.values()), loaded.model.version
@@ -211,16 +232,17 @@ def describe(change: OpenChange, loaded: LoadedModel, found: Departures) -> None
         expected[shown],
     )
     episode.steps = (episode.ended - episode.started) // loaded.model.layout.period + 1
-    episode.summary = _summary(episode.drivers[0], change.levels[leading[0]], sizes[leading[0]])
+    against = "its accepted level" if found.accepted[leading[0]] else "its reference"
+    episode.summary = _summary(episode.drivers[0], change.levels[leading[0]], sizes[leading[0]], against)
     if others := len(sizes) - 1:
         episode.summary += f". {others} more channel{'s have' if others > 1 else ' has'} changed"
 
 
-def _summary(driver: Driver, level: float, size: float) -> str:
+def _summary(driver: Driver, level: float, size: float, against: str) -> str:
     if size < _BY_ITS_LEVEL:
-        return f"{driver.channel} strays from its reference again and again"
+        return f"{driver.channel} strays from {against} again and again"
     pace = "" if driver.per_day is None else ", and steady"
     if rate := driver.per_day:
         pace = f", and {'rising' if rate > 0 else 'falling'} {driver.shown(float(f'{abs(rate):.2g}'))} a day"
     amount = driver.shown(float(f"{abs(level):.3g}"))
-    return f"{driver.channel} is {amount} {'above' if level > 0 else 'below'} its reference{pace}"
+    return f"{driver.channel} is {amount} {'above' if level > 0 else 'below'} {against}{pace}"

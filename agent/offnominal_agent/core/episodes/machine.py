@@ -1,8 +1,8 @@
 """A sensor monitor's episodes of the machine. Several may be open, so that none hides another.
 
 While an episode forms, it takes in every channel that is flagged. From then on it owns those. An anomaly that
-remains when the owned channels are left out opens another episode, and each is then followed on its own
-channels. A score that leaps far above an alarm's peak ends that episode, and opens a new one.
+remains when the owned channels are left out opens another episode, and each is then followed without the
+others' channels. A fault that becomes far worse at once ends its episode, and opens a new one.
 """
 
 import numpy as np
@@ -90,8 +90,7 @@ class MachineEpisodes(Tracker):
         self, rule: EpisodeRule, scorer: StepScorer, flagged: Flagged, at: int, stretch: Stretch
     ) -> None:
         start, stop = max(at + stretch.start, 0), at + stretch.stop
-        run = flagged.between(start, stop)
-        run = run._replace(parts=run.parts * ~owned_by(self.open, scorer.loaded.watched))
+        run = flagged.between(start, stop).without(scorer, owned_by(self.open, scorer.loaded.watched))
         account = Account.begin(scorer, start, stop - 1, int(run.parts.sum(axis=0).argmax()))
         account.tracker, self.flagged, self.alarming, self.quiet = _counts(self), 0, 0, 0
         account.forming = forming_steps(rule, scorer) + stop - start

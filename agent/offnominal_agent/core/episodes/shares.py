@@ -8,7 +8,7 @@ from offnominal_agent.core.episodes.account import Account, Flagged
 from offnominal_agent.core.episodes.tracker import EpisodeRule
 from offnominal_agent.core.limits import Codes, Verdict
 from offnominal_agent.core.step_scorer import StepScorer
-from offnominal_detectors.contract import Array, Floats
+from offnominal_detectors.contract import Array
 
 FAR_WORSE = np.array([[10.0, 2.0], [2.0, 3.2]])
 """Either pair: times an alarm's highest severity, and times its largest departure.
@@ -54,10 +54,12 @@ class Shares:
         self._is_settled = bool(accounts) and not any(account.forming for account in accounts)
         self._is_apart = np.zeros(len(flagged.steps), bool)
         if self._is_settled:
-            others = ~owned_by(accounts, scorer.loaded.watched)
-            # Leaving channels out also takes away the evidence of their relations, so the test asks less.
-            is_far = flagged.is_explained & (np.linalg.norm(flagged.parts * others, axis=1) > APART)
-            self._is_apart = is_far & (self._severity(others, is_far) > 1)
+            owned = owned_by(accounts, scorer.loaded.watched)
+            is_far = flagged.is_explained & (np.linalg.norm(flagged.parts * ~owned, axis=1) > APART)
+            # Leaving channels out also takes away the evidence of their relations, so this asks less.
+            self._is_apart[is_far] = (
+                np.linalg.norm(flagged.take(is_far).without(scorer, owned).parts, axis=1) > 1
+            )
         self.each = [self._share(account) for account in accounts]
         self.newcomer = self._verdicts
         """The verdicts for an episode that has yet to open."""
@@ -66,23 +68,12 @@ class Shares:
             self.newcomer[self._rows[self._is_apart]] = _ANOMALY
             self.newcomer[np.logical_or.reduce([share.is_worse for share in self.each])] = _ANOMALY
 
-    def _severity(self, channels: Array, doubted: Array) -> Floats:
-        """Of these channels alone. Blame spreads from a gross fault, so the `doubted` are scored again."""
-        scorer, flagged = self._scorer, self._flagged
-        severity: Floats = np.linalg.norm(flagged.parts * channels, axis=1)
-        if len(steps := flagged.steps[doubted]):
-            alone = scorer.scores_with(steps, np.where(channels, scorer.offsets(steps), np.nan))
-            severity[doubted] = np.minimum(severity[doubted], scorer.severity(steps, alone))
-        return severity
-
     def _share(self, account: Account) -> Share:
-        scorer, flagged, rows = self._scorer, self._flagged, self._rows
+        scorer, rows = self._scorer, self._rows
         others, width = [each for each in self._accounts if each is not account], len(account.blame)
-        is_whole, review = ~self._is_apart & (not others), scorer.review_severity(flagged.steps)
         mine = ~owned_by(others, width) if account.forming else owned_by([account], width)
-        own = flagged._replace(parts=flagged.parts * (mine | is_whole[:, None]))
-        severity = np.linalg.norm(own.parts, axis=1)
-        severity = np.where(is_whole, severity, self._severity(mine, ~is_whole & (severity > review)))
+        own = self._flagged.without(scorer, owned_by(others, width))
+        severity = np.linalg.norm(own.parts, axis=1) * ~self._is_apart
 
         scale = next(iter(scorer.loaded.relations.values())).scale
         now = np.zeros((len(self._verdicts), 2), np.float32)
@@ -93,8 +84,10 @@ class Shares:
         is_worse = self._is_settled & self._far_worse(account, now, highs)
 
         verdicts = self._verdicts.copy()
-        graded = np.minimum(_NORMAL + (severity > review) + (severity > 1), verdicts[rows])
-        verdicts[rows] = np.where(is_whole, verdicts[rows], graded)
+        if others:
+            review = scorer.review_severity(own.steps)
+            verdicts[rows] = np.minimum(_NORMAL + (severity > review) + (severity > 1), verdicts[rows])
+        verdicts[rows[self._is_apart]] = _UNKNOWN
         verdicts[is_worse] = _UNKNOWN
         return Share(verdicts, own.take(verdicts[rows] >= _REVIEW), highs, is_worse)
 

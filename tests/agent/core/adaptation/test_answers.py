@@ -59,6 +59,28 @@ def test_fault_keeps_the_alarm_on_until_the_readings_return(kind):
     assert not any(each.alarmed for each in about(watch, "vibration", WHEN[kind]))
 
 
+@pytest.mark.parametrize(("channel", "amount"), [("temp", 15), ("flow", 3), ("flow", 30), ("pressure", 1)])
+def test_fault_on_a_channel_that_others_lean_on_stays_on_and_hides_nothing(channel, amount):
+    machine = Machine(5).add(channel, amount, DAY)
+    later = {"vibration": 2 * DAY, "level": 3 * DAY, "ambient": 4 * DAY}
+    for other, start in later.items():
+        machine.add(other, {"vibration": 1, "level": 10, "ambient": -25}[other], start, start + HOUR)
+    watch = Watch().feed(machine.samples(0, WHEN["machine"]))
+    [episode] = [each for each in watch.alarms if each.open]
+    watch.label(episode, "fault").feed(machine.samples(WHEN["machine"]))
+    assert watch.open == [("machine", "anomaly", channel)] and episode.open
+    assert set(later.items()) <= {(leader(each), row_of(each.alarmed)) for each in watch.alarms}
+
+
+def test_label_on_one_alarm_never_answers_for_another():
+    machine, watch = Machine(4).add("level", 9, DAY).add("vibration", 2, 2 * DAY), Watch()
+    for hour in range(3 * 24):
+        watch.feed(machine.samples(hour * HOUR, (hour + 1) * HOUR))
+    first, second = (each for each in watch.alarms if row_of(each.alarmed) in (DAY, 2 * DAY))
+    watch.label(second, "fault").label(first, "normal").feed(machine.samples(3 * DAY))
+    assert watch.open == [("change", "anomaly", "vibration")]
+
+
 def test_fault_keeps_the_alarm_on_after_it_has_grown_far_worse():
     machine = Machine(4).add("vibration", 0.5, DAY).add("vibration", 9, 2 * DAY)
     watch, _ = answered(machine, "machine", "fault")

@@ -141,6 +141,14 @@ def test_wild_readings_leave_nothing_behind(wild):
     assert Watch().feed(machine.samples()).open == [("change", "review", "vibration")]
 
 
+def test_change_outlasts_a_dropout_of_its_channel():
+    machine = Machine(6).add("flow", 5, DAY).add("flow", np.nan, 3 * DAY, 4 * DAY)
+    watch = Watch().feed(machine.samples(0, 4 * DAY))
+    assert ("change", "review", "flow") in watch.open
+    watch.feed(machine.samples(4 * DAY))
+    assert [row_of(each.alarmed) for each in watch.alarms if each.ended - each.started > 3600e6] == [DAY]
+
+
 def test_new_model_keeps_what_has_been_seen_of_a_change():
     machine = Machine(8).add("vibration", 1, DAY)
     watch = Watch().feed(machine.samples(0, 5 * DAY))

@@ -40,7 +40,7 @@ from offnominal_training.data.segments import BlockSampler, Segment, joined
 from offnominal_training.data.subsample import thinned
 from offnominal_training.data.time_ranges import Selection, within
 from offnominal_training.kinds.sensors import injection
-from offnominal_training.kinds.sensors.conditions import enough
+from offnominal_training.kinds.sensors.conditions import enough, with_trusted
 from offnominal_training.kinds.sensors.drift import fit_drift
 from offnominal_training.kinds.sensors.files import backtest_samples, score_rows
 from offnominal_training.kinds.sensors.modes import ModeData, padding_factors
@@ -130,7 +130,7 @@ class SensorTrainer(Trainer):
         used = steps.times[np.concatenate([each.ends for each in sets.values()])]
         every = Segment(steps.times, steps.values, steps.modes, steps.reasons, steps.ages)
         drift = self._fit_drift(layout, modes, [every.rows(usable)])
-        layout = with_channel_stats(layout, steps)
+        layout = with_trusted(with_channel_stats(layout, steps), modes)
         return self._assemble(layout, modes, used, window=window, warm_up=least_age, drift=drift)
 
     def _infer_layout(self, samples: Samples) -> Layout:
@@ -244,8 +244,9 @@ class SensorTrainer(Trainer):
         return self._steps(counted(chunks, rows, progress, len), current)
 
     def _steps(self, chunks: Iterable[Samples], model: Model) -> Recorded:
-        """As a fit sees them: no sensor counts as stuck."""
-        layout = structs.replace(model.layout, stuck_after=np.full(len(model.layout.channels), FOREVER))
+        """As a fit sees them: no sensor counts as stuck, and no condition as new."""
+        never = np.full(len(model.layout.channels), FOREVER)
+        layout = structs.replace(model.layout, stuck_after=never, trusted=None)
         stepper, dedup = self.kind.stepper(layout), Deduplicator()
         for batch in (batch for chunk in chunks for batch in chunk.batches()):
             self._words |= batch.words
@@ -272,7 +273,13 @@ class SensorTrainer(Trainer):
         for mode in learnable_modes(self.kind, every.modes[ends], window, self._words, self.notes):
             base, *labelled = (at[every.modes[at] == mode] for at in sources)
             mixed = every.windows_ending(interleave(base, [at for at in labelled if len(at)], window), window)
-            kept = np.flatnonzero(mixed.ages >= window) if current.least_age == window else usable(mixed)
+            kept = usable(mixed)
+            # Most young windows here follow a cut, and are no true start.
+            kept = (
+                enough(kept, mixed.ages[kept] >= window)
+                if current.least_age < window
+                else np.flatnonzero(mixed.ages >= window)
+            )
             sets[mode] = TrainingSet(
                 mixed.times, mixed.values, mixed.ages, kept[mixed.modes[kept] == mode], True
             )
@@ -281,7 +288,7 @@ class SensorTrainer(Trainer):
         modes = self._fit_modes(sets, current.layout, (window, current.least_age), task.budget, progress)
         vouched = [each.rows(usable(each)) for each in (task.history[0], *task.normal)]
         drift = self._fit_drift(current.layout, modes, vouched)
-        layout = with_channel_stats(current.layout, every.steps)
+        layout = with_trusted(with_channel_stats(current.layout, every.steps), modes)
         stuck_after = np.maximum(layout.stuck_after, current.layout.stuck_after)
         layout = structs.replace(layout, stuck_after=stuck_after)
         return self._assemble(

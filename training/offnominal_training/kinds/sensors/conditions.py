@@ -1,9 +1,10 @@
 """Learns what a monitor's conditions explain of its other channels."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from offnominal_agent.core.conditions import ConditionModel, Curves
-from offnominal_agent.core.model import Layout
+from offnominal_agent.core.model import Layout, ModeModel
 from offnominal_agent.core.samples import HOUR
 from offnominal_detectors.contract import Array, Floats
 
@@ -51,6 +52,15 @@ def fit_conditions(layout: Layout, values: Floats, rows: Array) -> ConditionMode
         seen=seen,
         trusted=np.stack([seen[0] - room, seen[1] + room]),
         slopes=np.sqrt(np.mean(np.square(moves), axis=1)) / room[:, None],
+    )
+
+
+def with_trusted(layout: Layout, modes: list[ModeModel]) -> Layout:
+    ranges = np.array([each.conditions.trusted for each in modes if each.conditions])
+    return (
+        replace(layout, trusted=np.stack([ranges[:, 0].min(0), ranges[:, 1].max(0)]))
+        if len(ranges)
+        else layout
     )
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from offnominal_agent.config import Monitor
 from offnominal_agent.config.schema import matches
 from offnominal_agent.core.angles import arc_of
+from offnominal_agent.core.channel_names import is_compass
 from offnominal_agent.core.conditions import MOST_CONDITIONS
 from offnominal_agent.core.model import FOREVER, Layout
 from offnominal_agent.core.readings import holds
@@ -51,6 +52,10 @@ def infer_layout(kind: Kind, samples: Samples, notes: list[str]) -> Layout:
     channels = (*(name for name in channels if name not in conditions), *conditions)
     arcs = {name: arc_of(columns[name]) for name in channels if matches(name, monitor.angles)}
     turning = tuple(name for name, (_, is_round) in arcs.items() if is_round and name not in conditions)
+    if wrapping := [name for name in channels if name not in arcs and is_compass(name)]:
+        notes.append(
+            f"If these are degrees that wrap at north, list them under `angles`: {listed(wrapping)}."
+        )
     if turning := turning if kind.is_continuous else ():
         notes.append(f"Angles that go all round, watched as their turn in a step: {', '.join(turning)}.")
 
