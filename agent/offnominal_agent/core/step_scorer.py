@@ -130,7 +130,7 @@ class StepScorer:
 
     def scores_with(self, at: Array, offsets: Floats, edit: Edit | None = None) -> Floats:
         """With no channel left there is nothing to be strange. Where the detector fails, the score stands."""
-        scores = self.marks(at)[0].copy()
+        scores: Floats = self.marks(at)[0].copy()
         for mode, noise, rows in self._alike(at, any_in_row(~np.isnan(offsets + self.readings[at]))):
             try:
                 scores[rows] = self._scored(mode, at[rows], offsets[rows], noise, edit)[0]

@@ -87,6 +87,9 @@ class Shares:
         if others:
             review = scorer.review_severity(own.steps)
             verdicts[rows] = np.minimum(_NORMAL + (severity > review) + (severity > 1), verdicts[rows])
+            if account.is_held:
+                # It may show only against a channel that another episode has, so quiet proves no return.
+                verdicts[rows[verdicts[rows] == _NORMAL]] = _UNKNOWN
         verdicts[rows[self._is_apart]] = _UNKNOWN
         verdicts[is_worse] = _UNKNOWN
         return Share(verdicts, own.take(verdicts[rows] >= _REVIEW), highs, is_worse)
