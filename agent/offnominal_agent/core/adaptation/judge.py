@@ -221,10 +221,16 @@ class _Batch:
         """Widens the limits, and sends lone spikes to review. Neither is done while a person says "fault"."""
         scorer, state, hours, rows = self._scorer, self._state, self._hours, self._rows(flagged)
         severity, alarming_days = scorer.severity(flagged), self._drift.alarming_days
-        by_hour = state.widening.add(hours, rows, severity, state.levels.ended, alarming_days)
+        by_hour = state.widening.add(
+            hours, rows, severity, state.peaks.parts, state.levels.ended, alarming_days
+        )
         if self._held or state.widening.is_barred or not alarming_days:
             return
-        factors = np.minimum(by_hour, scorer.loaded.most_widening)[hours.of_step[rows]]
+        by_channel = np.minimum(by_hour, scorer.loaded.most_widening)[hours.of_step[rows]]
+        factors = by_channel.min(axis=1)
+        if any_true(differs := by_channel.max(axis=1) > factors):
+            divided = np.linalg.norm(scorer.parts(flagged[differs]) / by_channel[differs], axis=1)
+            factors[differs] = severity[differs] / divided
         if any_true(is_wide := factors > 1):
             scorer.assign(flagged[is_wide], scorer.score_of(flagged[is_wide], (severity / factors)[is_wide]))
         if any_true(is_anomaly := scorer.buffer.verdicts[flagged] == Verdict.ANOMALY):

@@ -4,8 +4,9 @@ offset    each channel's median level over the last 12 hours, which a shorter fa
           not clear the step, it is tried with the offsets of only those channels that have really moved.
 gain      by how much a channel's part of the score is divided, once that channel has been flagged in nearly
           every hour. It is the channel's own, so one that has turned noisy hides no other.
-widening  by how much the whole score is divided, when it has come near the alarm limit on more days than the
-          budget allows. It is bounded, and a day with a gross fault does not count.
+widening  by how much the score is divided, when it has come near the alarm limit on more days than the
+          budget allows. It is bounded, is slight for channels that had no part in that, and a day with a
+          gross fault does not count.
 
 Peaks are severities: 0 at the typical score, and 1 at the alarm limit.
 """
@@ -26,6 +27,9 @@ KEPT_DAYS = 128
 _FARTHEST = 1e30
 """A wild reading must not leave an infinity in the levels for days."""
 WIDENING_DAYS = 14
+WIDENING_OF_OTHERS = 2.0
+_PEAKED = 0.6
+"""The severity from which a channel has had a part in a day's peaks."""
 GROSS = 25.0
 """A peak that no widening could silence, and so a fault, not a habit."""
 USUAL_HOURLY_PEAK = 0.15
@@ -199,22 +203,39 @@ class Widening(Struct):
     hours: Array = field(default_factory=lambda: np.zeros(1, np.float32))
     """The peaks of the day under way."""
     days: list[float] = []
+    channels: list[list[int]] = []
+    """For each of those days, the channels that peaked."""
     episodes: dict[int, int] = {}
     """The times of the latest episodes of the machine, by id."""
     is_barred: bool = False
     """One of those is labelled a fault, so the peaks are no habit."""
 
-    def add(self, hours: Hours, at: Array, severity: Floats, ended: int, alarming_days: int) -> Floats:
-        """Returns the factor for each of the hours, after which so many have `ended` in all."""
+    def add(
+        self, hours: Hours, at: Array, severity: Floats, parts: Array, ended: int, alarming_days: int
+    ) -> Floats:
+        """Returns each channel's factor for each of the hours, after which so many have `ended` in all.
+
+        `parts` is the hourly table of `Peaks`.
+        """
         table = hours.gather(np.maximum, self.hours, severity.clip(0, 1e30), at)
-        factors = np.full(hours.ended + 1, self.factor(alarming_days))
+        factors = np.tile(self._by_channel(alarming_days, parts.shape[1]), (hours.ended + 1, 1))
         for number in range(24 - (ended - hours.ended) % 24, hours.ended + 1, 24):
-            stop = len(table) - 1 - hours.ended + number
-            peak = float(table[max(stop - 24, 0) : stop].max())
+            later = hours.ended - number + 1
+            peak, day = float(table[:-later][-24:].max()), parts[:-later][-24:]
+            peaked = np.flatnonzero(day.max(axis=0, initial=0) > _PEAKED).tolist()
             self.days = [*self.days[1 - WIDENING_DAYS :], peak if peak < GROSS else 0.0]
-            factors[number:] = self.factor(alarming_days)
+            self.channels = [*self.channels[1 - WIDENING_DAYS :], peaked]
+            factors[number:] = self._by_channel(alarming_days, parts.shape[1])
         self.hours = table[-1 - ended % 24 :].copy()
         return factors
+
+    def _by_channel(self, alarming_days: int, width: int) -> Floats:
+        """A habit of some channels must not dull the others."""
+        days = np.bincount(
+            np.array([channel for day in self.channels for channel in day], int), minlength=width
+        )
+        factor = self.factor(alarming_days)
+        return np.where(days >= alarming_days, factor, min(factor, WIDENING_OF_OTHERS))
 
     def factor(self, alarming_days: int) -> float:
         if self.is_barred or not 0 < alarming_days <= len(self.days):

@@ -114,7 +114,9 @@ class _Asset(AssetRunner):
             if lacking and not state.tail:
                 status.state = "bad_input"
         elif status.state == "normal" and (widening := self.pipeline.widening) >= _WIDENING_SHOWN:
-            status.detail = f"scores are divided by {widening:.2g}, since they peaked on many recent days"
+            status.detail = (
+                f"scores are divided by up to {widening:.2g}, since they peaked on many recent days"
+            )
         return status
 
     def _has_stalled(self) -> bool:

@@ -149,6 +149,17 @@ def test_change_outlasts_a_dropout_of_its_channel():
     assert [row_of(each.alarmed) for each in watch.alarms if each.ended - each.started > 3600e6] == [DAY]
 
 
+def test_daily_peaks_of_one_channel_hardly_dull_another():
+    machine = Machine(12)
+    for start in range(HOUR, 12 * DAY, DAY):
+        machine.values[start, -1] = 54
+    machine.values[11 * DAY + 100, -2] = 1.45
+    watch = Watch().feed(machine.samples(0, 11 * DAY + 100))
+    assert watch.pipeline.widening == 5
+    watch.pipeline.state.adaptation.spikes.hours.clear()
+    assert leader(watch.feed(machine.samples(11 * DAY + 100, 11 * DAY + 101)).alarms[-1]) == "vibration"
+
+
 def test_new_model_keeps_what_has_been_seen_of_a_change():
     machine = Machine(8).add("vibration", 1, DAY)
     watch = Watch().feed(machine.samples(0, 5 * DAY))
