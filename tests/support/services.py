@@ -25,9 +25,24 @@ BIN = Path(sys.executable).parent
 SAFE_BROKER = "max_queued_messages 1000000\nmax_inflight_messages 1000\nset_tcp_nodelay true\n"
 
 
+def _own_ports(block=200):
+    """Ports below those that the kernel gives to outgoing connections, which could take one meanwhile.
+
+    Each process keeps to blocks of its own, which it holds by an abstract socket.
+    """
+    for first in range(20_000, 32_000, block):
+        with socket.socket(socket.AF_UNIX) as claim, contextlib.suppress(OSError):
+            claim.bind(f"\0offnominal-test-ports-{first}")
+            _CLAIMS.append(claim.dup())
+            yield from range(first, first + block, 2)
+
+
+_CLAIMS, _PORTS = [], _own_ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """The port after it is free too, for a second shard."""
+    return next(port for port in _PORTS if not (listening(port) or listening(port + 1)))
 
 
 def eventually(check, seconds=60):

@@ -20,7 +20,7 @@ from offnominal_agent.store import checkpoints
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal
 from tests.agent.runtime.rig import install, recorded_rows, send, table, wait_for_steps
-from tests.support.services import Site, eventually, free_port, listening
+from tests.support.services import Site, eventually
 
 
 def test_systemd_hears_of_each_stage_and_a_bad_reload_keeps_the_old_config(site, broker):
@@ -91,13 +91,8 @@ def test_a_malformed_shard_is_refused(written):
         Shard.parse(written)
 
 
-def free_pair():
-    return eventually(lambda: not listening((port := free_port()) + 1) and port)
-
-
 def test_shards_share_a_data_folder_with_each_other_and_with_nobody_else(site, broker):
     names = ["pump", "fan", "oven", "saw"]
-    site.web_port, site.metrics_port = free_pair(), free_pair()
     site.configure("".join(map(table, names)), broker='client_id = "edge"').start("--shard", "0/2")
 
     def states():
@@ -147,6 +142,7 @@ def test_a_backup_made_under_load_restores_to_an_agent_that_carries_on(site, bro
 
     sender = threading.Thread(target=keep_sending)
     sender.start()
+    eventually(lambda: site.metric("samples_total") > 300)
     site.run("offnominal", "backup", tmp_path / "backup.zip")
     done.set()
     sender.join()
@@ -158,11 +154,12 @@ def test_a_backup_made_under_load_restores_to_an_agent_that_carries_on(site, bro
         new.start()
         assert [each["label"] for each in new.episodes() if each["id"] == alarm["id"]] == ["fault"]
         assert new.series("model_info", monitor="pump")
-        steps = new.metric("samples_total")
-    rows = recorded_rows(new.folder / "data", "pump")
+        send(broker, "pump", 50_000, 50_010)
+        eventually(lambda: recorded_rows(new.folder / "data", "pump")[-1] == 50_009)
+        rows = recorded_rows(new.folder / "data", "pump")
+        wait_for_steps(new, "pump", len(rows))
     assert rows == sorted(set(rows))
     assert rows[:301] == list(range(301))
-    assert len(rows) >= steps > 300
 
 
 def test_the_running_agent_removes_old_history(site, broker):
