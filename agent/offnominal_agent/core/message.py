@@ -16,7 +16,9 @@ class Message(Struct, array_like=True, gc=False):
 
 
 BREAK_TOPIC = ""
-"""No publisher can use this topic. Intake journals it where messages may have been lost."""
+"""No publisher can use this topic. Intake journals it at each connection, since messages may have been lost."""
+SESSION_KEPT = b"kept"
+"""Its payload where the broker still had our session, and so our QoS 1 messages."""
 
 
 class Publication(Struct, frozen=True):

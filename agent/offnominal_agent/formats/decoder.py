@@ -76,6 +76,11 @@ class Decoder:
         for each in self._formats:
             each.forget()
 
+    def release(self, asset: str) -> None:
+        self._decoding.known.pop(asset, None)
+        self._decoding.owners.pop(asset, None)
+        self._decoding.claims += 1
+
     def _read(self, message: Message, batch: Batch) -> None:
         if message.oversized or len(message.payload) > MAX_BYTES:
             raise Refusal("too_large", f"it is larger than {MAX_BYTES // 2**20} MiB")

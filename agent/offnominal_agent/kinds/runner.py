@@ -115,8 +115,11 @@ class MonitorRunner(ABC, Generic[R]):
     def take(self, messages: Sequence[Message]) -> None:
         """Scores messages in order."""
 
-    def interrupt(self, received: int) -> None:
-        """Messages may have been lost at this point."""
+    def interrupt(self, received: int, *, session_kept: bool) -> None:
+        """The agent or the broker was away until now. A session that was kept holds QoS 1 messages alone."""
+
+    def release(self, asset: str) -> None:
+        """Frees the asset's place among `max_assets`."""
 
     def tick(self, online: bool) -> None:
         """The journal is empty, and time has passed."""

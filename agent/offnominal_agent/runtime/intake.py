@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from offnominal_agent.clock import now
-from offnominal_agent.core.message import BREAK_TOPIC, Message
+from offnominal_agent.core.message import BREAK_TOPIC, SESSION_KEPT, Message
 from offnominal_agent.queries.broker_status import BrokerStatus
 from offnominal_agent.runtime.ipc import Saved, WorkerConfig
 from offnominal_agent.sources.mqtt.packets import DUP, RETAIN
@@ -117,14 +117,16 @@ class Intake:
         self._status.connections += 1
         if not session_present:
             self._journal.forget_receipts()
-            self._note_arrival()
-            for messages in self._batch.values():
-                messages.append(Message(BREAK_TOPIC, b"", now()))
             if not self._first_session:
                 self._status.sessions_lost += 1
                 log.warning("the broker had lost our session, and with it any messages queued for us")
         self._first_session = False
         self._committed = self._journal.receipts()
+        self._note_arrival()
+        for messages in self._batch.values():
+            messages.append(Message(BREAK_TOPIC, SESSION_KEPT if session_present else b"", now()))
+        # A worker must find this in the journal by the time that it hears of the connection.
+        self._commit()
 
     def _route(self, raw_topic: bytes) -> tuple[str, int, set[str]]:
         """The topic as text, its checksum, and the workers that want it."""

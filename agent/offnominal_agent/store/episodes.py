@@ -200,7 +200,7 @@ def record(row: sqlite3.Row) -> Record:
     del fields["changed"]
     fields.update({name: iso(fields[name]) for name in _TIMES if fields[name] is not None})
     drivers = [_LATER_DRIVER_FIELDS | driver for driver in msgspec.json.decode(fields["drivers"])]
-    return fields | {"open": bool(fields["open"]), "drivers": drivers}
+    return fields | {"open": bool(fields["open"]), "late": bool(fields["late"]), "drivers": drivers}
 
 
 def _changing_fields(episode: Episode) -> dict[str, Any]:
@@ -235,7 +235,7 @@ def _announcement_times(episode: Episode, before: sqlite3.Row | None) -> dict[st
 
 
 def _insert(database: Database, monitor: str, episode: Episode, changing: dict[str, Any]) -> int:
-    fields = changing | {"monitor": monitor, "part": episode.part, "recorded": now()}
+    fields = changing | {"monitor": monitor, "part": episode.part, "late": episode.late, "recorded": now()}
     marks = ", ".join("?" * len(fields))
     added = database.execute(f"INSERT INTO episodes ({', '.join(fields)}) VALUES ({marks})", *fields.values())
     assert added.lastrowid is not None

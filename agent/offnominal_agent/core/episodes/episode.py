@@ -64,6 +64,8 @@ class Episode(Struct, kw_only=True):
     alarmed: int | None = None
     """The step at which it became an alarm."""
     open: bool = True
+    late: bool = False
+    """It was found in rows that came after newer ones, and says nothing of the machine as it is now."""
     steps: int = 0
     summary: str = ""
     peak: float | None = None

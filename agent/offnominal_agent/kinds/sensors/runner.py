@@ -162,7 +162,12 @@ class SensorRunner(MonitorRunner[_Asset]):
         for asset, samples in decoded.samples.items():
             self._asset(asset).take(samples)
 
-    def interrupt(self, received: int) -> None:
+    def release(self, asset: str) -> None:
+        self._decoder.release(asset)
+
+    def interrupt(self, received: int, *, session_kept: bool) -> None:
+        if session_kept:
+            return
         self._decoder.forget()
         for asset in self._assets.values():
             stats = asset.saved.stats

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 
 from offnominal_agent import kinds
 from offnominal_agent.clock import now
-from offnominal_agent.core.message import BREAK_TOPIC, Message
+from offnominal_agent.core.message import BREAK_TOPIC, SESSION_KEPT, Message
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.kinds.runner import WorkerContext
 from offnominal_agent.queries.status import WorkerReport
@@ -96,7 +96,7 @@ class Worker:
         for end in [index for index, message in enumerate(messages) if message.topic == BREAK_TOPIC]:
             self._dispatch(messages[start:end])
             for runner in self._runners.values():
-                runner.interrupt(messages[end].received)
+                runner.interrupt(messages[end].received, session_kept=messages[end].payload == SESSION_KEPT)
             start = end + 1
         self._dispatch(messages[start:])
         if messages:
