@@ -1,7 +1,8 @@
 """Reads each message of one monitor in the format that it turns out to have."""
 
+import math
 from codecs import BOM_UTF8
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -16,6 +17,8 @@ from offnominal_agent.formats.common.plan import Routes
 from offnominal_agent.formats.common.reader import Owners
 from offnominal_agent.formats.format import Decoding
 from offnominal_agent.formats.registry import FORMATS
+
+_PIECE_CELLS = 2**22
 
 
 class Decoder:
@@ -43,8 +46,16 @@ class Decoder:
         ]
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
-        """Never raises: a message that cannot be read is counted."""
-        batch = Batch(self._fields, self._decoding.known)
+        """As one piece, whatever its size. For a queue of messages, use `pieces`."""
+        [decoded] = self.pieces(messages, math.inf)
+        return decoded
+
+    def pieces(self, messages: Sequence[Message], cells: float = _PIECE_CELLS) -> Iterator[Decoded]:
+        """Never raises: a message that cannot be read is counted.
+
+        A piece has at most so many rows times channels, unless one message or run of alike rows has more.
+        """
+        batch = Batch(self._fields, self._decoding.known, cells)
         start = 0
         while start < len(messages):
             start, end = self._decoding.shapes.read(messages, start, batch)
@@ -57,7 +68,9 @@ class Decoder:
                     # The journal would bring the message back after every restart, so even a bug must pass.
                     batch.refuse(message, Refusal("unreadable", f"the decoder failed with {error!r}"))
             start = end
-        return batch.finish()
+            yield from batch.pieces()
+        batch.cut()
+        yield from batch.pieces()
 
     def state(self) -> bytes:
         """What must survive a restart: the assets, who owns each plain name, and what each format keeps."""

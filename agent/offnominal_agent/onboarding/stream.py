@@ -71,11 +71,11 @@ class Stream:
             return
         self._decoder = self._decoder or self.kind(self._monitor).decoder()
         # The agent would refuse a stored copy, but it shows the fields as well as a fresh one does.
-        decoded = self._decoder.decode([replace(message, retained=False) for message in messages])
-        self.refused += decoded.refused
-        self.examples |= decoded.examples
-        for samples in decoded.samples.values():
-            self._count(samples, fresh=not messages[-1].retained)
+        for decoded in self._decoder.pieces([replace(message, retained=False) for message in messages]):
+            self.refused += decoded.refused
+            self.examples |= decoded.examples
+            for samples in decoded.samples.values():
+                self._count(samples, fresh=not messages[-1].retained)
 
     def _settle_kind(self, messages: Sequence[Message]) -> None:
         payload = max((message.payload for message in messages[:20]), key=len)
@@ -106,7 +106,7 @@ def find_asset_field(stream: Stream, messages: Sequence[Message]) -> tuple[str, 
     messages = [replace(message, retained=False) for message in messages]
     for key in _candidates(messages)[:_MOST_TRIED]:
         monitor = Monitor(topic=stream.topic, detector=SENSOR_DETECTOR, asset_field=key)
-        decoded = stream.kind(monitor).decoder().decode(messages)
+        decoded = next(stream.kind(monitor).decoder().pieces(messages))
         if len(decoded.samples) < 2 or decoded.refused["no_asset"]:
             continue
         # A tag that changes from one reading to the next may name channels, or parts, and not machines.

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from offnominal_agent.core.samples import MAX_CHANNELS
-from offnominal_agent.formats.common import batch
 from offnominal_agent.formats.common.shape_cache import ShapeCache
 from offnominal_agent.formats.json import mapping
 from tests.support.payloads import EPOCH, decode, decoder, message, outcome, readings
@@ -171,8 +170,31 @@ def test_ever_new_keys_stop_at_the_channel_limit_in_bounded_memory():
     assert readings(reading.decode([message(GOOD)])) == [{"a": 1}]
 
 
-def test_a_wide_message_cannot_blow_up_a_tall_batch(monkeypatch):
-    monkeypatch.setattr(batch, "MAX_BATCH_CELLS", 10_000)
-    decoded = decode({"ts": [EPOCH] * 1000, "a": [1] * 1000}, [0] * 100, GOOD)
-    assert decoded.refused == {"too_large": 1}
-    assert decoded.samples[""].values.shape == (1001, 1)
+def test_a_wide_message_cannot_blow_up_a_tall_batch():
+    sent = [message({"ts": [EPOCH] * 1000, "a": [1] * 1000}), message([0] * 100), message(GOOD)]
+    pieces = list(decoder().pieces(sent, cells=10_000))
+    assert not any(piece.refused for piece in pieces)
+    assert [piece.samples[""].values.shape for piece in pieces] == [(1000, 1), (2, 101)]
+
+
+def test_queued_messages_with_a_time_for_each_tag_are_all_read_in_bounded_memory():
+    def scan(number):
+        start = (EPOCH + 2 * number) * 1000
+        return {"values": [{"id": f"tag{tag}", "v": 1, "q": True, "t": start + tag} for tag in range(1900)]}
+
+    read = 0
+    for piece in decoder().pieces([message(scan(number)) for number in range(16)]):
+        assert not piece.refused
+        assert piece.samples[""].values.nbytes < 40e6
+        read += (piece.samples[""].values == 1).sum()
+    assert read == 16 * 1900
+
+
+@pytest.mark.parametrize("cells", [1, 7, 50])
+def test_where_a_queue_is_cut_changes_nothing_that_is_read(cells):
+    sent = [message({"ts": EPOCH + at, f"tag{at // 9 % 3}": at}) for at in range(60)]
+    sent[20:20] = [message("{"), message([1, 2, 3]), message("12.5")]
+    whole, pieces = decoder().decode(sent), list(decoder().pieces(sent, cells))
+    assert len(pieces) > 1
+    assert [row for piece in pieces for row in readings(piece)] == readings(whole)
+    assert sum((piece.refused for piece in pieces), Counter()) == whole.refused

@@ -1,7 +1,11 @@
-"""Admits the readings of a batch of messages, within the limits on assets, channels and memory."""
+"""Admits the readings of a batch of messages, within the limits on assets, channels and memory.
 
-from collections import Counter
-from collections.abc import Collection, Mapping
+Rows are kept as they came until they are asked for, and only then laid out as a table, which is far larger
+if each row has few of the channels. So a batch is cut between messages into pieces of a bounded size.
+"""
+
+from collections import Counter, deque
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
@@ -11,7 +15,7 @@ import numpy as np
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import ABSENT, MAX_CHANNELS, Flag, Samples, Times
 from offnominal_agent.formats.common.content import Block, Row, check_cells
-from offnominal_agent.formats.common.errors import MAX_BATCH_CELLS, Refusal
+from offnominal_agent.formats.common.errors import MAX_FANNED_CELLS, Refusal
 from offnominal_agent.formats.common.fields import ChannelMap, Fields
 from offnominal_agent.formats.common.row_buffer import RowBuffer
 from offnominal_detectors.contract import Floats
@@ -41,8 +45,10 @@ class _Size(NamedTuple):
 class Batch:
     """Each `add` method takes all that it is given, or raises a Refusal and takes nothing."""
 
-    def __init__(self, fields: Fields, known: Known) -> None:
+    def __init__(self, fields: Fields, known: Known, piece_cells: float) -> None:
         self.decoded = Decoded()
+        self._piece_cells = piece_cells
+        self._full: deque[tuple[Decoded, dict[str, RowBuffer]]] = deque()
         self._fields = fields
         self._known = known
         self._tables: dict[str, RowBuffer] = {}
@@ -67,12 +73,15 @@ class Batch:
         sizes = {asset: size for asset, size in sizes.items() if size.channels}
         if not sizes:
             raise _ignored()
-        if message.retained and sum(rows * len(channels) for rows, channels in sizes.values()) > 1:
+        if message.retained and _cells(sizes) > 1:
             raise Refusal("retained", "it is the broker's stored copy of an old message")
         room = self._fields.monitor.max_assets - len(self._known)
         surplus = [asset for asset in sizes if asset not in self._known][max(room, 0) :]
         for asset in surplus:
             del sizes[asset]
+        if _cells(sizes) > MAX_FANNED_CELLS:
+            cause = f"its assets' rows times their channels come to over {MAX_FANNED_CELLS:,} values"
+            raise Refusal("too_large", f"{cause}; send smaller batches")
         self._admit(sizes)
         flag = _RETAINED if message.retained else 0
         for asset in sizes:
@@ -97,9 +106,17 @@ class Batch:
         """One row from each of several messages."""
         self._table(asset, len(times), mapping).add_rows(mapping, times, received, 0, values)
 
-    def finish(self) -> Decoded:
-        self.decoded.samples = {asset: table.samples(self._fields) for asset, table in self._tables.items()}
-        return self.decoded
+    def cut(self) -> None:
+        """Ends a piece. What is added next starts another."""
+        self._full.append((self.decoded, self._tables))
+        self.decoded, self._tables, self._cells = Decoded(), {}, 0
+
+    def pieces(self) -> Iterator[Decoded]:
+        """Takes out those that have ended."""
+        while self._full:
+            decoded, tables = self._full.popleft()
+            decoded.samples = {asset: table.samples(self._fields) for asset, table in tables.items()}
+            yield decoded
 
     def _channel_maps(self, content: list[Row] | Block) -> list[ChannelMap]:
         if isinstance(content, Block):
@@ -112,15 +129,21 @@ class Batch:
             raise _ignored()
         table = self._tables.get(asset)
         if table is not None and all(map(table.channels.__contains__, mapping.channels)):
-            self._reserve(rows * len(table.channels))
-            return table
+            cells = self._cells + rows * len(table.channels)
+            if cells <= self._piece_cells:
+                self._cells = cells
+                return table
         if asset not in self._known and len(self._known) >= self._fields.monitor.max_assets:
             raise self._too_many_assets(asset)
         self._admit({asset: _Size(rows, mapping.channels)})
         return self._tables[asset]
 
     def _admit(self, sizes: dict[str, _Size]) -> None:
-        self._reserve(sum([self._growth(asset, size) for asset, size in sizes.items()]))
+        growth = sum([self._growth(asset, size) for asset, size in sizes.items()])
+        if self._tables and self._cells + growth > self._piece_cells:
+            self.cut()
+            growth = _cells(sizes)
+        self._cells += growth
         for asset, size in sizes.items():
             if asset not in self._tables:
                 self._tables[asset] = RowBuffer()
@@ -140,12 +163,6 @@ class Batch:
         gained = len(channels.difference(table.channels))
         return size.rows * (len(table.channels) + gained) + table.length * gained
 
-    def _reserve(self, cells: int) -> None:
-        if self._cells + cells > MAX_BATCH_CELLS:
-            cause = f"with the messages around it, it makes a table of over {MAX_BATCH_CELLS:,} values"
-            raise Refusal("too_large", cause)
-        self._cells += cells
-
     def _too_many_assets(self, asset: str) -> Refusal:
         limit = self._fields.monitor.max_assets
         return Refusal(
@@ -155,6 +172,10 @@ class Batch:
 
 def _ignored() -> Refusal:
     return Refusal("ignored", "the monitor's `channels` and `ignore` leave out all of its fields")
+
+
+def _cells(sizes: Mapping[str, _Size]) -> int:
+    return sum(rows * len(channels) for rows, channels in sizes.values())
 
 
 def _size(content: list[Row] | Block, mappings: list[ChannelMap]) -> _Size:

@@ -19,8 +19,8 @@ MAX_LOOSE_VALUES = 2**20
 """Of one message, outside the regular batches that are read as arrays."""
 MAX_MESSAGE_CELLS = 2**23
 """Rows times channels, of one message."""
-MAX_BATCH_CELLS = 2**25
-"""Rows times channels, of one call."""
+MAX_FANNED_CELLS = 2**25
+"""The same, summed over the assets of one message."""
 
 
 class Refusal(Exception):
