@@ -16,15 +16,17 @@ class Message(Struct, array_like=True, gc=False):
 
 
 BREAK_TOPIC = ""
-"""No publisher can use this topic. Intake journals it at each connection, since messages may have been lost."""
+"""No publisher can use this topic. Intake journals it at each connection, since messages may be lost."""
 SESSION_KEPT = b"kept"
 """Its payload where the broker still had our session, and so our QoS 1 messages."""
 
 
-class Publication(Struct, frozen=True):
+class Publication(Struct, frozen=True, array_like=True, gc=False):
     topic: str
     payload: bytes
     qos: int = 1
     retain: bool = False
     always: bool = False
-    """Sent even with `publish = false`, because a monitor's own setting asks for it."""
+    """A command to equipment, which a monitor's own setting asks for even with `publish = false`."""
+    expendable: bool = False
+    """A verdict: the journal can give it again, and it is the first to go from a full outbox."""

@@ -72,6 +72,11 @@ _FORMAT_2 = f"""
 ALTER TABLE episodes ADD COLUMN raised INTEGER;
 ALTER TABLE episodes ADD COLUMN alarmed INTEGER;
 ALTER TABLE episodes ADD COLUMN late INTEGER;
+CREATE TABLE outbox (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, destination TEXT NOT NULL, expendable INTEGER NOT NULL,
+    total INTEGER NOT NULL, done INTEGER NOT NULL DEFAULT 0, size INTEGER NOT NULL, body BLOB NOT NULL
+);
+CREATE INDEX outbox_by_destination ON outbox (destination, id, expendable, total, done, size);
 {_DATE_OLD_EPISODES}
 """
 

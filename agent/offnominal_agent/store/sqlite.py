@@ -31,6 +31,7 @@ class SqliteFile:
     """Script i takes a file from format i to format i + 1. Never edit one that has been released."""
     backfill = ""
     """A script that fills in the columns that rows salvaged from an earlier format lack."""
+    _is_writing = False
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -63,10 +64,27 @@ class SqliteFile:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """A transaction: all of it is on the disk when this ends, or none of it."""
+        """A transaction: all of it is on the disk when this ends, or none. One inside it is part of it."""
+        if self._is_writing:
+            yield
+            return
         with self._in_turn(), self.connection:
             self.execute("BEGIN IMMEDIATE")
-            yield
+            self._is_writing = True
+            try:
+                yield
+            finally:
+                self._is_writing = False
+
+    @contextmanager
+    def writing_unsynced(self) -> Iterator[None]:
+        """A quick transaction, which a power cut may undo until the next `writing` has ended."""
+        self.execute("PRAGMA synchronous = NORMAL")
+        try:
+            with self.writing():
+                yield
+        finally:
+            self.execute("PRAGMA synchronous = FULL")
 
     def bytes_used(self) -> int:
         sizes = "pragma_page_count, pragma_freelist_count, pragma_page_size"

@@ -15,6 +15,15 @@ class Outbox(msgspec.Struct):
     """An episode has opened or got worse, so a save should not wait."""
 
 
+def topic_of(config: Config, monitor: str, leaf: str) -> str:
+    return f"{config.broker.prefix}/{quote(monitor, safe=' ')}/{leaf}"
+
+
 def publication(config: Config, monitor: str, leaf: str, body: Any, **how: Any) -> Publication:
-    topic = f"{config.broker.prefix}/{quote(monitor, safe=' ')}/{leaf}"
-    return Publication(topic, msgspec.json.encode(body), **how)
+    topic = topic_of(config, monitor, leaf)
+    return Publication(topic, msgspec.json.encode(body), expendable=leaf == "verdict", **how)
+
+
+def cleared_state(config: Config, monitor: str) -> Publication:
+    """An empty retained message takes the monitor's state off the broker."""
+    return Publication(topic_of(config, monitor, "state"), b"", retain=True)
