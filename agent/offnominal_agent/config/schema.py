@@ -53,6 +53,7 @@ class Retention(Section, frozen=True, kw_only=True):
     age: Duration = Duration(400 * 86_400)
     history_gb: Positive = 10.0
     frames_gb: Positive = 2.0
+    evidence_gb: Positive = 2.0
 
 
 class Monitor(Section, frozen=True, kw_only=True):

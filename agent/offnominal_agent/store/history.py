@@ -1,9 +1,10 @@
 """What each monitor has received, as it came, in chunks of arrays."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from offnominal_agent.core.model import FOREVER
-from offnominal_agent.core.samples import Samples, gathered, join
+from offnominal_agent.core.samples import Samples, gathered
 from offnominal_agent.store.compression import compress, decompress
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.packing import pack, unpack
@@ -12,18 +13,55 @@ _LOOSE_CHUNKS = 256
 _SEALED_BYTES = 2**20
 CHUNK_VALUES = _SEALED_BYTES // 8
 _READ_VALUES = 2**20
+_UNSAVED_VALUES = 2**20
+_LOOSE = "FROM history WHERE monitor = ? AND sealed = 0"
+
+
+class _Chunk(NamedTuple):
+    first: int
+    last: int
+    received: int
+    rows: int
+    sealed: bool
+    body: bytes
+
+
+class Unsaved:
+    """One monitor's rows since the last save. A backlog of sparse tables is held compressed."""
+
+    def __init__(self) -> None:
+        self._chunks: list[_Chunk] = []
+        self._parts: list[Samples] = []
+        self._values = 0
+
+    def add(self, samples: Samples) -> None:
+        self._parts.append(samples)
+        self._values += samples.values.size
+        if self._values >= _UNSAVED_VALUES:
+            self._chunks += [_chunk(each, sealed=True) for each in self._taken()]
+
+    def save(self, database: Database, monitor: str) -> None:
+        """Call it inside a transaction."""
+        if self._chunks:
+            _seal(database, monitor)
+        for chunk in self._chunks:
+            _insert(database, monitor, chunk)
+        self._chunks = []
+        for samples in self._taken():
+            append(database, monitor, samples)
+
+    def _taken(self) -> Iterator[Samples]:
+        parts, self._parts, self._values = self._parts, [], 0
+        return gathered(parts, CHUNK_VALUES)
 
 
 def append(database: Database, monitor: str, samples: Samples) -> None:
     """Call it inside a transaction. Small chunks are kept loose, and sealed together as they add up."""
-    loose = "FROM history WHERE monitor = ? AND sealed = 0"
-    count, size = database.execute(f"SELECT count(*), total(length(body)) {loose}", monitor).fetchone()
+    count, size = database.execute(f"SELECT count(*), total(length(body)) {_LOOSE}", monitor).fetchone()
     if count < _LOOSE_CHUNKS and size + samples.values.nbytes < _SEALED_BYTES:
-        _insert(database, monitor, samples, sealed=False)
-        return
-    bodies = database.execute(f"SELECT body {loose} ORDER BY id", monitor).fetchall()
-    database.execute(f"DELETE {loose}", monitor)
-    _insert(database, monitor, join([*(unpack(body, Samples) for (body,) in bodies), samples]), sealed=True)
+        _insert(database, monitor, _chunk(samples, sealed=False))
+    else:
+        _seal(database, monitor, samples)
 
 
 def read(
@@ -55,12 +93,22 @@ def monitors(database: Database) -> list[str]:
     return [name for (name,) in found]
 
 
-def _insert(database: Database, monitor: str, samples: Samples, *, sealed: bool) -> None:
-    body = compress(pack(samples)) if sealed else pack(samples)
-    span = int(samples.times.min()), int(samples.times.max()), int(samples.received[-1])
-    database.execute(
-        "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", monitor, *span, len(samples), sealed, body
-    )
+def _seal(database: Database, monitor: str, *newest: Samples) -> None:
+    bodies = database.execute(f"SELECT body {_LOOSE} ORDER BY id", monitor).fetchall()
+    database.execute(f"DELETE {_LOOSE}", monitor)
+    for samples in gathered([*(unpack(body, Samples) for (body,) in bodies), *newest], CHUNK_VALUES):
+        _insert(database, monitor, _chunk(samples, sealed=True))
+
+
+def _chunk(samples: Samples, *, sealed: bool) -> _Chunk:
+    # What the compressor returns keeps the room of its input, and a copy does not.
+    body = bytes(memoryview(compress(pack(samples)))) if sealed else pack(samples)
+    first, last = int(samples.times.min()), int(samples.times.max())
+    return _Chunk(first, last, int(samples.received[-1]), len(samples), sealed, body)
+
+
+def _insert(database: Database, monitor: str, chunk: _Chunk) -> None:
+    database.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", monitor, *chunk)
 
 
 def last_recorded(database: Database, name: str) -> int | None:

@@ -1,60 +1,82 @@
-"""Removes recordings that are too old, or over the disk budget.
+"""Removes what is too old or over its budget, and more if the disk is short of room."""
 
-Episodes, labels and evidence are never removed, and nor is what was recorded around a labelled episode.
-"""
-
-from bisect import bisect_right
+import sqlite3
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, suppress
-from itertools import accumulate, takewhile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
 
 from offnominal_agent.clock import now
 from offnominal_agent.config.schema import Retention
 from offnominal_agent.core.samples import MINUTE
+from offnominal_agent.store import removable, space
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.files import write_atomically
+from offnominal_agent.store.files import locked, write_atomically
+from offnominal_agent.store.removable import EVIDENCE, FRAMES, HISTORY, ORIGINALS, TREND, Records
+from offnominal_agent.store.sqlite import turn_file
 
-_TRANSACTION_BYTES = 8 * 2**20
-_TRANSACTION_ROWS = 2000
+_TREND_ROWS = 2000
 _CATCH_UP = 10
+_READER_SECONDS = 0.2
+_SPARE_BYTES = 2**20
 _YEAR_2025 = 1_735_689_600_000_000
 
 
-class _Recordings(NamedTuple):
-    name: str
-    time: str
-    span: str
-    order: str
+@dataclass(slots=True)
+class RoomMade:
+    removed: Counter[str] = field(default_factory=Counter)
+    """Bytes, by what they were."""
+    is_at_floor: bool = False
+    """The disk needed more than may be removed."""
 
 
-# A chunk's own span is added at both ends, so that the steps that lead up to an episode stay with it.
-_HISTORY = _Recordings("history", "received", "2 * first - last, 2 * last - first", "sealed DESC, id")
-_FRAMES = _Recordings("frames", "time", "time, time", "id")
-
-
-class _Recording(NamedTuple):
-    id: int
-    time: int
-    size: int
-
-
-def trim(database: Database, retention: Retention, time: int) -> Iterator[None]:
+def trim(database: Database, retention: Retention, time: int) -> Iterator[object]:
     """Yields after each small transaction, so that the caller can pause for the workers, or stop."""
     cutoff = time - retention.age.micros
-    for monitor in _monitors(database, _HISTORY.name):
-        yield from _trim_before(database, _HISTORY, monitor, cutoff)
-    for monitor in _monitors(database, _FRAMES.name):
+    for monitor in removable.monitors(database, HISTORY):
+        yield from _trim_before(database, HISTORY, monitor, cutoff)
+    for monitor in removable.monitors(database, FRAMES):
         # A frame has only its camera's time, and by a clock that is years behind every frame would be old.
         [newest] = database.execute("SELECT max(time) FROM frames WHERE monitor = ?", monitor).fetchone()
-        yield from _trim_before(database, _FRAMES, monitor, min(cutoff, (newest or 0) - retention.age.micros))
-    yield from _trim_to_budget(database, _HISTORY, retention.history_gb * 1e9)
-    yield from _trim_to_budget(database, _FRAMES, retention.frames_gb * 1e9)
-    yield from _trim_originals(database, retention.frames_gb * 1e9)
+        yield from _trim_before(database, FRAMES, monitor, min(cutoff, (newest or 0) - retention.age.micros))
+    gigabytes = {
+        HISTORY: retention.history_gb,
+        FRAMES: retention.frames_gb,
+        ORIGINALS: retention.frames_gb,
+        EVIDENCE: retention.evidence_gb,
+    }
+    for records, budget in gigabytes.items():
+        if database.bytes_used() > budget * 1e9:
+            yield from _trim_to_budget(database, records, _sizes(database, records), budget * 1e9)
     yield from _trim_trend(database, cutoff)
-    yield from database.shrink()
+    if _idle_bytes(database, "") > _SPARE_BYTES:
+        yield from _give_back(database)
+
+
+def make_room(database: Database, made: RoomMade) -> Iterator[object]:
+    """Frees what the disk is short of, whatever the budgets allow. It yields as `trim` does."""
+    folder = database.path.parent
+    if not space.shortfall(folder):
+        return
+    yield from _give_back(database)
+    # While a reader keeps the files from shrinking, removing still more would not help.
+    needed = space.shortfall(folder) - _idle_bytes(database, "", "-wal")
+    if needed <= 0:
+        return
+    # A large sort would otherwise spill to a file, perhaps on the same disk.
+    database.execute("PRAGMA temp_store = MEMORY")
+    sizes = {records: _sizes(database, records) for records in removable.ALL}
+    totals = [each.total() for each in sizes.values()]
+    kept, floor = sum(totals) - needed, space.floor(folder)
+    made.is_at_floor = kept < floor
+    share = _fair_share(totals, max(kept, floor))
+    for records, by_monitor in sizes.items():
+        for size in _trim_to_budget(database, records, by_monitor, share):
+            made.removed[records.name] += size
+            yield from _give_back(database)
+            yield None
 
 
 def believable_time(data_dir: Path, running_for: int) -> int:
@@ -76,53 +98,36 @@ def believable_time(data_dir: Path, running_for: int) -> int:
     return min(reached, time)
 
 
-def _monitors(database: Database, table: str) -> Iterator[str]:
-    following, monitor = f"SELECT min(monitor) FROM {table} WHERE monitor > ?", ""
-    while monitor := database.execute(following, monitor).fetchone()[0]:
-        yield monitor
-
-
-def _removable(database: Database, table: _Recordings, monitor: str) -> Generator[_Recording, None, None]:
-    """Oldest first. Close it before writing: until then it holds a snapshot."""
-    kept = "SELECT started, ended FROM episodes WHERE monitor = ? AND label IS NOT NULL ORDER BY started"
-    labelled = database.execute(kept, monitor).fetchall()
-    starts = [started for started, _ in labelled]
-    reach = list(accumulate((ended for _, ended in labelled), max))
-    columns = f"id, {table.time}, length(body), {table.span}"
-    query = f"SELECT {columns} FROM {table.name} WHERE monitor = ? ORDER BY {table.order}"
-    with closing(database.execute(query, monitor)) as rows:
-        for *recording, first, last in rows:
-            begun = bisect_right(starts, last)
-            if not begun or reach[begun - 1] < first:
-                yield _Recording(*recording)
-
-
-def _trim_before(database: Database, table: _Recordings, monitor: str, cutoff: int) -> Iterator[None]:
+def _trim_before(database: Database, records: Records, monitor: str, cutoff: int) -> Iterator[int]:
     """What came after something young is young too, whatever a wrong clock wrote on it."""
-    with closing(_removable(database, table, monitor)) as removable:
-        old = list(takewhile(lambda each: each.time < cutoff, removable))
-    yield from _remove(database, table, monitor, old)
+    with closing(removable.items_of(database, records, monitor)) as items:
+        old = list(takewhile(lambda each: each.time < cutoff, items))
+    yield from removable.remove(database, records, old)
 
 
-def _trim_to_budget(database: Database, table: _Recordings, budget: float) -> Iterator[None]:
-    if database.bytes_used() <= budget:
+def _sizes(database: Database, records: Records) -> Counter[str]:
+    """The bytes that each monitor could lose."""
+    sizes: Counter[str] = Counter()
+    for item in removable.items(database, records):
+        sizes[item.monitor] += item.size
+    return sizes
+
+
+def _trim_to_budget(
+    database: Database, records: Records, sizes: Counter[str], budget: float
+) -> Iterator[int]:
+    if sizes.total() <= budget:
         return
-    sizes = {
-        monitor: sum(each.size for each in _removable(database, table, monitor))
-        for monitor in _monitors(database, table.name)
-    }
-    share = _fair_share(list(sizes.values()), budget)
-    for monitor, size in sizes.items():
-        going = []
-        with closing(_removable(database, table, monitor)) as removable:
-            while size > share and (recording := next(removable, None)):
-                going.append(recording)
-                size -= recording.size
-        yield from _remove(database, table, monitor, going)
+    share, left, going = _fair_share(list(sizes.values()), budget), sizes.copy(), []
+    for item in removable.items(database, records):
+        if left[item.monitor] > share:
+            left[item.monitor] -= item.size
+            going.append(item)
+    yield from removable.remove(database, records, going)
 
 
 def _fair_share(sizes: Sequence[int], budget: float) -> float:
-    """The most that one monitor may keep. The largest give way, so a fast one cannot evict a slow one."""
+    """The most that one of them may keep. The largest give way, so a fast one cannot evict a slow one."""
     for done, size in enumerate(sorted(sizes)):
         if size > budget / (len(sizes) - done):
             return budget / (len(sizes) - done)
@@ -130,46 +135,45 @@ def _fair_share(sizes: Sequence[int], budget: float) -> float:
     return float("inf")
 
 
-def _remove(database: Database, table: _Recordings, monitor: str, going: list[_Recording]) -> Iterator[None]:
-    # A worker may have sealed a chunk since it was listed, and given its id to a newer one.
-    same = f"id = ? AND {table.time} = ? AND length(body) = ? AND monitor = ?"
-    going = going[::-1]
-    while going:
-        size = rows = 0
-        with database.writing():
-            while going and size < _TRANSACTION_BYTES and rows < _TRANSACTION_ROWS:
-                recording = going.pop()
-                database.execute(f"DELETE FROM {table.name} WHERE {same}", *recording, monitor)
-                size, rows = size + recording.size, rows + 1
-        yield
-
-
-def _trim_originals(database: Database, budget: float) -> Iterator[None]:
-    """A camera that flags every part would fill the disk. The page's smaller pictures stay."""
-    if database.bytes_used() <= budget:
-        return
-    unwanted = "name = 'original' AND label IS NULL AND NOT open"
-    query = f"SELECT monitor, id, length(body) FROM pictures JOIN episodes ON id = episode WHERE {unwanted}"
-    originals = database.execute(f"{query} ORDER BY id").fetchall()
-    sizes: Counter[str] = Counter()
-    for monitor, _, size in originals:
-        sizes[monitor] += size
-    share = _fair_share(list(sizes.values()), budget)
-    unlabelled = "(SELECT label IS NULL FROM episodes WHERE id = ?1)"
-    for monitor, episode, size in originals:
-        if sizes[monitor] > share:
-            sizes[monitor] -= size
-            with database.writing():
-                database.execute(
-                    f"DELETE FROM pictures WHERE episode = ?1 AND name = 'original' AND {unlabelled}", episode
-                )
-            yield
-
-
 def _trim_trend(database: Database, cutoff: int) -> Iterator[None]:
     old = "SELECT minute FROM trend WHERE monitor = ? AND minute < ? ORDER BY minute LIMIT ?"
-    for monitor in _monitors(database, "trend"):
-        while rows := database.execute(old, monitor, cutoff // MINUTE, _TRANSACTION_ROWS).fetchall():
+    for monitor in removable.monitors(database, TREND):
+        while rows := database.execute(old, monitor, cutoff // MINUTE, _TREND_ROWS).fetchall():
             with database.writing():
                 database.execute("DELETE FROM trend WHERE monitor = ? AND minute <= ?", monitor, rows[-1][0])
+            yield None
+
+
+def _idle_bytes(database: Database, *suffixes: str) -> int:
+    """What these of the database's files take on the disk beyond its content."""
+    return sum(Path(f"{database.path}{each}").stat().st_size for each in suffixes) - database.bytes_used()
+
+
+def _give_back(database: Database) -> Iterator[None]:
+    """Shrinking writes what it moves to the log, so it goes on only while the log can be emptied."""
+    if not _empty_log(database):
+        return
+    with _unless_full():
+        for _ in database.shrink(0):
             yield
+            if not _empty_log(database):
+                return
+
+
+def _empty_log(database: Database) -> bool:
+    """False if a reader is in the way."""
+    is_busy = False
+    impatient = sqlite3.connect(database.path, timeout=_READER_SECONDS)
+    with closing(impatient), locked(turn_file(database.path)), _unless_full():
+        is_busy, *_ = impatient.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    return not is_busy
+
+
+@contextmanager
+def _unless_full() -> Iterator[None]:
+    """The file may have no room for the log's new pages. It needs none once more has been removed."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
+            raise

@@ -1,13 +1,16 @@
 """What is removed as history grows and ages, and what never is."""
 
+import shutil
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from offnominal_agent.config import Duration
 from offnominal_agent.config.schema import Retention
-from offnominal_agent.core.episodes.episode import Episode
+from offnominal_agent.core.episodes.episode import Episode, Evidence
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.store import episodes, labels, retention, trend
+from offnominal_agent.store import episodes, labels, retention, space, trend
 from offnominal_agent.store.database import Database
 from tests.support import labelling
 
@@ -119,3 +122,104 @@ def test_only_a_busy_cameras_oldest_unlabelled_episodes_lose_their_full_size_fra
     list(retention.trim(database, Retention(frames_gb=3500 / 1e9), TODAY))
     kept = [episodes.picture_names(database, number) for number in range(1, 7)]
     assert kept == [["frame", "original"]] * 2 + [["frame"]] * 2 + [["frame", "original"]] * 2
+
+
+def flag_parts(database, camera, count, *, is_open=False):
+    evidence = Evidence(("a",), *[np.zeros(1)] * 4)
+    with database.writing():
+        for _ in range(count):
+            pictures = {"frame": bytes(5000), "heat": bytes(4000), "original": b"!"}
+            part = Episode(
+                verdict="review", started=1, ended=1, open=is_open, pictures=pictures, evidence=evidence
+            )
+            episodes.save(database, camera, part)
+
+
+def test_the_oldest_unlabelled_episodes_of_a_busy_camera_lose_their_evidence_and_stay(database):
+    flag_parts(database, "quiet", 1)
+    flag_parts(database, "line", 1, is_open=True)
+    flag_parts(database, "line", 6)
+    labelling.label(database, [4], labels.Label("normal"), "test")
+    list(retention.trim(database, Retention(evidence_gb=30_000 / 1e9), TODAY))
+    numbers = range(1, 9)
+    assert [each for each in numbers if "frame" in episodes.picture_names(database, each)] == [1, 2, 4, 7, 8]
+    assert [each for each in numbers if episodes.evidence(database, each)] == [1, 2, 4, 7, 8]
+    assert episodes.picture_names(database, 3) == ["original"]
+    assert len(episodes.find(database)) == 8
+
+
+def test_a_label_given_while_history_is_being_removed_still_keeps_it(database):
+    record(database, "pump", range(40, 0, -1), size=1_000_000)
+    steps = retention.trim(database, Retention(history_gb=0.002), TODAY)
+    next(steps)
+    add_episode(database, 20, "fault")
+    list(steps)
+    assert days(database) == [1, 2, 19, 20, 21]
+
+
+@pytest.fixture
+def disk(tmp_path, monkeypatch):
+    """One of 100 MB that holds the data folder, and so many `other` bytes."""
+    disk = SimpleNamespace(total=100e6, other=0)
+
+    def usage(_):
+        used = disk.other + sum(path.stat().st_size for path in tmp_path.iterdir())
+        return SimpleNamespace(total=disk.total, free=max(disk.total - used, 0))
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    return disk
+
+
+def make_room(database):
+    made = retention.RoomMade()
+    list(retention.make_room(database, made))
+    return made
+
+
+def test_the_largest_history_makes_room_before_intake_has_to_pause(database, disk, tmp_path):
+    record(database, "slow", range(300, 200, -1))
+    record(database, "pump", range(32, 0, -1), size=1_000_000)
+    add_episode(database, 30, "fault")
+    database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    assert not make_room(database).removed
+    disk.other = 35e6
+    assert not space.is_nearly_full(tmp_path)
+    made = make_room(database)
+    assert (dict(made.removed), made.is_at_floor) == ({"history": 13e6}, False)
+    assert not space.shortfall(tmp_path)
+    assert days(database) == [*range(1, 17), 29, 30, 31]
+    assert len(days(database, "slow")) == 100
+
+
+def test_something_else_that_fills_the_disk_leaves_the_newest_history_and_all_labelled_work(database, disk):
+    record(database, "pump", range(30, 0, -1), size=1_000_000)
+    labelled = add_episode(database, 25, "fault")
+    disk.other = disk.total
+    assert make_room(database).is_at_floor
+    assert not make_room(database).removed
+    assert days(database) == [*range(1, 10), 24, 25, 26]
+    assert episodes.picture_names(database, labelled) == ["a"]
+
+
+def test_pictures_and_the_trend_make_room_too(database, disk):
+    disk.total = disk.other = 10e6
+    flag_parts(database, "line", 200)
+    with database.writing():
+        for minute in range(30 * 1440):
+            trend.add(database, "pump", TODAY + minute * 60 * SECOND, 1.0, 1.0, 1)
+    assert make_room(database).removed.keys() == {"evidence", "the score trend"}
+    assert "frame" in episodes.picture_names(database, 200)
+    assert trend.read(database, "pump", 0)[-1][0] == TODAY + 30 * DAY - 60 * SECOND
+
+
+def test_a_reader_that_keeps_the_file_from_shrinking_costs_no_further_history(database, disk, tmp_path):
+    record(database, "pump", range(32, 0, -1), size=1_000_000)
+    database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    disk.other = 35e6
+    with Database(tmp_path) as reader, reader.reading():
+        days(reader)
+        assert make_room(database).removed
+        assert not make_room(database).removed
+        assert not space.is_nearly_full(tmp_path)
+    assert not make_room(database).removed
+    assert not space.shortfall(tmp_path)

@@ -7,16 +7,20 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
 
 from offnominal_agent.config import Config
 from offnominal_agent.runtime.incidents import Incidents
-from offnominal_agent.store import files, retention, salvage
+from offnominal_agent.store import files, retention, salvage, space
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.sqlite import is_damage
 from offnominal_agent.trainer import train_command
 
 DRIFT_SECONDS = 3600.0
 _EXAMINE_SECONDS = 86_400
+_GLANCES = 10
 log = logging.getLogger(__name__)
 
 
@@ -45,7 +49,7 @@ class Maintenance:
 
     def _run(self) -> None:
         pause = 1.0
-        while not self._stopping.wait(pause):
+        while self._rest(pause):
             config, spent = self._config(), time.thread_time()
             try:
                 if self._lock is None:
@@ -62,15 +66,45 @@ class Maintenance:
             # Listing a large history is work, and takes at most a hundredth of a core.
             pause = max(min(config.retention.age / 10, 10), min(100 * (time.thread_time() - spent), 600), 0.1)
 
+    def _rest(self, seconds: float) -> bool:
+        """A disk that is short of room cuts it short. False once the agent is stopping."""
+        for _ in range(_GLANCES):
+            if self._stopping.wait(seconds / _GLANCES):
+                return False
+            with suppress(OSError):
+                if space.shortfall(self._config().data_dir):
+                    break
+        return True
+
     def _maintain_database(self, config: Config) -> None:
+        space.tend_ballast(config.data_dir / "offnominal.db")
+        made, believed = retention.RoomMade(), self._believed_time(config)
         with Database(config.data_dir) as database:
-            for _ in retention.trim(database, config.retention, self._believed_time(config)):
-                if self._stopping.wait(0.02):
+            steps = chain(
+                retention.make_room(database, made), retention.trim(database, config.retention, believed)
+            )
+            try:
+                if any(self._stopping.wait(0.02) for _ in steps):
                     return
+            finally:
+                self._report(made, config.data_dir)
         if time.monotonic() >= self._examine_at:
             self._examine_at = time.monotonic() + _EXAMINE_SECONDS
             if salvage.damage(database.path):
                 self._on_damage()
+
+    def _report(self, made: retention.RoomMade, data_dir: Path) -> None:
+        if not made.removed.total():
+            return
+        amounts = ", ".join(f"{size / 1e6:,.1f} MB of {name}" for name, size in made.removed.items())
+        text = f"the disk that holds {data_dir} is short of room, so the oldest records went: {amounts}"
+        if made.is_at_floor:
+            advice = (
+                "No more may go, and intake pauses if the disk fills. Free some of it, or use a larger one"
+            )
+            self._incidents.post("disk", f"{text}. {advice}")
+        else:
+            log.warning("%s", text)
 
     def _believed_time(self, config: Config) -> int:
         """Asked for seldom, because each answer is a write to the disk."""
