@@ -3,7 +3,7 @@
 #   docker build -f deploy/Dockerfile -t offnominal:cuda --build-arg TORCH_INDEX=https://pypi.org/simple .
 
 FROM python:3.12-slim-bookworm AS build
-# PyPI's torch brings the CUDA libraries, so a GPU needs no other base image.
+# PyPI's torch brings the CUDA libraries on amd64 and arm64 alike, so a GPU needs no other base image.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 ENV PATH=/opt/offnominal/bin:$PATH PIP_NO_CACHE_DIR=1
 WORKDIR /source

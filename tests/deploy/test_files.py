@@ -93,6 +93,13 @@ def test_systemd_rates_each_service_as_confined(units, name):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.parametrize("unit", sorted(DEPLOY.glob("systemd/*.service")), ids=lambda path: path.name)
+def test_each_service_loads_the_gpu_modules_before_its_devices_are_looked_up(unit):
+    for key in ("Wants", "After"):
+        named = " ".join(re.findall(rf"^{key}=(.*)", unit.read_text(), re.MULTILINE)).split()
+        assert {"modprobe@nvidia.service", "modprobe@nvidia_uvm.service"} <= set(named)
+
+
 def test_the_commands_in_the_units_and_the_manual_exist():
     files = [*(DEPLOY / "systemd").iterdir(), DEPLOY / "compose.yaml", DEPLOY.parent / "docs/operations.md"]
     text = "".join(file.read_text() for file in files)

@@ -10,6 +10,8 @@ from offnominal_detectors.contract import Array
 from offnominal_detectors.vision.engine import NORM_PARTS, Layers, Tensor
 
 _FILE = "model.safetensors"
+_REVISIONS = {"timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf"}
+"""The default's weights are the same on every box, whatever is later pushed to the hub."""
 _STAGES = ("conv1.", "bn1.", "layer1.", "layer2.", "layer3.")
 _WAY_OUT = f'Put the {_FILE} of timm/resnet18.a1_in1k in a folder, and set backbone = "/path/to/folder"'
 
@@ -68,10 +70,11 @@ def _locate(backbone: str | PathLike[str]) -> Path:
         return folder / _FILE
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+    revision = _REVISIONS.get(backbone)
     try:
         # The cache comes first, so that a box that has since gone offline refits without waiting.
-        cached = try_to_load_from_cache(backbone, _FILE)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(backbone, _FILE))
+        cached = try_to_load_from_cache(backbone, _FILE, revision=revision)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(backbone, _FILE, revision=revision))
     except Exception as error:  # The client's errors and its HTTP library's share no narrower base.
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise ValueError(

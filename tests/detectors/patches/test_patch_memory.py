@@ -93,3 +93,16 @@ def test_unreachable_hub_says_how_to_name_a_folder(tmp_path):
     complaint = done.stderr.splitlines()[-1]
     assert complaint.startswith("ValueError")
     assert 'set backbone = "/path/to/folder"' in complaint
+
+
+def test_the_default_backbone_is_fetched_at_one_fixed_commit(untrained, monkeypatch):
+    asked = []
+
+    def download(name, file, revision):
+        asked.append(revision)
+        return untrained / file
+
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, revision: asked.append(revision))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    backbone.fetch(PatchMemory().backbone)
+    assert asked == 2 * ["491b427b45c94c7fb0e78b5474cc919aff584bbf"]
