@@ -1,6 +1,7 @@
 """Models on disk. A version is a folder that never changes, and an atomic pointer names the current one.
 
 models/MONITOR/current
+models/MONITOR/name         only where the name is too long to be the folder's
 models/MONITOR/VERSION/model.json
 models/MONITOR/VERSION/arrays.safetensors
 """
@@ -10,7 +11,7 @@ import secrets
 import shutil
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import msgspec
 import numpy as np
@@ -23,7 +24,7 @@ from offnominal_agent.core.mismatches import differences
 from offnominal_agent.core.model import FitReport, Model
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
-from offnominal_agent.store.files import write_atomically
+from offnominal_agent.store.files import file_name, write_atomically
 from offnominal_detectors.contract import Array
 
 FORMAT = 2
@@ -65,7 +66,7 @@ class Bundles:
 
     def __init__(self, data_dir: Path, name: str) -> None:
         self.name = name
-        self.folder = data_dir / "models" / quote(name, safe="")
+        self.folder = data_dir / "models" / file_name(name)
 
     @classmethod
     def serving(cls, data_dir: Path, name: str) -> "Bundles":
@@ -75,7 +76,12 @@ class Bundles:
 
     @staticmethod
     def names(data_dir: Path) -> list[str]:
-        return sorted(unquote(path.parent.name) for path in data_dir.glob("models/*/current"))
+        return sorted(_name_of(path.parent) for path in data_dir.glob("models/*/current"))
+
+    def make_folder(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if _name_of(self.folder) != self.name:
+            write_atomically(self.folder / "name", self.name.encode())
 
     def current(self) -> str | None:
         try:
@@ -102,7 +108,7 @@ class Bundles:
         described = msgspec.json.encode(model, enc_hook=by_name)
         tensors = safetensors.numpy.save(arrays)
         manifest = _Manifest(FORMAT, hashlib.sha256(described + tensors).hexdigest(), msgspec.Raw(described))
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.make_folder()
         draft = self.folder / f".draft-{version}"
         try:
             draft.mkdir()
@@ -163,3 +169,10 @@ class Bundles:
     def _require(self, version: str) -> None:
         if version not in self.versions():
             raise UserError(f'{self.name}: there is no model "{version}". {self._way_out}')
+
+
+def _name_of(folder: Path) -> str:
+    try:
+        return (folder / "name").read_bytes().decode(errors="replace")
+    except FileNotFoundError:
+        return unquote(folder.name)

@@ -1,12 +1,26 @@
 """Changing files so that no other process sees half of a change, and locks that end with their process."""
 
 import fcntl
+import hashlib
 import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import quote
+
+LONGEST_FILE_NAME = 255
+
+
+def file_name(name: str, longest: int = LONGEST_FILE_NAME) -> str:
+    """Any text as one level of a path: percent-encoded, and cut short with a hash where that is too long."""
+    encoded = quote(name, safe="")
+    if len(encoded) <= longest:
+        return encoded
+    # Percent-encoding leaves no "+", so no other name can give this one.
+    ending = f"+{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+    return encoded[: longest - len(ending)] + ending
 
 
 def write_atomically(path: Path, body: bytes) -> None:
@@ -17,7 +31,7 @@ def write_atomically(path: Path, body: bytes) -> None:
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """After a crash or a power cut the file holds all that was written, or what it held before."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    draft = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}")
     try:
         draft.touch(mode, exist_ok=False)
         with draft.open("wb") as file:

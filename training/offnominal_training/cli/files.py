@@ -52,16 +52,15 @@ def backtest(
     as_json: bool,
 ) -> None:
     """Write an HTML report of what the model finds in a file or an image folder."""
-    from urllib.parse import quote
-
     from offnominal_agent.store.bundles import Bundles
+    from offnominal_agent.store.files import LONGEST_FILE_NAME, file_name
     from offnominal_training.backtest import job, page, summary
     from offnominal_training.executor import JobFailure, run_each
     from offnominal_training.progress import Bar
 
     settings = config.monitor(monitor)
     model = Bundles.serving(config.data_dir, monitor).load_for(settings, version)
-    output = output or Path(f"backtest-{quote(monitor, safe='')}.html")
+    output = output or Path(file_name(f"backtest-{monitor}", LONGEST_FILE_NAME - len(".html")) + ".html")
     if not output.parent.is_dir() or output.resolve() in (path.resolve(), events and events.resolve()):
         raise UserError(f"the report cannot go to {output}. Give -o a new file, in a folder that exists.")
     request = job.Request(monitor, settings, model, path, column, faults, events)

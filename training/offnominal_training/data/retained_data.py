@@ -73,7 +73,7 @@ def load(bundles: Bundles, kind: type[K]) -> K | None:
 
 
 def save(bundles: Bundles, retained: RetainedData) -> None:
-    bundles.folder.mkdir(parents=True, exist_ok=True)
+    bundles.make_folder()
     body = pack(_Envelope(FORMAT, compress(pack(retained))))
     write_atomically(bundles.folder / retained.file, body)
 
