@@ -8,6 +8,7 @@ from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.store import episodes, history, labels
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
+from offnominal_training.data import retained_data
 from offnominal_training.fit import fit_all
 from offnominal_training.retrain.job import retrain_all
 from tests.support import labelling, plant
@@ -31,6 +32,12 @@ class Recording:
     @property
     def model(self):
         return Bundles.serving(self.config.data_dir, self.name).load_for(self.monitor)
+
+    @property
+    def reference(self):
+        return retained_data.reference_of(
+            self.database, Bundles.serving(self.config.data_dir, self.name), self.model
+        )
 
     def fit(self):
         [(_, model)] = fit_all(self.config)

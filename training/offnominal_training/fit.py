@@ -8,7 +8,7 @@ from offnominal_agent.core.model import Model
 from offnominal_agent.store import training_records, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.training_records import Declared
+from offnominal_agent.store.training_records import Baselines
 from offnominal_detectors.contract import Progress, silent
 from offnominal_training.data import retained_data
 from offnominal_training.data.retained_data import Reference
@@ -26,14 +26,14 @@ class FirstFit:
 
     trainer: Trainer
     reference: Reference
+    baselines: Baselines
 
     def __call__(self, progress: Progress = silent) -> Model:
         return self.trainer.fit(self.reference, progress)
 
     def save(self, bundles: Bundles, model: Model) -> Model:
-        model = bundles.save(model)
-        retained_data.save(bundles, self.reference)
-        return model
+        replaces = bundles.current() or (bundles.shared or bundles).current()
+        return retained_data.save_version(bundles, model, self.reference, self.baselines, replaces)
 
 
 def first_fit(
@@ -42,12 +42,12 @@ def first_fit(
     """From the history that the config names, or else from what was recorded since the last repair."""
     trainer = trainer_for(config.monitor(name), name)
     trainer.notes += selection.notes
+    baselines = training_records.baselines(database, name)
     if path := trainer.monitor.history:
-        return FirstFit(trainer, trainer.read_file(path, selection, progress))
-    repair = training_records.read(database, name, Declared)
-    if repair and not selection.use:
-        selection = selection.since(repair.since)
-    return FirstFit(trainer, trainer.read_recorded(database, selection, progress))
+        return FirstFit(trainer, trainer.read_file(path, selection, progress), baselines)
+    if baselines.latest and not selection.use:
+        selection = selection.since(baselines.latest.since)
+    return FirstFit(trainer, trainer.read_recorded(database, selection, progress), baselines)
 
 
 def fit_all(

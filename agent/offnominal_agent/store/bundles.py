@@ -9,6 +9,7 @@ models/MONITOR/VERSION/arrays.safetensors
 import hashlib
 import secrets
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -65,7 +66,7 @@ class Bundles:
     """The versions of one monitor's model."""
 
     def __init__(self, data_dir: Path, name: str) -> None:
-        self.name = name
+        self.name, self._data_dir = name, data_dir
         self.folder = data_dir / "models" / file_name(name)
 
     @classmethod
@@ -73,6 +74,11 @@ class Bundles:
         """An asset with no model of its own uses the one fitted for its monitor as a whole."""
         own = cls(data_dir, name)
         return own if "." not in name or own.current() else cls(data_dir, configured_name(name))
+
+    @property
+    def shared(self) -> "Bundles | None":
+        """For an asset, its monitor's."""
+        return Bundles(self._data_dir, configured_name(self.name)) if "." in self.name else None
 
     @staticmethod
     def names(data_dir: Path) -> list[str]:
@@ -93,7 +99,7 @@ class Bundles:
         """Oldest first."""
         return sorted(path.parent.name for path in self.folder.glob("[0-9]*/model.json"))
 
-    def save(self, model: Model) -> Model:
+    def save(self, model: Model, more_files: Mapping[str, bytes] = {}) -> Model:
         """Stores a new version, without making it current, and returns the model with its name."""
         created = now()
         stamp = iso_seconds(created).replace("-", "").replace(":", "")
@@ -114,12 +120,18 @@ class Bundles:
             draft.mkdir()
             write_atomically(draft / "arrays.safetensors", tensors)
             write_atomically(draft / "model.json", msgspec.json.encode(manifest))
+            for name, body in more_files.items():
+                write_atomically(draft / name, body)
             draft.rename(self.folder / version)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
         return model
 
-    def activate(self, version: str) -> None:
+    def activate(self, version: str | None) -> None:
+        """With none, an asset goes back to its monitor's model."""
+        if version is None:
+            (self.folder / "current").unlink()
+            return
         self._require(version)
         write_atomically(self.folder / "current", version.encode())
 

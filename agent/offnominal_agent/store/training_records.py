@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 
 import msgspec
 
+from offnominal_agent.clock import now
 from offnominal_agent.store.audit import audit
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.labels import check_text
@@ -90,6 +91,21 @@ class EarlierRepairs(TrainingRecord, frozen=True, kw_only=True):
     times: list[int]
 
 
+class Baselines(msgspec.Struct, frozen=True):
+    """All that have been declared of one monitor, and still stand."""
+
+    latest: Declared | None = None
+    earlier: list[int] = []
+
+    @property
+    def repairs(self) -> list[int]:
+        """When each began, in order."""
+        return self.earlier + ([self.latest.since] if self.latest else [])
+
+    def then(self, declared: Declared) -> "Baselines":
+        return Baselines(declared, [time for time in self.repairs if time < declared.since])
+
+
 F = TypeVar("F", Retrain, Drift, Declared, EarlierRepairs)
 
 
@@ -105,10 +121,25 @@ def read_all(database: Database, kind: type[F]) -> dict[str, F]:
     return {monitor: msgspec.json.decode(body, type=kind) for monitor, body in rows}
 
 
+def baselines(database: Database, monitor: str) -> Baselines:
+    earlier = read(database, monitor, EarlierRepairs)
+    return Baselines(read(database, monitor, Declared), earlier.times if earlier else [])
+
+
 def repairs(database: Database, monitor: str) -> list[int]:
-    """When each declared baseline began, in order."""
-    earlier, latest = read(database, monitor, EarlierRepairs), read(database, monitor, Declared)
-    return (earlier.times if earlier else []) + ([latest.since] if latest else [])
+    return baselines(database, monitor).repairs
+
+
+def restore_baselines(database: Database, monitor: str, wanted: Baselines, who: str) -> None:
+    """Call it inside a transaction."""
+    standing = read(database, monitor, Declared)
+    if standing and standing != wanted.latest:
+        audit(database, who, "withdraw_baseline", monitor, before=standing)
+        _delete(database, monitor, _key(Declared))
+    if wanted.latest and standing != wanted.latest:
+        audit(database, who, "restore_baseline", monitor, after=wanted.latest)
+        _replace(database, monitor, wanted.latest)
+    _replace(database, monitor, EarlierRepairs(at=now(), times=wanted.earlier))
 
 
 def gates(database: Database, monitor: str) -> dict[str, GateResult]:
@@ -129,7 +160,7 @@ def write(database: Database, monitor: str, record: Retrain | GateResult | Drift
     if isinstance(record, Declared):
         check_text("note", record.note)
         audit(database, record.who, "baseline", monitor, None, read(database, monitor, Declared), record)
-        earlier = [time for time in repairs(database, monitor) if time < record.since]
+        earlier = baselines(database, monitor).then(record).earlier
         _replace(database, monitor, EarlierRepairs(at=record.at, times=earlier))
     _replace(database, monitor, record)
 
@@ -143,7 +174,11 @@ def _replace(database: Database, monitor: str, record: TrainingRecord) -> None:
 
 def forget_gate(database: Database, monitor: str, version: str) -> None:
     """Call it inside a transaction."""
-    database.execute("DELETE FROM facts WHERE monitor = ? AND key = ?", monitor, f"gate/{version}")
+    _delete(database, monitor, f"gate/{version}")
+
+
+def _delete(database: Database, monitor: str, key: str) -> None:
+    database.execute("DELETE FROM facts WHERE monitor = ? AND key = ?", monitor, key)
 
 
 def _key(kind: type[TrainingRecord]) -> str:

@@ -167,8 +167,10 @@ def model_versions(context: RequestContext) -> Response:
 def choose_model(context: RequestContext) -> Response:
     name, given = context.monitor(), context.body(_Choice)
     bundles, monitor = Bundles(context.config.data_dir, name), context.config.monitor(name)
-    versions.promote(context.database, bundles, monitor, given.version, context.who, force=given.force)
-    return as_json({"current": given.version})
+    switched = versions.promote(
+        context.database, bundles, monitor, given.version, context.who, force=given.force
+    )
+    return as_json({"current": given.version, "notes": switched.notes})
 
 
 def retrain(context: RequestContext) -> Response:

@@ -74,7 +74,9 @@ def _locate(backbone: str | PathLike[str]) -> Path:
     try:
         # The cache comes first, so that a box that has since gone offline refits without waiting.
         cached = try_to_load_from_cache(backbone, _FILE, revision=revision)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(backbone, _FILE, revision=revision))
+        return Path(
+            cached if isinstance(cached, str) else hf_hub_download(backbone, _FILE, revision=revision)
+        )
     except Exception as error:  # The client's errors and its HTTP library's share no narrower base.
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise ValueError(

@@ -20,12 +20,8 @@ def declare(pump, length="800s", since=None):
     baseline.declare(pump.config, "pump", since, length, "test", "")
 
 
-def reference(pump):
-    return retained_data.load(pump.bundles, retained_data.Reference)
-
-
 def offsets(pump):
-    return zeros.total(reference(pump).rezeros)
+    return zeros.total(pump.reference.rezeros)
 
 
 @pytest.mark.parametrize("label", ["fault", "sensor"])
@@ -50,7 +46,7 @@ def test_a_retained_fault_ends_at_its_repair_whatever_is_declared_later(pump):
     for since in (400, 900):
         declare(pump, "500s", since)
         pump.retrain()
-        [fault] = retained_data.load(pump.bundles, retained_data.LabelledEpisodes).episodes
+        [fault] = retained_data.labelled(pump.bundles).episodes
         assert fault.segment.times[-1] == at(399)
 
 
@@ -88,14 +84,14 @@ def test_one_replaced_sensor_is_rezeroed_and_its_labels_with_it(pump):
     pump.label([warm], "normal")
     pump.label([leak], "fault")
     pump.retrain()
-    rows = len(reference(pump).samples)
+    rows = len(pump.reference.samples)
     declare(pump, "400s")
     pump.record(running(400, 1200, NEW_AMPS))
     fact, gate = pump.retrain()
 
     assert (fact.outcome, gate.normal, gate.faults) == ("promoted", [warm.id], [leak.id])
     assert "re-zeroed amps, which now reads" in fact.reason and "higher" in fact.reason
-    assert (offsets(pump), len(reference(pump).samples)) == ({"amps": pytest.approx(2, abs=0.05)}, rows)
+    assert (offsets(pump), len(pump.reference.samples)) == ({"amps": pytest.approx(2, abs=0.05)}, rows)
     assert not alarms(pump.episodes_in(running(700, 9000, NEW_AMPS, WARM)))
     assert alarms(pump.episodes_in(running(700, 9000, (0, None, "temperature", 5))))
 
@@ -108,7 +104,7 @@ def test_a_growing_period_and_a_second_baseline_each_shift_once(pump):
         assert pump.retrain()[0].outcome == "promoted"
         pump.retrain()
         assert offsets(pump) == {"amps": pytest.approx(2, abs=0.05)}
-    assert reference(pump).earlier is None
+    assert pump.reference.earlier is None
 
     both = NEW_AMPS, (0, None, "temperature", -3)
     declare(pump)
@@ -131,7 +127,7 @@ def test_a_baseline_that_is_declared_again_for_longer_replaces_the_shorter(pump)
     for length in (500, 1500):
         declare(pump, f"{length}s", 100)
         assert pump.retrain()[0].outcome == "promoted"
-        assert len(reference(pump).samples) == length + 1
+        assert len(pump.reference.samples) == length + 1
 
 
 def test_a_noisier_channel_is_more_than_a_new_zero(pump):

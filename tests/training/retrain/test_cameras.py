@@ -6,7 +6,7 @@ from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.limits import VERDICT_NAMES
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.kinds.frames.pipeline import score_inspections
-from offnominal_agent.store import episodes, frames
+from offnominal_agent.store import episodes, frames, versions
 from tests.support import cameras
 from tests.support.models import score_frames
 from tests.support.recording import Recording
@@ -73,3 +73,19 @@ def test_a_video_learns_a_brighter_scene_that_is_labelled_normal(tmp_path, monke
         assert (outcome.outcome, gate.normal) == ("promoted", [episode.id])
         assert flagged(yard, plates(20, 200, brighter=12)) == 0
         assert flagged(yard, plates(20, 300, spot=(10, 10))) == 1
+
+
+def test_a_camera_that_is_rolled_back_retrains_from_its_earlier_frames(line):
+    first = line.reference
+    record(line, plates(60, 100, spot=(10, 10)))
+    with line.database.writing():
+        line.database.execute("UPDATE episodes SET label = 'normal'")
+        line.database.execute("DELETE FROM frames WHERE time < 100")
+    line.fit()
+    assert flagged(line, plates(10, 300, spot=(10, 10))) < 0.5
+    with line.database.writing():
+        line.database.execute("UPDATE episodes SET label = 'sensor'")
+    versions.roll_back(line.database, line.bundles, line.monitor, "test")
+    line.label(record(line, plates(50, 400, brighter=3)), "normal")
+    assert line.retrain()[0].outcome == "promoted"
+    assert (line.reference, flagged(line, plates(10, 300, spot=(10, 10)))) == (first, 1)

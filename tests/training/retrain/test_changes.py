@@ -3,7 +3,6 @@
 import pytest
 
 from offnominal_detectors.contract import silent
-from offnominal_training.data import retained_data
 from offnominal_training.kinds import trainer_for
 from offnominal_training.retrain import baseline
 from offnominal_training.retrain.dataset import build_dataset
@@ -18,7 +17,7 @@ def warmer(pump):
 
 
 def dataset(pump):
-    fixed = retained_data.load(pump.bundles, retained_data.Reference)
+    fixed = pump.reference
     trainer = trainer_for(pump.monitor, "pump")
     return build_dataset(pump.database, trainer, pump.model, fixed, pump.bundles, silent)
 

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from offnominal_agent.core.limits import Limits
 from offnominal_detectors.contract import silent
-from offnominal_training.data import retained_data
 from offnominal_training.kinds import trainer_for
 from offnominal_training.retrain.dataset import build_dataset
 from offnominal_training.retrain.gate import Gate
@@ -17,7 +16,7 @@ from tests.support.recording import running
 def failures(pump):
     """The checks failed by the model with its limits scaled, where the current one's are scaled too."""
     pump.record(running(1500, 0, (300, 500, "temperature", 2.4)))
-    model, fixed = pump.model, retained_data.load(pump.bundles, retained_data.Reference)
+    model, fixed = pump.model, pump.reference
     data = build_dataset(pump.database, trainer_for(pump.monitor, "pump"), model, fixed, pump.bundles, silent)
     trials = data.trainer.trials(data.history, model)
     wear = data.trainer.wear(data.reference, data.history, model)

@@ -7,8 +7,7 @@ import pytest
 from msgspec import structs
 
 from offnominal_agent.core.samples import SECOND
-from offnominal_agent.store import training_records
-from offnominal_training.data import retained_data
+from offnominal_agent.store import origins, training_records
 from offnominal_training.retrain import baseline
 from tests.support import plant
 from tests.support.recording import Recording, alarms, running
@@ -131,7 +130,7 @@ def test_a_declared_baseline_makes_the_new_level_normal_and_the_old_one_not(pump
     assert pump.retrain()[0].outcome == "promoted"
     assert not alarms(pump.episodes_in(running(500, 9000, repaired)))
     assert alarms(pump.episodes_in(running(500, 9000)))
-    assert repair.since < retained_data.load(pump.bundles, retained_data.Reference).last <= repair.until
+    assert repair.since < pump.reference.last <= repair.until
     assert pump.retrain()[1] is None
     assert pump.database.execute("SELECT who FROM audit WHERE action = 'baseline'").fetchone()[0] == "test"
 
@@ -184,7 +183,7 @@ def test_an_asset_leaves_its_monitors_shared_model_and_can_go_back(pump):
 )
 def test_an_unreadable_reference_fails_the_retrain_and_keeps_the_model(pump, body, message):
     first = pump.model.version
-    (pump.bundles.folder / "reference").write_bytes(body)
+    origins.reference_file(pump.bundles, first).write_bytes(body)
     fact, _ = pump.retrain()
     assert (fact.outcome, pump.model.version) == ("failed", first)
     assert message in fact.reason

@@ -18,7 +18,7 @@ def candidate(pump, *, passed):
 
 
 def roll_back(pump):
-    return versions.roll_back(pump.database, pump.bundles, pump.monitor, "test")
+    return versions.roll_back(pump.database, pump.bundles, pump.monitor, "test").version
 
 
 def test_rollback_skips_refused_models_and_ones_already_rolled_back_from(pump):

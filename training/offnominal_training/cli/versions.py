@@ -38,8 +38,8 @@ def promote(monitor: str, version: str, force: bool, config: Config) -> None:
 
     settings, bundles = config.monitor(monitor), Bundles(config.data_dir, monitor)
     with Database(config.data_dir) as database:
-        versions.promote(database, bundles, settings, version, user_name(), force=force)
-    print_lines([f"{monitor}: the current model is now {version}"])
+        switched = versions.promote(database, bundles, settings, version, user_name(), force=force)
+    print_lines([f"{monitor}: the current model is now {version}", *switched.notes])
 
 
 @click.command()
@@ -53,5 +53,5 @@ def rollback(monitor: str, config: Config) -> None:
 
     settings, bundles = config.monitor(monitor), Bundles(config.data_dir, monitor)
     with Database(config.data_dir) as database:
-        version = versions.roll_back(database, bundles, settings, user_name())
-    print_lines([f"{monitor}: rolled back to {version}"])
+        switched = versions.roll_back(database, bundles, settings, user_name())
+    print_lines([f"{monitor}: rolled back to {switched.version}", *switched.notes])

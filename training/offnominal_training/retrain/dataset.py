@@ -24,7 +24,7 @@ from offnominal_training.data.learnable import (
     recorded_episodes,
     spans_of,
 )
-from offnominal_training.data.retained_data import LabelledEpisode, LabelledEpisodes, Reference
+from offnominal_training.data.retained_data import LabelledEpisode, Reference
 from offnominal_training.data.segments import BlockSampler, Segment
 from offnominal_training.data.time_ranges import within
 from offnominal_training.data.zeros import Offsets
@@ -85,11 +85,11 @@ def build_dataset(
     sorter.sort(trainer.recorded_steps(database, current, progress), reference.last)
     fresh = sorter.labelled_episodes()
     fresh += _from_pictures(database, sorter.labelled, {each.episode for each in fresh})
-    stored = retained_data.load(own, LabelledEpisodes)
-    kept = stored.episodes if stored and stored.shape == _shape(current) else []
-    latest = LabelledEpisodes(_shape(current), _merged(fresh, sorter.as_they_now_stand(kept, repairs)))
+    stored, shape = retained_data.labelled(own), _shape(current)
+    kept = sorter.as_they_now_stand(stored.by_shape.get(shape, []), repairs)
+    latest = stored.with_episodes(shape, _merged(fresh, kept))
     if latest.episodes or own.folder.exists():
-        retained_data.save(own, latest)
+        retained_data.save_labelled(own, latest)
 
     learned_since = int(fixed.times.min()) if reference.declared else max(repairs, default=-FOREVER)
     normal, faults = {}, {}

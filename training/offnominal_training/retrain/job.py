@@ -1,20 +1,20 @@
 """`retrain`: what is read before each monitor's fitting, and what is stored after it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from offnominal_agent.clock import now
 from offnominal_agent.config import Config
-from offnominal_agent.core.model import FOREVER, Model
+from offnominal_agent.core.model import Model
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import training_records, versions
+from offnominal_agent.store import origins, training_records, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.files import locked
 from offnominal_agent.store.training_records import (
+    Baselines,
     Check,
-    Declared,
     GateResult,
     LabelConflict,
     Outcome,
@@ -30,10 +30,11 @@ from offnominal_training.executor import Job, JobFailure, guarded, run_each
 from offnominal_training.fit import FirstFit, first_fit
 from offnominal_training.kinds import trainer_for
 from offnominal_training.progress import Bar
-from offnominal_training.retrain import advice, baseline, drift, rezero
+from offnominal_training.retrain import advice, drift, rezero
 from offnominal_training.retrain.candidates import Candidate, LabelChanges, best_candidate, is_due, split
 from offnominal_training.retrain.dataset import RetrainData, build_dataset
 from offnominal_training.retrain.gate import episodes_named
+from offnominal_training.retrain.reference import starting_reference
 
 _UNVOUCHED = "The new history departs from the reference period, and no label vouches for it."
 _NOTHING_NEW = (
@@ -75,27 +76,24 @@ def prepare(config: Config, database: Database, name: str, progress: Progress) -
 
     current = serving.load_for(monitor)
     found = recorded_episodes(database, name)
-    repair = training_records.read(database, name, Declared)
-    fixed, stored = _reference(config, database, name, serving, current, repair)
+    baselines = training_records.baselines(database, name)
+    repair = baselines.latest
+    fixed = starting_reference(config, database, name, current, repair)
     if fixed is None:
         assert repair is not None
         reason = advice.on_unusable_baseline(found, repair.since, repair.until)
         return Job.done(record(database, name, "kept", reason))
     data = build_dataset(database, trainer_for(monitor, name), current, fixed, own, progress)
-    if not stored:
-        retained_data.save(own if fixed.declared else serving, fixed)
 
     gates = training_records.gates(database, name)
-    last = max(
-        (gate for gate in gates.values() if gate.at > fixed.created), key=lambda gate: gate.at, default=None
-    )
+    last = _last_tried(own, gates.values(), fixed)
     conflicts = _standing_conflicts(data, gates.get(current.version), last)
     data = data.without([each.normal for each in conflicts])
     changes = _label_changes(data, fixed, gates.get(current.version), last)
     obstacles = advice.on_conflicts(conflicts) + advice.on_open_episodes(found)
     if not is_due(changes, split(data)[0], current):
         return Job.done(record(database, name, "kept", _why_not_due(obstacles, last)))
-    storer = _Storer(database, own, serving, data, fixed, changes, conflicts, obstacles)
+    storer = _Storer(database, own, serving, data, fixed, baselines, changes, conflicts, obstacles)
     return Job(partial(best_candidate, data, changes), storer.store)
 
 
@@ -118,18 +116,14 @@ def _install_first(database: Database, bundles: Bundles, first: FirstFit, model:
     return result
 
 
-def _reference(
-    config: Config, database: Database, name: str, serving: Bundles, current: Model, repair: Declared | None
-) -> tuple[Reference | None, bool]:
-    """Also whether it is the stored one. None while a declared period has too little history."""
-    own = Bundles(config.data_dir, name)
-    stored = retained_data.load(own, Reference) or retained_data.load(serving, Reference)
-    if repair and (stored is None or stored.growing or stored.created < repair.at):
-        return baseline.declared(config, database, name, repair, stored, current), False
-    if stored:
-        return stored, True
-    as_fitted = Selection(use=[(-FOREVER, current.report.last)])
-    return first_fit(config, database, name, as_fitted).reference, False
+def _last_tried(own: Bundles, gates: Iterable[GateResult], fixed: Reference) -> GateResult | None:
+    """The latest candidate of this reference period. Those of one that was rolled back from do not count."""
+
+    def is_of_it(gate: GateResult) -> bool:
+        origin = origins.read(own, gate.version)
+        return origin.taken == fixed.created if origin else gate.at > fixed.created
+
+    return max(filter(is_of_it, gates), key=lambda gate: gate.at, default=None)
 
 
 def _standing_conflicts(
@@ -181,6 +175,7 @@ class _Storer:
     serving: Bundles
     data: RetrainData
     fixed: Reference
+    baselines: Baselines
     changes: LabelChanges
     conflicts: list[LabelConflict]
     """Found by earlier retrains. `data` lacks their normal episodes."""
@@ -194,10 +189,10 @@ class _Storer:
             return record(database, own.name, "kept", "The model was changed while this retrain ran.")
         against = data.current.version
         if candidate.passed and own.name != self.serving.name:
-            # An asset leaves its monitor's shared model here, and needs its own reference and a way back.
-            against = own.save(data.current).version
-            retained_data.save(own, self.fixed)
-        version = own.save(candidate.model).version
+            against = self._copy_shared_model()
+        version = retained_data.save_version(
+            own, candidate.model, self.fixed, self.baselines, against
+        ).version
         conflicts = self.conflicts + candidate.conflicts
         gate = GateResult(
             at=now(),
@@ -223,6 +218,15 @@ class _Storer:
                 versions.switch(database, own, version, "offnominal", "promote")
         versions.prune(database, own)
         return result
+
+    def _copy_shared_model(self) -> str:
+        """An asset leaves it here, and needs a way back that later fits of its monitor do not move."""
+        shared = self.data.current
+        reference = retained_data.reference_of(self.database, self.serving, shared)
+        if reference is None:
+            return shared.version
+        baselines = Baselines(earlier=self.baselines.earlier) if self.fixed.declared else self.baselines
+        return retained_data.save_version(self.own, shared, reference, baselines, shared.version).version
 
     def _reason(self, candidate: Candidate) -> str:
         if not candidate.passed:

@@ -1,0 +1,50 @@
+"""The reference period that a retrain starts from: the current model's, or a baseline declared since."""
+
+from offnominal_agent.config import Config
+from offnominal_agent.core.limits import Verdict
+from offnominal_agent.core.model import FOREVER, Model
+from offnominal_agent.errors import UserError
+from offnominal_agent.store import versions
+from offnominal_agent.store.bundles import Bundles
+from offnominal_agent.store.database import Database
+from offnominal_agent.store.training_records import Declared
+from offnominal_training.data import retained_data
+from offnominal_training.data.retained_data import Reference
+from offnominal_training.data.time_ranges import Selection
+from offnominal_training.fit import first_fit
+from offnominal_training.retrain import baseline
+from offnominal_training.retrain.rezero import MOST_ANOMALOUS
+
+_BY_CHANCE = 2
+"""Anomalies that even a few dozen good frames may hold."""
+
+
+def starting_reference(
+    config: Config, database: Database, name: str, current: Model, repair: Declared | None
+) -> Reference | None:
+    """None while a declared period has too little history."""
+    serving = Bundles.serving(config.data_dir, name)
+    stored = retained_data.reference_of(database, serving, current)
+    if repair and (stored is None or stored.growing or stored.created < repair.at):
+        taken = baseline.declared(config, database, name, repair, stored, current)
+        return taken or (stored if stored and stored.created == repair.at else None)
+    if stored is None:
+        stored = _read_again(config, database, name, current)
+        baselines = versions.baselines_of(database, serving, current.version)
+        retained_data.repair_version(serving, current.version, stored, baselines)
+    return stored
+
+
+def _read_again(config: Config, database: Database, name: str, current: Model) -> Reference:
+    """`history` may have come to name other data, which a person has since rolled back from."""
+    lost = f"the reference period of model {current.version} is no longer stored"
+    way_out = f"Fit again from good history: offnominal-train fit {name}"
+    try:
+        first = first_fit(config, database, name, Selection(use=[(-FOREVER, current.report.last)]))
+    except UserError as error:
+        raise UserError(f"{lost}, and cannot be read again: {str(error).rstrip('.')}. {way_out}") from None
+    steps = first.trainer.reference_steps(first.reference, current)[0]
+    anomalies = (first.trainer.predictor(current)(steps) == Verdict.ANOMALY).sum()
+    if anomalies > MOST_ANOMALOUS * len(steps) + _BY_CHANCE:
+        raise UserError(f"{lost}, and the model alarms on the history that is there now. {way_out}")
+    return first.reference
