@@ -10,7 +10,7 @@ from offnominal_agent.text import printable
 
 _COLUMNS = (
     *("id", "monitor", "kind", "verdict", "started", "raised", "alarmed"),
-    *("steps", "open", "label", "summary"),
+    *("steps", "open", "late", "label", "summary"),
 )
 
 
@@ -38,12 +38,15 @@ def list_episodes(monitor: str | None, waiting: bool, limit: int, config: Config
     if as_json:
         print_json(found[:limit])
     elif found:
-        shown = [record | {"open": "yes" if record["open"] else "no"} for record in found[:limit]]
-        print_table(_COLUMNS, [[record[column] for column in _COLUMNS] for record in shown])
+        print_table(_COLUMNS, [[_cell(record[column]) for column in _COLUMNS] for record in found[:limit]])
     else:
         click.echo("No episodes are waiting." if waiting else "There are no episodes.")
     if len(found) > limit:
         click.echo(f"There are more than these {limit}. Raise --limit to see them.", err=True)
+
+
+def _cell(value: object) -> object:
+    return ("yes" if value else "no") if isinstance(value, bool) else value
 
 
 @review.command()

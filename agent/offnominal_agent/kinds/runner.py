@@ -5,7 +5,7 @@ All that an asset must remember is in its checkpoint, which is saved with the wo
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
@@ -18,11 +18,12 @@ from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.topics import Topics
+from offnominal_agent.kinds import forgetting
 from offnominal_agent.kinds.kind import Kind, Pipeline
 from offnominal_agent.kinds.stats import MonitorStats, SavedStats
 from offnominal_agent.queries.status import MonitorStatus
 from offnominal_agent.sinks.mqtt.outbox import Outbox
-from offnominal_agent.store import checkpoints, episodes, shelving
+from offnominal_agent.store import checkpoints, episodes, forget_requests, shelving
 from offnominal_agent.store.database import Database
 
 DEFAULT_STALE_AFTER = 300 * SECOND
@@ -49,6 +50,8 @@ class WorkerContext:
 
 class Checkpoint(msgspec.Struct, kw_only=True):
     stats: SavedStats = msgspec.field(default_factory=SavedStats, name="books")
+    per_asset: bool = False
+    """Of a monitor: whether it then had assets."""
 
 
 class AssetRunner(ABC):
@@ -56,14 +59,14 @@ class AssetRunner(ABC):
     is_served = False
 
     def __init__(self, kind: Kind, context: WorkerContext, name: str, checkpoint: Checkpoint) -> None:
-        self.name, self._checkpoint = name, checkpoint
+        self.name, self.checkpoint = name, checkpoint
         self.stats = MonitorStats(kind, context.config, context.outbox, name, checkpoint.stats)
         self._labels: dict[int, str | None] = {}
 
     def save(self, database: Database, shelved: bool) -> None:
         self._save_recordings(database)
         self.stats.save(database, shelved)
-        checkpoints.save(database, self.name, self._checkpoint)
+        checkpoints.save(database, self.name, self.checkpoint)
 
     def answer(self, labels: dict[int, str | None]) -> None:
         if labels != self._labels or any(labels.get(each.id) for each in self.pipeline.open_episodes):
@@ -107,9 +110,18 @@ class MonitorRunner(ABC, Generic[R]):
         self.stats = self._whole.stats
         self.tally = self.stats.saved.tally
         self.tally.refused = dict.fromkeys(reasons, 0) | self.tally.refused
+        per_asset, saved = Topics(self._monitor).per_asset, self._whole.checkpoint
+        known = dict.fromkeys([*saved.stats.assets, *_assets_of(checkpoints.names(context.database, name))])
         # An asset that has gone silent must still be shown after a restart.
-        for asset in self.stats.saved.assets if Topics(self._monitor).per_asset else ():
+        for asset in known if per_asset else ():
             self._assets[asset] = self._restore(f"{name}.{asset}")
+        self._leaving = set() if per_asset else set(known)
+        """The assets to forget at the next save."""
+        has_been_live = saved.stats.last_sample is not None or bool(self._whole.pipeline.open_episodes)
+        self._is_outgrown = per_asset and not saved.per_asset and has_been_live
+        """It was one machine until its config changed, and nothing more will come for that one."""
+        self.stats.unsaved |= saved.per_asset != per_asset and has_been_live
+        saved.per_asset = per_asset
 
     @abstractmethod
     def take(self, messages: Sequence[Message]) -> None:
@@ -138,11 +150,15 @@ class MonitorRunner(ABC, Generic[R]):
         """Does some of that work. While `behind`, more is in the journal."""
 
     def refresh(self, suspension: str | None = None) -> None:
-        """Takes up any new model, and any new label that acts at once.
+        """Takes up any new model, any new label that acts at once, and any request to forget an asset.
 
         During a `suspension` the detector is not called.
         """
         self._suspension = suspension
+        self._leaving.update(_assets_of(forget_requests.waiting(self._context.database, self._name)))
+        for leaving in self._leaving:
+            self.release(leaving)
+            self.stats.unsaved = True
         for asset in self._assets.values():
             self._serve(asset)
             if awaited := asset.pipeline.awaited:
@@ -155,10 +171,31 @@ class MonitorRunner(ABC, Generic[R]):
 
     def save(self, shelved: Mapping[str, int]) -> None:
         """Writes all that it has made since the last call, inside the worker's transaction."""
-        self.stats.saved.assets = [asset for asset in self._assets if asset]
+        self.stats.saved.assets = [asset for asset in self._assets if asset and asset not in self._leaving]
         for asset in self._assets.values():
             if asset.stats.unsaved:
                 asset.save(self._context.database, shelving.until(shelved, asset.name) is not None)
+        while self._leaving:
+            self._forget(self._leaving.pop())
+        if self._is_outgrown:
+            self._start_afresh()
+
+    def _forget(self, asset: str) -> None:
+        context, name = self._context, f"{self._name}.{asset}"
+        self._assets.pop(asset, None)
+        context.outbox.publications += forgetting.forget(context.config, context.database, name)
+        forget_requests.remove(context.database, name)
+
+    def _start_afresh(self) -> None:
+        """Only its counts and its assets carry over."""
+        context, assets = self._context, self.stats.saved.assets
+        context.outbox.publications += forgetting.start_afresh(context.config, context.database, self._name)
+        self._whole = self._assets[""] = self._restore(self._name)
+        self._whole.checkpoint.per_asset, self._is_outgrown = True, False
+        self.stats = self._whole.stats
+        self.stats.saved.tally, self.stats.saved.assets = self.tally, assets
+        self._whole.save(context.database, shelved=False)
+        self._serve(self._whole)
 
     def statuses(self) -> list[MonitorStatus]:
         whole, *assets = (asset.status() for asset in self._assets.values())
@@ -181,6 +218,10 @@ class MonitorRunner(ABC, Generic[R]):
             self._assets[asset] = self._restore(f"{self._name}.{asset}")
             self._serve(self._assets[asset])
         return self._assets[asset]
+
+
+def _assets_of(names: Iterable[str]) -> list[str]:
+    return [name.partition(".")[2] for name in names if "." in name]
 
 
 def next_batch_size(size: int, done: int, seconds: float, budget: float, growth: int) -> int:

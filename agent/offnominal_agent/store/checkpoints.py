@@ -31,7 +31,7 @@ def load(database: Database, name: str, kind: type[T]) -> T | None:
     except (msgspec.DecodeError, TypeError, ValueError) as error:
         log.error("%s starts afresh, because its saved state cannot be read: %s", name, error)
         with nullcontext() if database.connection.in_transaction else database.writing():
-            _forget(database, name)
+            drop(database, name)
         return None
 
 
@@ -43,22 +43,33 @@ def retire(database: Database, gone: Callable[[str], bool]) -> list[str]:
     """Forgets the monitors that are gone, and ends each episode that no checkpoint will carry on."""
     saved = {name for (name,) in database.execute("SELECT name FROM checkpoints")}
     orphans = "SELECT monitor FROM episodes WHERE open AND monitor NOT IN (SELECT name FROM checkpoints)"
-    names = sorted({*filter(gone, saved), *(name for (name,) in database.execute(orphans))})
-    if names:
+    retired = sorted({*filter(gone, saved), *(name for (name,) in database.execute(orphans))})
+    if retired:
         with database.writing():
-            for name in names:
-                _forget(database, name)
-    return names
+            for name in retired:
+                drop(database, name)
+    return retired
 
 
-def _forget(database: Database, name: str) -> None:
+def drop(database: Database, name: str) -> list[int]:
+    """Call it inside a transaction. Returns the episodes that it has ended, which nothing would carry on."""
+    ended = database.execute(
+        "SELECT id FROM episodes WHERE monitor = ? AND open ORDER BY id", name
+    ).fetchall()
     database.execute("DELETE FROM checkpoints WHERE name = ?", name)
     database.execute("UPDATE episodes SET open = 0 WHERE monitor = ? AND open", name)
+    return [episode for (episode,) in ended]
+
+
+def names(database: Database, monitor: str) -> list[str]:
+    """The monitor and those of its assets that have a checkpoint."""
+    query = "SELECT name FROM checkpoints WHERE name = ? OR (name > ? AND name < ?)"
+    return [name for (name,) in database.execute(query, monitor, f"{monitor}.", f"{monitor}/")]
 
 
 def is_known(database: Database, name: str) -> bool:
     """Whether a monitor or an asset has left anything behind."""
-    tables = {"checkpoints": "name", "episodes": "monitor", "history": "monitor"}
+    tables = {"checkpoints": "name", "episodes": "monitor", "history": "monitor", "frames": "monitor"}
     query = " UNION ALL ".join(
         f"SELECT 1 FROM {table} WHERE {column} = ?1" for table, column in tables.items()
     )

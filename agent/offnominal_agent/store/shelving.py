@@ -24,6 +24,11 @@ def shelve(database: Database, monitor: str, duration: Duration, who: str, note:
         audit(database, who, action, monitor, after={"seconds": float(duration), "note": note})
 
 
+def remove(database: Database, monitor: str) -> None:
+    """Call it inside a transaction."""
+    database.execute("DELETE FROM shelves WHERE monitor = ?", monitor)
+
+
 def shelved(database: Database) -> dict[str, int]:
     """Each monitor that is shelved now, and until when."""
     return dict(database.execute("SELECT monitor, until FROM shelves WHERE until > ?", now()).fetchall())

@@ -10,6 +10,7 @@ from offnominal_agent.config import Duration
 from offnominal_agent.core.samples import HOUR
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import UserError
+from offnominal_agent.kinds import forgetting
 from offnominal_agent.queries import monitors
 from offnominal_agent.store import episodes, labels, review_queue, shelving, trend, users, versions
 from offnominal_agent.store.audit import audit, trail
@@ -150,6 +151,14 @@ def shelve(context: RequestContext) -> Response:
     return as_json({"shelved_until": until and iso(until)})
 
 
+def forget(context: RequestContext) -> Response:
+    config, live = context.config, {each.name for each in context.status.monitors}
+    context.body(Body)
+    names = forgetting.named_by(config, context.database, context.monitor(), live)
+    forgetting.ask(config, context.database, names, context.who, is_running=True)
+    return as_json({"forgetting": names}, 202)
+
+
 def audit_trail(context: RequestContext) -> Response:
     limit = context.parameter("limit", Limit, 1000)
     chosen = (
@@ -213,6 +222,7 @@ ROUTES = (
     ("GET", "/api/monitors", monitor_list),
     ("GET", "/api/trends/{name:text}", monitor_trend),
     ("POST", "/api/shelves/{name:text}", shelve),
+    ("POST", "/api/forget/{name:text}", forget),
     ("GET", "/api/episodes", episode_list),
     ("GET", "/api/episodes.csv", downloads.episodes_csv),
     ("GET", "/api/episodes/{id}", episode),

@@ -19,7 +19,7 @@ _BATCH = 1000
 _EPISODE_COLUMNS = (
     *("id", "monitor", "kind", "verdict", "started", "ended", "open", "steps", "summary", "look", "peak"),
     *("review_limit", "alarm_limit", "model", "part", "label", "fault_kind", "note"),
-    *("labelled_by", "labelled_at", "raised", "alarmed"),
+    *("labelled_by", "labelled_at", "raised", "alarmed", "late"),
 )
 _AUDIT_COLUMNS = ("id", "at", "who", "action", "monitor", "episode", "before", "after")
 _IMAGES = {b"\xff\xd8": "image/jpeg", b"\x89P": "image/png", b"RI": "image/webp", b"BM": "image/bmp"}

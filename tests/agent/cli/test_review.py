@@ -56,3 +56,12 @@ def test_the_list_shows_each_episodes_kind_and_when_it_was_raised(database):
     header, row = (line.split() for line in output(agent, "review", "list").splitlines())
     assert header[2:7] == ["kind", "verdict", "started", "raised", "alarmed"]
     assert row[2:6] == ["machine", "review", row[4], row[4]]
+
+
+def test_the_list_says_which_episodes_came_late(database):
+    with database.writing():
+        episodes.save(
+            database, "pump.a", Episode(verdict="review", started=1, ended=2, open=False, late=True)
+        )
+    header, *rows = output(agent, "review", "list").splitlines()
+    assert [row[header.index("late") :].split() for row in rows] == [["yes"], ["no"]]

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from offnominal_agent.clock import now
 from offnominal_agent.core.samples import MINUTE
 from offnominal_agent.queries.status import STATES, WATCHING
-from offnominal_agent.store import episodes, labels, training_records, trend
+from offnominal_agent.store import episodes, forget_requests, labels, training_records, trend
 from offnominal_agent.web.pages import ROWS
 from tests.agent.web.desk import chromium, episode, tab
 from tests.support import labelling
@@ -176,3 +176,26 @@ def test_the_overview_follows_the_agent_and_says_when_it_stops_answering(desk, b
         page.clock.fast_forward(3000)
         expect(page.locator("#silent")).to_contain_text("The agent is not answering")
         expect(page.locator("td .state")).to_have_css("text-decoration-line", "line-through")
+
+
+def test_an_episode_that_came_late_says_so_wherever_it_is_shown(desk, client):
+    desk.save(episode())
+    assert not any("Came late" in client.get(path).text for path in ("/queue", "/episodes", "/episodes/1"))
+    desk.save(episode("anomaly", late=True))
+    for path in ("/queue", "/episodes", "/episodes/2", "/monitors/pump"):
+        assert client.get(path).text.count("Came late") == 1
+    rows = client.get("/api/episodes.csv").text.splitlines()
+    assert [row.rpartition(",")[2] for row in rows] == ["late", "True", "False"]
+
+
+def test_only_a_silent_asset_has_a_button_to_forget_it(desk, client):
+    states = {"pump": "stale", "fleet.live": "anomaly", "fleet.a/b": "stale"}
+    for name, state in states.items():
+        desk.watch(name, state)
+    pages = [client.get(f"/monitors/{quote(name, safe='')}").text for name in states]
+    assert ['action="/api/forget/' in page for page in pages] == [False, False, True]
+    answer = client.post("/api/forget/fleet.a%2Fb")
+    assert (answer.status_code, answer.json()) == (202, {"forgetting": ["fleet.a/b"]})
+    assert forget_requests.waiting(desk.database, "fleet") == ["fleet.a/b"]
+    assert "Forget" in client.get("/audit").text
+    assert [client.post(f"/api/forget/{name}").status_code for name in ("fleet.typo", "pump")] == [404, 400]

@@ -103,7 +103,15 @@ class CameraRunner(MonitorRunner[_Camera]):
         """How many frames it can score at once, and still leave the worker free to report."""
         self._reader = FrameReader(self._monitor)
         self._scored_at = time.monotonic()
-        self._newest = self._whole.saved.newest
+
+    @property
+    def _newest(self) -> dict[str, _Arrival]:
+        return self._whole.saved.newest
+
+    def release(self, asset: str) -> None:
+        if self._newest.pop(asset, None):
+            self.tally.received += 1
+            self.tally.skipped += 1
 
     @property
     def batch_limit(self) -> int | None:

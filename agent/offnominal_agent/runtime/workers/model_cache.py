@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,7 @@ class _Entry:
     files: object = None
     tried_at: float = 0.0
     looked_at: float = 0.0
+    is_used: bool = True
 
 
 class ModelCache:
@@ -31,17 +33,22 @@ class ModelCache:
 
     def __init__(self, config: Config, guard: Guard) -> None:
         self._config, self._guard = config, guard
-        self._entries: dict[str, _Entry] = {}
+        self._monitors: defaultdict[str, dict[str, _Entry]] = defaultdict(dict)
 
     def current(self, name: str) -> tuple[LoadedModel | None, str | None]:
         """What to score with, if anything, and why the current model is not that, if it is not."""
+        entries = self._monitors[configured_name(name)]
+        if name == configured_name(name):
+            _drop_unused(entries)
         try:
             bundles = Bundles.serving(self._config.data_dir, name)
             version = bundles.current()
         except OSError as error:
-            known = self._entries.get(name) or self._entries.get(configured_name(name))
-            return known.loaded if known else None, f"{name}: its models cannot be read: {error}"
-        entry = self._entries.setdefault(bundles.name, _Entry())
+            known = entries.get(name) or entries.get(configured_name(name)) or _Entry()
+            known.is_used = True
+            return known.loaded, f"{name}: its models cannot be read: {error}"
+        entry = entries.setdefault(bundles.name, _Entry())
+        entry.is_used = True
         if version is not None and self._due(entry, bundles, version):
             self._load(entry, bundles, version)
         return entry.loaded, entry.problem
@@ -70,6 +77,14 @@ class ModelCache:
                 log.error("%s", problem)
             entry.problem = problem
         entry.tried_at = time.monotonic()
+
+
+def _drop_unused(entries: dict[str, _Entry]) -> None:
+    """A runner asks for its monitor and then for each asset. One that a whole round has missed has left."""
+    for name, entry in list(entries.items()):
+        if not entry.is_used:
+            del entries[name]
+        entry.is_used = False
 
 
 def _files(folder: Path) -> object:

@@ -74,7 +74,10 @@ document.addEventListener("submit", (event) => {
   const fields = Object.fromEntries(new FormData(form, event.submitter));
   const body = { ...JSON.parse(form.dataset.body ?? "{}"), ...fields };
   if ("label" in body) return sendLabel(form, body);
-  post(form.action, body, () => (form.dataset.then ? leaveFor(form.dataset.then) : reloadWith(form.dataset.done)));
+  post(form.action, body, ({ notes = [] }) => {
+    if (form.dataset.then) leaveFor(form.dataset.then);
+    else reloadWith([form.dataset.done, ...notes].join(" "));
+  });
 });
 
 function undo() {
