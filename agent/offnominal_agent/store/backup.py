@@ -3,16 +3,17 @@
 import os
 import shutil
 import sqlite3
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from offnominal_agent.clock import now
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
+from offnominal_agent.store import drafts, space
 from offnominal_agent.store.files import replacing
 from offnominal_agent.store.salvage import SET_ASIDE
 from offnominal_agent.store.sqlite import SIDE_FILES
@@ -30,18 +31,13 @@ def back_up(data_dir: Path, target: Path) -> int:
         raise UserError(f"{target} exists, and is not a backup. Name another file.")
     if not target.parent.is_dir():
         raise UserError(f"the folder {target.parent} does not exist.")
-    with (
-        tempfile.TemporaryDirectory(prefix=".backup-", dir=target.parent) as scratch,
-        replacing(target, mode=0o600) as file,
-        zipfile.ZipFile(file, "w", strict_timestamps=False) as archive,
-    ):
-        archive.comment = _MARK
-        # What points goes before what it points to: a journal to the database, `current` to a model.
-        for pointers in (True, False):
-            for path in _files(data_dir):
-                if (path.name in ("journal.db", "current")) == pointers:
-                    _add(archive, path, path.relative_to(data_dir), Path(scratch))
-        return len(archive.namelist())
+    with drafts.folder(target.parent) as scratch:
+        _check_room(data_dir, target.parent)
+        with replacing(scratch / "archive", mode=0o600) as file:
+            count = _pack(data_dir, file, scratch)
+        (scratch / "archive").replace(target)
+    os.sync()
+    return count
 
 
 def restore(source: Path, data_dir: Path) -> Path | None:
@@ -49,21 +45,45 @@ def restore(source: Path, data_dir: Path) -> Path | None:
     if not _is_backup(source):
         raise UserError(f"{source} is not a file from `offnominal backup`, or has been cut short.")
     former = data_dir / f"{_FORMER}{iso_seconds(now()).replace(':', '')}"
-    with tempfile.TemporaryDirectory(prefix=".restore-", dir=data_dir) as scratch:
-        _unpack(source, Path(scratch), data_dir.stat())
-        arriving = [path.name for path in Path(scratch).iterdir()]
+    with drafts.folder(data_dir) as scratch:
+        _unpack(source, scratch, data_dir.stat())
+        arriving = [path.name for path in scratch.iterdir()]
         # A journal or a write-ahead log that stayed would be applied to a database that is not its own.
         bound = [_DATABASE, "models", *(journal.parent.name for journal in data_dir.glob("*/journal.db"))]
         names = {name + suffix for name in (*arriving, *bound) for suffix in ("", *SIDE_FILES)}
         leaving = [name for name in names if (data_dir / name).exists()]
-        if leaving:
-            former.mkdir()
-        for name in leaving:
-            (data_dir / name).rename(former / name)
-        for name in arriving:
-            Path(scratch, name).rename(data_dir / name)
+        with drafts.undisturbed():
+            if leaving:
+                former.mkdir()
+            for name in leaving:
+                (data_dir / name).rename(former / name)
+            for name in arriving:
+                (scratch / name).rename(data_dir / name)
     os.sync()
     return former if leaving else None
+
+
+def _check_room(data_dir: Path, folder: Path) -> None:
+    """Retention would remove history to make room for a backup on the data folder's own disk."""
+    if folder.stat().st_dev != data_dir.stat().st_dev:
+        return
+    needed = 2 * sum(path.stat().st_size for path in data_dir.glob(_DATABASE))
+    if needed > max(space.spare(data_dir), space.floor(data_dir)):
+        raise UserError(
+            f"the disk that holds {data_dir} cannot spare the {needed / 1e6:,.0f} MB that a backup needs. "
+            "Save it to another disk."
+        )
+
+
+def _pack(data_dir: Path, file: BinaryIO, scratch: Path) -> int:
+    with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
+        archive.comment = _MARK
+        # What points goes before what it points to: a journal to the database, `current` to a model.
+        for pointers in (True, False):
+            for path in _files(data_dir):
+                if (path.name in ("journal.db", "current")) == pointers:
+                    _add(archive, path, path.relative_to(data_dir), scratch)
+        return len(archive.namelist())
 
 
 def _is_backup(path: Path) -> bool:
@@ -88,9 +108,7 @@ def _files(data_dir: Path) -> Iterator[Path]:
 def _add(archive: zipfile.ZipFile, path: Path, name: Path, scratch: Path) -> None:
     if path.suffix == ".db":
         snapshot = scratch / "snapshot"
-        with closing(sqlite3.connect(path, timeout=30)) as live:
-            # One read transaction. Unlike a copy of pages it reads each row, so it fails on a damaged file.
-            live.execute("VACUUM INTO ?", (str(snapshot),))
+        _snapshot(path, snapshot)
         with closing(sqlite3.connect(snapshot)) as copy:
             copy.execute("PRAGMA journal_mode = WAL")
         shutil.copymode(path, snapshot)
@@ -101,6 +119,19 @@ def _add(archive: zipfile.ZipFile, path: Path, name: Path, scratch: Path) -> Non
     with suppress(FileNotFoundError):
         if not _is_backup(path):
             archive.write(path, name)
+
+
+def _snapshot(path: Path, snapshot: Path) -> None:
+    with closing(sqlite3.connect(path, timeout=30)) as live:
+        # A signal's handler can run only when SQLite calls back.
+        live.set_progress_handler(lambda: None, 1000)
+        try:
+            # One read transaction. Unlike a copy of pages it reads each row, so it fails on a damaged file.
+            live.execute("VACUUM INTO ?", (str(snapshot),))
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_INTERRUPT:
+                raise KeyboardInterrupt from None
+            raise
 
 
 def _unpack(source: Path, folder: Path, owner: os.stat_result) -> None:
