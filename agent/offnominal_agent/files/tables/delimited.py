@@ -16,6 +16,7 @@ from offnominal_agent.files.tables.raw_table import (
     HEAD_ROWS,
     LINE,
     RawTable,
+    block_rows,
     explained,
     limited_lines,
     open_text,
@@ -23,6 +24,7 @@ from offnominal_agent.files.tables.raw_table import (
 
 BLOCK_BYTES = 16 << 20
 MAX_QUOTED_LINES = 1000
+_HEAD_LETTERS = 32 << 20
 
 
 class Delimited(RawTable):
@@ -33,7 +35,7 @@ class Delimited(RawTable):
         self.name = str(path)
         self.encoding = encoding
         with open_text(path, encoding) as file:
-            lines = list(islice(limited_lines(file, path), HEAD_ROWS))
+            lines = list(_head(limited_lines(file, path)))
             self.separator: str = max("\t;|,", key=lambda separator: _fit(lines, separator))
             records = list(self._records(lines, 1))
             self._is_plain = encoding == "utf-8-sig" and file.newlines in ("\n", "\r\n")
@@ -44,7 +46,7 @@ class Delimited(RawTable):
         self, start: int, width: int, numeric: Collection[int], decimal: str
     ) -> Iterator[pl.DataFrame]:
         line = self._first_lines[start]
-        for data in self._whole_lines(line - 1):
+        for data in _gathered(self._whole_lines(line - 1, block_rows(width)), block_rows(width)):
             frame = self._parsed(data, width, numeric, decimal)
             # A line end inside quotes would put the line numbers out.
             if frame is not None and (b'"' not in data or len(frame) == data.count(b"\n", 0, -1) + 1):
@@ -56,8 +58,8 @@ class Delimited(RawTable):
                     yield self._parsed_slowly(lines, line, width)
                 line += len(lines)
 
-    def _whole_lines(self, skip: int) -> Iterator[bytes]:
-        """Blocks of UTF-8. Most files hold that already, and decoding costs as much as parsing."""
+    def _whole_lines(self, skip: int, size: int) -> Iterator[bytes]:
+        """About `size` bytes of UTF-8 at a time. Most files hold that already, and decoding is slow."""
         with open_text(self.path, self.encoding) as file:
             stream = file.buffer if self._is_plain else file
 
@@ -66,7 +68,7 @@ class Delimited(RawTable):
 
             for _ in range(skip):
                 next_line()
-            while data := _utf8(stream.read(BLOCK_BYTES)):
+            while data := _utf8(stream.read(min(size, BLOCK_BYTES))):
                 parts = [data, next_line()]
                 quotes = sum(part.count(b'"') for part in parts if b'"' in part)
                 while quotes % 2 and len(parts) < MAX_QUOTED_LINES:
@@ -121,6 +123,28 @@ class Delimited(RawTable):
                 )
             yield line, cells
             line = first_line + reader.line_num
+
+
+def _head(lines: Iterable[str]) -> Iterator[str]:
+    letters = 0
+    for line in islice(lines, HEAD_ROWS):
+        yield line
+        letters += len(line)
+        if letters > _HEAD_LETTERS:
+            return
+
+
+def _gathered(parts: Iterable[bytes], most_lines: int) -> Iterator[bytes]:
+    block: list[bytes] = []
+    size = lines = 0
+    for part in parts:
+        block.append(part)
+        size, lines = size + len(part), lines + part.count(b"\n")
+        if size >= BLOCK_BYTES or lines >= most_lines:
+            yield b"".join(block)
+            block, size, lines = [], 0, 0
+    if block:
+        yield b"".join(block)
 
 
 def _fit(lines: list[str], separator: str) -> float:

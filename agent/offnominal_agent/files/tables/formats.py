@@ -4,15 +4,25 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import count
 from pathlib import Path
+from zipfile import BadZipFile
 
 import polars as pl
 
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables.delimited import Delimited
 from offnominal_agent.files.tables.json_lines import JsonLines
-from offnominal_agent.files.tables.raw_table import HEAD_ROWS, LINE, RawTable, Rows, explained, open_bytes
+from offnominal_agent.files.tables.raw_table import (
+    HEAD_ROWS,
+    LINE,
+    RawTable,
+    Rows,
+    block_rows,
+    check_width,
+    explained,
+    open_bytes,
+)
+from offnominal_agent.files.tables.workbook_size import MAX_UNPACKED, check_size
 
-BLOCK_CELLS = 4_000_000
 ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
 """What Windows saves. A table has so few letters that several often fit, and then the first wins."""
 
@@ -42,13 +52,14 @@ class Parquet(RawTable):
                 scan = scan.unnest(structs, separator=".")
             schema = scan.collect_schema()
             self.names = schema.names()
+            check_width(self.name, len(self.names))
             self._scan = scan.select(_plain(at, kind) for at, kind in enumerate(schema.dtypes()))
             self.head = _as_text(self._scan.head(HEAD_ROWS).collect())
 
     def blocks(
         self, start: int, width: int, numeric: Collection[int], decimal: str
     ) -> Iterator[pl.DataFrame]:
-        length = max(BLOCK_CELLS // width, 1)
+        length = block_rows(width)
         with explained(self.path):
             for offset in count(start, length):
                 frame = self._scan.slice(offset, length).collect()
@@ -66,7 +77,7 @@ class Sheet(RawTable):
     def blocks(
         self, start: int, width: int, numeric: Collection[int], decimal: str
     ) -> Iterator[pl.DataFrame]:
-        yield self._cells.with_row_index(LINE, 1).slice(start)
+        yield from self._cells.with_row_index(LINE, 1).slice(start).iter_slices(block_rows(width))
 
 
 def _sheets(path: Path, notes: list[str]) -> Iterator[Sheet]:
@@ -74,8 +85,10 @@ def _sheets(path: Path, notes: list[str]) -> Iterator[Sheet]:
     import fastexcel
 
     sheets = []
-    with explained(path, fastexcel.FastExcelError), open_bytes(path) as file:
-        book = fastexcel.read_excel(file.read())
+    with explained(path, fastexcel.FastExcelError, BadZipFile, RuntimeError), open_bytes(path) as file:
+        body = file.read(MAX_UNPACKED)
+        check_size(path, body)
+        book = fastexcel.read_excel(body)
         for name in book.sheet_names:
             texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
             # The text of a number is rounded, so numbers are read again as numbers.

@@ -4,6 +4,7 @@ A wide piece has the columns TIME, ROW and one for each channel. A long one has 
 """
 
 import heapq
+import os
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -12,9 +13,11 @@ import numpy as np
 import polars as pl
 
 from offnominal_agent.core.samples import ABSENT
+from offnominal_agent.errors import UserError
 
 TIME, ROW, TAG, VALUE = "time", "row", "tag", "value"
 CHUNK_VALUES = 4_000_000
+_SHARE_OF_MEMORY = 1 / 3
 _END = 2**62
 
 
@@ -48,10 +51,21 @@ def merged(streams: list[FilePieces], channels: tuple[str, ...]) -> Iterator[pl.
             # Hundreds of finished files must not stay open, each holding its last block.
             streams[at].pieces.close()
         ready, held = _split(held, safe)
+        _check_room(held)
         for cut in _cuts(ready, limit):
             batch, ready = _split(ready, cut)
             if batch:
-                yield from _widened(batch, channels).iter_slices(limit)
+                for frame in _widened(batch, channels, limit):
+                    yield from frame.iter_slices(limit)
+
+
+def _check_room(held: list[pl.DataFrame]) -> None:
+    room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * _SHARE_OF_MEMORY
+    if sum(piece.estimated_size() for piece in held) > room:
+        raise UserError(
+            f"putting these rows in time order would take over {room / 1e9:.2g} GB of memory. "
+            "Export them sorted by time, or export a shorter period."
+        )
 
 
 def _in_order(frame: pl.DataFrame) -> pl.DataFrame:
@@ -73,10 +87,14 @@ def _cuts(pieces: list[pl.DataFrame], limit: int) -> list[int]:
     return [*times.sort()[limit::limit], _END]
 
 
-def _widened(pieces: list[pl.DataFrame], channels: tuple[str, ...]) -> pl.DataFrame:
-    frames = [piece for piece in pieces if TAG not in piece.columns]
-    if long := [piece for piece in pieces if TAG in piece.columns]:
-        frames.append(_pivoted(pl.concat(long), channels))
+def _widened(pieces: list[pl.DataFrame], channels: tuple[str, ...], limit: int) -> Iterator[pl.DataFrame]:
+    wide = [piece for piece in pieces if TAG not in piece.columns]
+    long = [piece for piece in pieces if TAG in piece.columns]
+    pivoted = _pivoted(pl.concat(long), channels, limit) if long else iter(())
+    yield from [_joined([*wide, *pivoted], channels)] if wide else pivoted
+
+
+def _joined(frames: list[pl.DataFrame], channels: tuple[str, ...]) -> pl.DataFrame:
     frame = pl.concat(frames, how="diagonal")
     if len(frames) > 1 and not (frame[TIME].is_sorted() and frame[ROW].is_sorted()):
         frame = frame.sort(TIME, ROW)
@@ -88,8 +106,8 @@ def _widened(pieces: list[pl.DataFrame], channels: tuple[str, ...]) -> pl.DataFr
     return frame.select(TIME, ROW, *columns)
 
 
-def _pivoted(long: pl.DataFrame, channels: tuple[str, ...]) -> pl.DataFrame:
-    """One row for each time, and one more each time that a tag repeats at it."""
+def _pivoted(long: pl.DataFrame, channels: tuple[str, ...], limit: int) -> Iterator[pl.DataFrame]:
+    """One row for each time, and one more each time that a tag repeats at it. At most `limit` in a frame."""
     position = pl.col(TAG).cast(pl.Enum(channels), strict=False).to_physical()
     long = long.with_columns(position).drop_nulls(TAG).sort(TIME, TAG, ROW)
     times, tags, rows = (long[name].to_numpy() for name in (TIME, TAG, ROW))
@@ -99,10 +117,14 @@ def _pivoted(long: pl.DataFrame, channels: tuple[str, ...]) -> pl.DataFrame:
     repeat = index - np.maximum.accumulate(np.where(new_tag, index, 0))
     _, sample = np.unique(np.cumsum(new_time) * (repeat.max(initial=0) + 1) + repeat, return_inverse=True)
     count = sample.max(initial=-1) + 1
-    values = np.full((len(channels), count), ABSENT)
-    values[tags, sample] = long[VALUE].to_numpy()
     sample_times, sample_rows = np.empty(count, np.int64), np.full(count, _END)
     sample_times[sample] = times
     np.minimum.at(sample_rows, sample, rows)
-    columns = dict(zip(map(column_of, channels), values, strict=True))
-    return pl.DataFrame({TIME: sample_times, ROW: sample_rows, **columns})
+    readings = long[VALUE].to_numpy()
+    for start in range(0, count, limit):
+        part = slice(start, min(start + limit, count))
+        inside = (sample >= part.start) & (sample < part.stop) if count > limit else slice(None)
+        values = np.full((len(channels), part.stop - start), ABSENT)
+        values[tags[inside], sample[inside] - start] = readings[inside]
+        columns = dict(zip(map(column_of, channels), values, strict=True))
+        yield pl.DataFrame({TIME: sample_times[part], ROW: sample_rows[part], **columns})

@@ -21,6 +21,7 @@ LINE = "line"
 HEAD_ROWS = 400
 MAX_LINE = 4 << 20
 MAX_COLUMNS = 20_000
+BLOCK_CELLS = 4_000_000
 _DAMAGED = (OSError, EOFError, RecursionError, zlib.error, csv.Error, json.JSONDecodeError, PolarsError)
 
 
@@ -48,6 +49,11 @@ class RawTable:
 def check_width(name: str, width: int) -> None:
     if width > MAX_COLUMNS:
         raise UserError(f"{name}: {width:,} columns is past the limit of {MAX_COLUMNS:,}. Export fewer.")
+
+
+def block_rows(width: int) -> int:
+    """Short rows take as much room in a block as full ones, so a block's bytes do not bound its size."""
+    return max(BLOCK_CELLS // max(width, 8), 1)
 
 
 def limited_lines(file: IO[Any], path: Path) -> Iterator[Any]:
