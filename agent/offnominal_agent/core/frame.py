@@ -10,19 +10,22 @@ PNG = b"\x89PNG"
 
 class Frame(Struct, frozen=True):
     body: bytes
-    """A JPEG or a PNG."""
+    """A JPEG or a PNG. Empty for a part whose message held none."""
     time: int = 0
     part: str | None = None
     name: str = ""
     """Its path, if it is a file."""
     oversized: bool = False
     """It was too large to read, and `body` is empty."""
+    timed: bool = False
+    """Its message said when it was taken."""
 
 
 class CameraFault(StrEnum):
     """A fault of the camera, in the words that follow "the frame is"."""
 
     CUT_OFF = "cut off or damaged"
+    MISSING = "missing or unreadable"
     OVERSIZED = "oversized"
     OUTSIDE_ROI = "too small for the roi"
     DARK = "dark"

@@ -13,7 +13,7 @@ from offnominal_agent.core.message import Message
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.formats.common.errors import MAX_DEPTH, MAX_NAME, Refusal, check_name, check_width
 from offnominal_agent.formats.common.json_parse import Node, dotted, parse
-from offnominal_agent.formats.common.timestamps import stamp
+from offnominal_agent.formats.common.timestamps import UNSET, stamp
 from offnominal_agent.formats.json.keys import keys_of
 
 REASONS = (
@@ -29,6 +29,16 @@ REASONS = (
 _BASE64_IMAGE = re.compile(r"(?:data:[^,]{0,100},)?(?=/9j/|_9j_|iVBORw)")
 """Up to where the base64 of a JPEG or a PNG starts."""
 _PART_KEYS = ("partid", "serial", "serialnumber", "serialno", "barcode", "part")
+_SHORT_FIELD = re.compile(rb'"[^"]{1,256}"\s*:\s*(?:"(?:[^"\\]|\\.){0,256}"|[-+.\deE]{1,32})(?=\s*[,}])')
+_LEGIBLE_BYTES = 4096
+
+
+class UnreadablePart(Refusal):
+    """The message names a part but holds no image of it. A line may be waiting for its verdict."""
+
+    def __init__(self, refusal: Refusal, asset: str, frame: Frame) -> None:
+        super().__init__(refusal.reason, refusal.cause)
+        self.asset, self.frame = asset, frame
 
 
 class FrameReader:
@@ -40,19 +50,31 @@ class FrameReader:
         """The asset, or "" where there is one camera, and its frame. Raises Refusal."""
         if message.retained:
             raise Refusal("retained", "it is a retained frame, which may be of any age")
+        if message.oversized:
+            return self._frame(message, _legible(message.payload), b"")
+        if message.payload.startswith((JPEG, PNG)):
+            return self._frame(message, {}, message.payload)
+        text = message.payload.removeprefix(BOM_UTF8).strip()
+        if not text:
+            raise Refusal("empty", "it is empty")
         fields: Node = {}
-        body = message.payload
-        if not (message.oversized or body.startswith((JPEG, PNG))):
-            text = body.removeprefix(BOM_UTF8).strip()
-            if not text:
-                raise Refusal("empty", "it is empty")
+        try:
             if text.startswith(b"{"):
                 fields = _flattened(parse(text))
             body = _unpacked(self._image(fields) if fields else text.decode("ascii", "replace"))
+        except Refusal as refusal:
+            fields = fields or _legible(text)
+            if not self._part(fields):
+                raise
+            raise UnreadablePart(refusal, *self._frame(message, fields, b"")) from None
+        return self._frame(message, fields, body)
+
+    def _frame(self, message: Message, fields: Node, body: bytes) -> tuple[str, Frame]:
         time = self._time(fields, message.received)
-        return self._asset(message, fields), Frame(
-            body, time, self._part(fields), oversized=message.oversized
+        frame = Frame(
+            body, time or message.received, self._part(fields), oversized=message.oversized, timed=bool(time)
         )
+        return self._asset(message, fields), frame
 
     def _image(self, fields: Node) -> Any:
         if named := self._monitor.image_field:
@@ -71,15 +93,15 @@ class FrameReader:
         return str(part)[:MAX_NAME] if type(part) in (str, int) else None
 
     def _time(self, fields: Node, received: int) -> int:
-        """A part needs its verdict more than its time, so one that cannot be read is the time of arrival."""
+        """A part needs its verdict more than its time, so one that cannot be read counts as none."""
         if key := keys_of(fields, self._monitor.time_field).time_key(fields):
             with suppress(Refusal):
-                return stamp(fields[key], self._zone, received) or received
-        return received
+                return stamp(fields[key], self._zone, received)
+        return UNSET
 
     def _asset(self, message: Message, fields: Node) -> str:
         asset, key = self._topics.asset(message.topic), self._monitor.asset_field
-        if key and not message.oversized:
+        if key and (key in fields or not message.oversized):
             if type(fields.get(key)) not in (str, int) or fields[key] == "":
                 raise Refusal("no_asset", f'no field "{key}" names the asset; check asset_field')
             asset = f"{asset}/{fields[key]}" if asset else str(fields[key])
@@ -97,6 +119,16 @@ def _flattened(node: Node, prefix: str = "", depth: int = 0) -> Node:
         else:
             fields[dotted(prefix, key)] = value
         check_width(len(fields))
+    return fields
+
+
+def _legible(text: bytes) -> Node:
+    """The short fields at either end of a JSON object that cannot be read whole."""
+    fields: Node = {}
+    if text.removeprefix(BOM_UTF8).lstrip().startswith(b"{"):
+        for field in _SHORT_FIELD.findall(text[:_LEGIBLE_BYTES] + b"\0" + text[-_LEGIBLE_BYTES:]):
+            with suppress(Refusal):
+                fields = parse(b"{%s}" % field) | fields
     return fields
 
 

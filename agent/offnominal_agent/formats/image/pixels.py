@@ -27,6 +27,8 @@ def decode(frame: Frame, roi: Roi | None) -> Array:
     """uint8 (h, w) or (h, w, 3), or uint16 (h, w). Raises FaultyFrame."""
     if frame.oversized:
         raise FaultyFrame(CameraFault.OVERSIZED)
+    if not frame.body:
+        raise FaultyFrame(CameraFault.MISSING)
     try:
         if frame.body.startswith(JPEG):
             return _whole_jpeg(frame.body, roi)

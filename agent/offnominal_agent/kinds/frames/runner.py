@@ -1,4 +1,8 @@
-"""Live monitors of cameras."""
+"""Live monitors of cameras.
+
+A frame that comes late goes through a second pipeline. It gets its verdict, and its episode reaches the queue
+already closed, but it has no say in the camera's state or in a live episode.
+"""
 
 import time
 from collections.abc import Sequence
@@ -7,13 +11,15 @@ from itertools import islice
 
 from msgspec import Struct, field
 
+from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.limits import VERDICT_NAMES, Reason
 from offnominal_agent.core.message import Message
-from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.samples import MINUTE, SECOND
 from offnominal_agent.formats.common.errors import Refusal
-from offnominal_agent.formats.image.payload import REASONS, FrameReader
+from offnominal_agent.formats.image.payload import REASONS, FrameReader, UnreadablePart
 from offnominal_agent.kinds.frames import Frames
+from offnominal_agent.kinds.frames.arrivals import Arrivals
 from offnominal_agent.kinds.frames.inspection import Inspection, outcome_of
 from offnominal_agent.kinds.frames.pipeline import (
     LARGEST_BATCH,
@@ -29,6 +35,7 @@ from offnominal_agent.kinds.runner import (
     WorkerContext,
     next_batch_size,
 )
+from offnominal_agent.kinds.stats import MonitorStats, SavedStats
 from offnominal_agent.queries.status import MonitorStatus
 from offnominal_agent.store import checkpoints, frames
 from offnominal_agent.store.database import Database
@@ -39,11 +46,16 @@ _LONGEST_CATCH_UP = 2.0
 _VIDEO_STALE_AFTER = 30 * SECOND
 _VIDEO_RECORDED_EVERY = {Reason.NO_MODEL: SECOND, Reason.NONE: 60 * SECOND}
 """A first model needs frames soon. Later ones need them from every hour and every day."""
+_SLACK = {"video": 2 * SECOND, "parts": MINUTE}
+"""How far a live frame may trail the newest. Parts from stations side by side come a little out of order."""
+_LATE_GAP = MINUTE
+"""Late frames that were taken further apart than this share no episode."""
 
 
 class _Arrival(Struct):
     frame: Frame
     received: int
+    late: bool = False
 
 
 class _Checkpoint(Checkpoint, kw_only=True):
@@ -51,6 +63,10 @@ class _Checkpoint(Checkpoint, kw_only=True):
     last_recorded: int = 0
     newest: dict[str, _Arrival] = field(default_factory=dict)
     """For each asset, the video frame that waits to be scored. It is not yet counted as received."""
+    newest_late: dict[str, _Arrival] = field(default_factory=dict)
+    arrivals: Arrivals = field(default_factory=Arrivals)
+    late_state: CameraState = field(default_factory=CameraState)
+    last_late: int = 0
 
 
 class _Camera(AssetRunner):
@@ -58,14 +74,53 @@ class _Camera(AssetRunner):
         self.saved = checkpoints.load(context.database, name, _Checkpoint) or _Checkpoint()
         super().__init__(kind, context, name, self.saved)
         self.pipeline: CameraPipeline = kind.pipeline(self.saved.state)
+        self._kind, self._context = kind, context
         self._unsaved: list[tuple[Frame, str]] = []
 
-    def conclude(self, seen: Inspection, received: int) -> None:
-        self.saved.stats.last_sample, self.saved.stats.skew = received, seen.frame.time - received
-        self.stats.record(outcome_of([seen], self.pipeline.conclude(seen)), received, part=seen.frame.part)
+    def admit(self, frame: Frame, received: int) -> _Arrival | None:
+        """None for a repeat. A frame with no time of its own can be neither that nor late."""
+        if not frame.timed:
+            return _Arrival(frame, received)
+        arrivals, set_aside = self.saved.arrivals, self.saved.stats.tally.set_aside
+        self.stats.unsaved = True
+        if arrivals.is_repeat(frame):
+            set_aside["duplicate"] += 1
+            return None
+        late = arrivals.is_late(frame.time, received, _SLACK[self._kind.monitor.feed])
+        set_aside["late"] += late
+        return _Arrival(frame, received, late)
+
+    def pipeline_for(self, arrival: _Arrival) -> CameraPipeline:
+        if not arrival.late:
+            return self.pipeline
+        if abs(arrival.frame.time - self.saved.last_late) > _LATE_GAP:
+            self.saved.late_state = CameraState()
+        self.saved.last_late = arrival.frame.time
+        late = self._kind.pipeline(self.saved.late_state)
+        late.use(self.pipeline.loaded)
+        late.suspension = self.pipeline.suspension
+        return late
+
+    def conclude(self, pipeline: CameraPipeline, seen: Inspection, received: int) -> None:
+        episodes = pipeline.conclude(seen)
+        if pipeline is self.pipeline:
+            self.saved.stats.last_sample, self.saved.stats.skew = received, seen.frame.time - received
+            self.stats.record(outcome_of([seen], episodes), received, part=seen.frame.part)
+        else:
+            self._record_late(seen, episodes, received)
         if self._worth_recording(seen, received):
             self.saved.last_recorded = received
             self._unsaved.append((seen.frame, VERDICT_NAMES[seen.verdict]))
+
+    def _record_late(self, seen: Inspection, episodes: list[Episode], received: int) -> None:
+        for episode in episodes:
+            episode.late, episode.open = True, False
+        self.stats.note(episodes)
+        # These count and publish the verdict, and share nothing else with the camera's own.
+        context, counts = self._context, SavedStats(tally=self.saved.stats.tally)
+        apart = MonitorStats(self._kind, context.config, context.outbox, self.name, counts)
+        apart.record(outcome_of([seen], []), received, part=seen.frame.part)
+        self.stats.unsaved = True
 
     def _save_recordings(self, database: Database) -> None:
         for frame, verdict in self._unsaved:
@@ -105,13 +160,14 @@ class CameraRunner(MonitorRunner[_Camera]):
         self._scored_at = time.monotonic()
 
     @property
-    def _newest(self) -> dict[str, _Arrival]:
-        return self._whole.saved.newest
+    def _waiting(self) -> tuple[dict[str, _Arrival], dict[str, _Arrival]]:
+        """The live frames, and the late ones."""
+        return self._whole.saved.newest, self._whole.saved.newest_late
 
     def release(self, asset: str) -> None:
-        if self._newest.pop(asset, None):
-            self.tally.received += 1
-            self.tally.skipped += 1
+        for waiting in self._waiting:
+            if waiting.pop(asset, None):
+                self._count_skipped()
 
     @property
     def batch_limit(self) -> int | None:
@@ -119,7 +175,7 @@ class CameraRunner(MonitorRunner[_Camera]):
 
     @property
     def waiting_since(self) -> float | None:
-        return self._scored_at if self._newest else None
+        return self._scored_at if any(self._waiting) else None
 
     def take(self, messages: Sequence[Message]) -> None:
         arrivals = list(filter(None, map(self._read, messages)))
@@ -128,32 +184,56 @@ class CameraRunner(MonitorRunner[_Camera]):
             self._score(arrivals)
             return
         for asset, arrival in arrivals:
-            if asset in self._newest:
-                self.tally.received += 1
-                self.tally.skipped += 1
-            self._newest[asset] = arrival
+            waiting = self._waiting[arrival.late]
+            if before := waiting.get(asset):
+                self._count_skipped()
+                if before.frame.timed and arrival.frame.timed and arrival.frame.time < before.frame.time:
+                    continue
+            waiting[asset] = arrival
+
+    def _count_skipped(self) -> None:
+        self.tally.received += 1
+        self.tally.skipped += 1
 
     def catch_up(self, behind: bool) -> None:
-        """Scores one batch of video, from the cameras that have waited longest.
+        """Scores one batch of video, from the cameras that have waited longest. Late frames go last.
 
         While `behind`, newer frames may be in the journal, and those here are not yet worth scoring.
         """
         if not behind or time.monotonic() - self._scored_at > _LONGEST_CATCH_UP:
-            assets = list(islice(self._newest, self._batch))
+            every = ((waiting, asset) for waiting in self._waiting for asset in waiting)
+            turn = list(islice(every, self._batch))
             with self._context.watchdog.running(self._name):
-                self._score([(asset, self._newest.pop(asset)) for asset in assets])
+                self._score([(asset, waiting.pop(asset)) for waiting, asset in turn])
 
     def _read(self, message: Message) -> tuple[str, _Arrival] | None:
         try:
-            asset, frame = self._reader.read(message)
+            asset, frame, flaw = self._frame_in(message)
             if asset not in self._assets and len(self._assets) > self._monitor.max_assets:
                 raise Refusal("too_many_assets", f'"{asset[:80]}" is one asset too many; raise max_assets')
         except Refusal as refusal:
             self.tally.received += 1
-            self.stats.refuse({refusal.reason: 1}, {refusal.reason: refusal.example(message)})
+            self._refuse(message, refusal)
             return None
-        self._asset(asset)
-        return asset, _Arrival(frame, message.received)
+        arrival = self._asset(asset).admit(frame, message.received)
+        if arrival is None:
+            self.tally.received += 1
+            return None
+        if flaw:
+            self._refuse(message, flaw)
+        return asset, arrival
+
+    def _frame_in(self, message: Message) -> tuple[str, Frame, Refusal | None]:
+        """A part with no image is counted as refused, and still gets a verdict."""
+        try:
+            return *self._reader.read(message), None
+        except UnreadablePart as part:
+            if self._kind.is_continuous:
+                raise
+            return part.asset, part.frame, part
+
+    def _refuse(self, message: Message, refusal: Refusal) -> None:
+        self.stats.refuse({refusal.reason: 1}, {refusal.reason: refusal.example(message)})
 
     def _score(self, arrivals: list[tuple[str, _Arrival]]) -> None:
         if not arrivals:
@@ -162,11 +242,12 @@ class CameraRunner(MonitorRunner[_Camera]):
         cameras = [self._asset(asset) for asset, _ in arrivals]
         inspected = []
         for camera, (_, arrival) in zip(cameras, arrivals, strict=True):
-            inspected.append((camera.pipeline, camera.pipeline.inspect(arrival.frame)))
+            pipeline = camera.pipeline_for(arrival)
+            inspected.append((pipeline, pipeline.inspect(arrival.frame)))
             self._context.watchdog.renew()
         score_inspections(inspected, answered=self._context.watchdog.renew)
-        for camera, (_, seen), (_, arrival) in zip(cameras, inspected, arrivals, strict=True):
-            camera.conclude(seen, arrival.received)
+        for camera, (pipeline, seen), (_, arrival) in zip(cameras, inspected, arrivals, strict=True):
+            camera.conclude(pipeline, seen, arrival.received)
         self.tally.received += len(arrivals)
         self.stats.unsaved = True
         self._scored_at = time.monotonic()

@@ -1,4 +1,6 @@
+import base64
 import io
+import json
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from offnominal_agent import kinds
 from offnominal_agent.clock import now
 from offnominal_agent.config import Config
 from offnominal_agent.core.message import Message
-from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.samples import DAY, HOUR, SECOND
 from offnominal_agent.kinds import runner
 from offnominal_agent.runtime.watchdog import Guard
 from offnominal_agent.runtime.workers.cursor import JournalCursor
@@ -45,6 +47,7 @@ class Line:
         context = runner.WorkerContext(
             self.config, self.database, self.guard.heartbeat, ModelCache(self.config, self.guard).current
         )
+        self.outbox = context.outbox
         self.runner = kinds.of(self.config.monitors["cam"]).runner(context, "cam")
         self.runner.refresh()
 
@@ -228,3 +231,147 @@ def test_a_heat_map_that_is_no_map_is_refused_by_both_and_the_alarm_stands(camer
         conformance.check("template")
     status = line.send(STAINED[:1])
     assert status.state == "anomaly" and "a heat map a frame" in status.problem
+
+
+def message(line, body, part=None, age=0):
+    """Taken `age` before the line's clock."""
+    image = base64.b64encode(body).decode()
+    return json.dumps({"part_id": part, "time": line.clock - age, "image": image}).encode()
+
+
+def send_dated(line, bodies, age=0, step=SECOND):
+    return [line.send([message(line, body, age=age)], step=step) for body in bodies][-1]
+
+
+def verdicts(line):
+    told = [json.loads(each.payload) for each in line.outbox.publications if each.topic.endswith("/verdict")]
+    return [(each["part"], each["verdict"]) for each in told]
+
+
+def test_a_part_that_is_sent_twice_counts_once_even_after_others_and_a_restart(camera_line):
+    line = camera_line()
+    twice = message(line, STAINED[0], "A-1")
+    line.send([twice, twice, message(line, good(1, 100)[0], "A-2")])
+    assert verdicts(line) == [("A-1", "anomaly"), ("A-2", "normal")]
+    line.restart()
+    status = line.send([twice])
+    assert (status.state, status.tally.received, status.tally.set_aside["duplicate"]) == ("normal", 4, 2)
+    assert (len(line.episodes), len(frames.index(line.database, "cam")), verdicts(line)) == (1, 2, [])
+
+
+def test_another_view_of_a_part_and_a_second_inspection_are_no_repeats(camera_line):
+    line = camera_line()
+    line.send([message(line, body, "A-1") for body in (good(1, 100)[0], STAINED[0])])
+    line.send([message(line, STAINED[0], "A-1")])
+    assert [verdict for _, verdict in verdicts(line)] == ["normal", "anomaly", "anomaly"]
+
+
+@pytest.mark.parametrize(
+    ("payload", "marks"),
+    [
+        (b'{"part_id": "A-1", "image": ""}', {}),
+        (b'{"part_id": "A-1", "image": null}', {}),
+        (b'{"part_id": "A-1"}', {}),
+        (b'{"part_id": "A-1", "image": "/9j/A"}', {}),
+        (b'{"part_id": "A-1", "image": "no picture"}', {}),
+        (b'{"part_id": "A-1", "a": "/9j/", "b": "/9j/"}', {}),
+        (b'{"part_id": "A-1", "image": "/9j/4AAQ', {}),
+        (b'{"image": [' + b"[0]," * 300_000 + b'[0]], "part_id": "A-1"}', {}),
+        (b'{"part_id": "A-1", "image": "/9j/4AAQ', {"oversized": True}),
+    ],
+    ids=[
+        "empty",
+        "null",
+        "absent",
+        "bad base64",
+        "text",
+        "several",
+        "cut off",
+        "too many items",
+        "oversized",
+    ],
+)
+def test_a_part_with_no_readable_image_gets_the_verdict_unknown_with_its_id(camera_line, payload, marks):
+    line = camera_line()
+    line.send(good(1, 100))
+    status = line.send([payload], **marks)
+    assert (status.state, status.tally.received, verdicts(line)[1:]) == ("bad_input", 2, [("A-1", "unknown")])
+    assert [(each["kind"], each["part"]) for each in line.episodes] == [("instrument", "A-1")]
+
+
+def test_a_message_that_names_no_part_and_holds_no_image_gets_no_verdict(camera_line):
+    line = camera_line()
+    status = line.send([b'{"status": "online"}', b'{"part_id": "", "image": ""}'])
+    assert (status.tally.refused["unreadable"], verdicts(line), line.episodes) == (2, [], [])
+
+
+@pytest.mark.parametrize("feed", ["parts", "video"])
+def test_old_frames_neither_close_nor_disturb_a_live_alarm(camera_line, feed):
+    line = camera_line(feed=feed)
+    before = send_dated(line, STAINED[:1])
+    line.clock += 1
+    line.restart()
+    after = send_dated(line, [*good(5, 100), DARK], age=3 * HOUR, step=1000)
+    assert (after.state, after.score, after.last_sample) == ("anomaly", before.score, before.last_sample)
+    assert (after.open, after.tally.verdicts["normal"]) == ({"anomaly": 1}, 5)
+    assert [(each["kind"], each["open"], each["late"]) for each in line.episodes] == [
+        ("machine", True, False),
+        ("instrument", False, True),
+    ]
+
+
+@pytest.mark.parametrize(("feed", "count"), [("parts", 10), ("video", 1)])
+@pytest.mark.parametrize("skew", [0, 8 * HOUR, -8 * HOUR])
+def test_old_defects_amid_live_frames_reach_the_queue_as_late_and_raise_no_alarm(
+    camera_line, feed, count, skew
+):
+    line = camera_line(feed=feed)
+    send_dated(line, good(2, 200), age=skew)
+    for live, old in zip(good(10, 100), STAINED, strict=True):
+        send_dated(line, [live], age=skew)
+        status = send_dated(line, [old], age=skew + 3 * HOUR)
+        assert (status.state, status.alarm) == ("normal", False)
+    found = [(each["verdict"], each["open"], each["late"]) for each in line.episodes]
+    assert found == count * [("anomaly", False, True)]
+    assert [verdict for _, verdict in verdicts(line)][2:] == 10 * ["normal", "anomaly"]
+    assert feed == "video" or len(frames.index(line.database, "cam")) == 22
+
+
+@pytest.mark.parametrize("age", [SECOND, HOUR])
+def test_an_old_video_frame_does_not_displace_a_newer_one(camera_line, age):
+    line = camera_line(feed="video")
+    payloads = message(line, STAINED[0]), message(line, good(1, 100)[0], age=age)
+    line.runner.take([Message("line/camera", payload, line.clock) for payload in payloads])
+    line.runner.catch_up(False)
+    assert line.save().state == "anomaly"
+    line.runner.catch_up(False)
+    assert (line.save().tally.received, line.runner.waiting_since) == (2, None)
+
+
+@pytest.mark.parametrize("feed", ["parts", "video"])
+def test_a_clock_that_is_set_back_for_good_is_followed(camera_line, feed):
+    line = camera_line(feed=feed)
+    send_dated(line, good(2, 100))
+    send_dated(line, good(10, 102), age=HOUR)
+    send_dated(line, STAINED[:1], age=HOUR)
+    assert [(each["open"], each["late"]) for each in line.episodes] == [(True, False)]
+
+
+def test_a_clock_that_stops_in_the_past_is_followed_and_a_fast_backlog_is_not(camera_line):
+    line = camera_line()
+    send_dated(line, good(1, 100))
+    for count, body in enumerate(good(20, 101)):
+        status = send_dated(line, [body], age=HOUR - 10 * count * SECOND)
+    assert status.tally.set_aside["late"] == 20
+    stopped = line.clock - DAY
+    for body in STAINED[:6]:
+        send_dated(line, [body], age=line.clock - stopped, step=60 * SECOND)
+    assert (line.episodes[0]["late"], line.episodes[-1]["late"]) == (True, False)
+
+
+@pytest.mark.parametrize("before", [0, 2])
+def test_one_frame_dated_tomorrow_does_not_make_the_next_late(camera_line, before):
+    line = camera_line()
+    for body, age in zip(good(before + 1, 100), [0] * before + [-DAY], strict=True):
+        send_dated(line, [body], age=age)
+    assert send_dated(line, STAINED[:1]).alarm
