@@ -179,6 +179,15 @@ def test_a_monitors_own_alarm_ends_when_it_gains_a_wildcard(fleet):
     assert (statuses["fleet"].tally.received, statuses["fleet.a"].alarm) == (600, True)
 
 
+def test_assets_end_by_themselves_when_asset_field_is_removed(fleet):
+    fleet.start(PLAIN + 'asset_field = "unit"')
+    rows = plant.payloads(VALUES[:5])
+    fleet.runner.take([Message("plant/a", msgspec.json.encode(row | {"unit": "u1"}), now()) for row in rows])
+    assert list(fleet.save()) == ["fleet", "fleet.u1"]
+    assert list(fleet.start(PLAIN)) == ["fleet"]
+    assert told(fleet.context.outbox.publications) == ending_of("fleet.u1")[1:]
+
+
 def test_a_running_shard_forgets_an_asset_with_a_long_name_and_tells_the_broker(site, broker, pump_model):
     asset, heard = "ж" * 54, {}
     name, state = f"fleet.{asset}", "offnominal/fleet." + "%D0%B6" * 54 + "/state"

@@ -11,7 +11,7 @@ from offnominal_agent.clock import now
 from offnominal_agent.config import Config
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import DAY, HOUR, SECOND
-from offnominal_agent.kinds import runner
+from offnominal_agent.kinds import forgetting, runner
 from offnominal_agent.runtime.watchdog import Guard
 from offnominal_agent.runtime.workers.cursor import JournalCursor
 from offnominal_agent.runtime.workers.model_cache import ModelCache
@@ -375,3 +375,15 @@ def test_one_frame_dated_tomorrow_does_not_make_the_next_late(camera_line, befor
     for body, age in zip(good(before + 1, 100), [0] * before + [-DAY], strict=True):
         send_dated(line, [body], age=age)
     assert send_dated(line, STAINED[:1]).alarm
+
+
+def test_a_forgotten_camera_frees_its_place_and_its_waiting_frame_does_not_bring_it_back(camera_line):
+    line = camera_line(topic="line/+/camera", feed="video", max_assets=1)
+    line.send(STAINED[:1], "line/a/camera")
+    line.runner.take([Message("line/a/camera", STAINED[1], now())])
+    forgetting.ask(line.config, line.database, ["cam.a"], "test", is_running=True)
+    line.runner.refresh()
+    line.save()
+    tally = line.send(good(1, 100), "line/b/camera").tally
+    assert [status.name for status in line.runner.statuses()] == ["cam", "cam.b"]
+    assert (tally.received, [each["open"] for each in line.episodes]) == (3, [False])
