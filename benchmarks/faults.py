@@ -1,7 +1,8 @@
-"""Numbered QoS 1 messages through a real Mosquitto, while the agent is killed and the broker restarted.
+"""Numbered QoS 1 messages through a real broker, while the agent is killed and the broker restarted.
 
 Two simulated streams run side by side: one with source times, and one whose payloads carry no time.
-Each must reach history exactly once and in order, and give the episodes of an undisturbed run.
+On Mosquitto each must reach history exactly once and in order, and give the episodes of an undisturbed run.
+On NATS and RabbitMQ none may be lost.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -22,8 +24,10 @@ from benchmarks import report
 from offnominal_agent.store import history
 from offnominal_agent.store.database import Database
 from tests.support import plant
+from tests.support.other_brokers import Nats, RabbitMq
 from tests.support.services import Mosquitto, Site, eventually
 
+BROKERS = {"mosquitto": partial(Mosquitto, persistence=True), "nats": Nats, "rabbitmq": RabbitMq}
 STREAMS = ("timed", "untimed")
 MONITORS = """
 [monitors.timed]
@@ -86,17 +90,17 @@ def messages(values, numbers):
         yield "plant/untimed", msgspec.json.encode(fields)
 
 
-def run(folder, models, values, faults, seed):
+def run(folder, server, models, values, faults, seed):
     """Each stream's record."""
     chance = random.Random(seed)
-    with Mosquitto(folder / "broker", persistence=True) as broker, Site(folder / "site", broker.url) as site:
+    with server(folder / "broker") as broker, Site(folder / "site", broker.url) as site:
         shutil.copytree(models, site.folder / "data/models")
         site.configure(MONITORS).start()
         shares = np.array_split(np.arange(len(values)), len(faults) or 1 + len(values) // 50_000)
         for numbers, fault in zip(shares, faults or [None] * len(shares), strict=True):
             _round(site, broker, messages(values, numbers), fault, chance)
         site.wait_until_ready()
-        _wait_for_scoring(site, len(STREAMS) * len(values))
+        _wait_for_scoring(site, len(values))
         steps = {name: int(site.metric("samples_total", monitor=name)) for name in STREAMS}
         site.stop()
         with Database(site.folder / "data") as database:
@@ -141,13 +145,21 @@ def _kill(site, victim):
     site.start(wait=False)
 
 
-def _wait_for_scoring(site, total):
-    """Until all has been counted and nothing more comes, or until the count stands still for a minute."""
+def _wait_for_scoring(site, sent):
+    """Until all has been recorded and nothing more comes, or until the count stands still for a minute."""
     seen, changed_at = -1, time.monotonic()
-    while time.monotonic() - changed_at < (2 if seen >= total else 60):
+    while (quiet := time.monotonic() - changed_at) < 60:
         if (count := site.metric("messages_received_total")) != seen:
             seen, changed_at = count, time.monotonic()
+        elif quiet > 2 and count >= len(STREAMS) * sent and _has_all(site, sent):
+            return
         time.sleep(0.3)
+
+
+def _has_all(site, sent):
+    """The count alone does not show it, where a broker sends some twice."""
+    with Database(site.folder / "data") as database:
+        return all(len(np.unique(_recorded(database, name)[0])) == sent for name in STREAMS)
 
 
 def _recorded(database, name):
@@ -173,18 +185,19 @@ def compare(name, sent, calm, disturbed):
     )
 
 
-def trial(folder, models, count, kills, restarts, seed=0):
+def trial(folder, models, count, kills, restarts, seed=0, server=BROKERS["mosquitto"]):
     values = faulty_readings(count, seed)
     faults = list(islice(cycle(_VICTIMS), kills))
     for index in range(restarts, 0, -1):
         faults.insert(index * kills // (restarts + 1), "broker")
-    calm = run(folder / "calm", models, values, [], seed)
-    disturbed = run(folder / "disturbed", models, values, faults, seed)
+    calm = run(folder / "calm", BROKERS["mosquitto"], models, values, [], seed)
+    disturbed = run(folder / "disturbed", server, models, values, faults, seed)
     return [compare(name, count, calm[name], disturbed[name]) for name in STREAMS]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--broker", choices=BROKERS, default="mosquitto")
     parser.add_argument("--messages", type=int, default=1_000_000, help="in each of the two streams")
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--restarts", type=int, default=20)
@@ -195,10 +208,12 @@ def main():
     count, kills, restarts = (15_000, 5, 2) if given.quick else (given.messages, given.kills, given.restarts)
     with tempfile.TemporaryDirectory() as scratch:
         folder = given.keep or Path(scratch)
-        verdicts = trial(folder, fit(folder / "fit"), count, kills, restarts, given.seed)
+        models = fit(folder / "fit")
+        verdicts = trial(folder, models, count, kills, restarts, given.seed, BROKERS[given.broker])
     header = [field.replace("_", " ") for field in Verdict._fields]
-    report.table(f"{kills} kills and {restarts} broker restarts", header, verdicts)
-    sys.exit(not all(verdict.kept_promise for verdict in verdicts))
+    report.table(f"{kills} kills and {restarts} restarts of {given.broker}", header, verdicts)
+    is_exact = given.broker == "mosquitto"
+    sys.exit(not all(verdict.kept_promise if is_exact else not verdict.lost for verdict in verdicts))
 
 
 if __name__ == "__main__":

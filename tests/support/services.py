@@ -59,15 +59,13 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-class Mosquitto:
-    def __init__(self, folder, *, persistence=False, settings=SAFE_BROKER):
+class Server:
+    """A broker whose files are in `folder`."""
+
+    def __init__(self, folder):
         self.folder, self.port, self.process = Path(folder), free_port(), None
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self.folder.mkdir(parents=True, exist_ok=True)
-        lines = ["user root"] if os.geteuid() == 0 else []
-        lines += [f"listener {self.port} 127.0.0.1", "allow_anonymous true", "log_dest none", settings]
-        lines += ["persistence true", f"persistence_location {self.folder}/"] if persistence else []
-        (self.folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
 
     def __enter__(self):
         return self.start()
@@ -75,9 +73,12 @@ class Mosquitto:
     def __exit__(self, *raised):
         self.stop()
 
+    def launch(self):
+        raise NotImplementedError
+
     def start(self):
-        self.process = subprocess.Popen([program("mosquitto"), "-c", self.folder / "mosquitto.conf"])
-        eventually(lambda: listening(self.port), 20)
+        self.process = self.launch()
+        eventually(lambda: listening(self.port), 120)
         return self
 
     def stop(self):
@@ -109,6 +110,18 @@ class Mosquitto:
                 line.sendall(b"".join(publish_packet(*each, mid) for mid, each in enumerate(some, 1)))
                 assert len(answers.read(4 * len(some))) == 4 * len(some)
             line.sendall(packet(0xE0, b""))
+
+
+class Mosquitto(Server):
+    def __init__(self, folder, *, persistence=False, settings=SAFE_BROKER):
+        super().__init__(folder)
+        lines = ["user root"] if os.geteuid() == 0 else []
+        lines += [f"listener {self.port} 127.0.0.1", "allow_anonymous true", "log_dest none", settings]
+        lines += ["persistence true", f"persistence_location {self.folder}/"] if persistence else []
+        (self.folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
+
+    def launch(self):
+        return subprocess.Popen([program("mosquitto"), "-c", self.folder / "mosquitto.conf"])
 
 
 def packet(flags, body):

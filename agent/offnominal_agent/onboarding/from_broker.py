@@ -11,6 +11,7 @@ from offnominal_agent.onboarding.draft import Draft, Setting, kind_settings, mon
 from offnominal_agent.onboarding.from_history import ignoring
 from offnominal_agent.onboarding.listening import Capture
 from offnominal_agent.onboarding.topic_groups import TopicGroup, find_groups
+from offnominal_agent.sources.mqtt.routing import sparkplug_misdelivery
 from offnominal_agent.text import listed
 
 _PLAIN_LEVELS = {"", "+", ASSET, "telemetry", "data", "sensor", "sensors", "state", "json", "frame", "frames"}
@@ -30,7 +31,7 @@ def monitors(capture: Capture) -> tuple[list[Draft], list[str]]:
         if topic not in taken:
             stored = stream.retained == stream.messages
             cause = "only the broker's stored copy came" if stored else "no readings"
-            left_out.append(f"{topic}: {cause}")
+            left_out.append(f"{topic}: {sparkplug_misdelivery(topic) or cause}")
     return list(drafts.values()), left_out
 
 

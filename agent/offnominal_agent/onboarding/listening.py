@@ -79,7 +79,11 @@ def listen(broker: Broker, topic: str, seconds: float, timezone: str = "UTC") ->
     capture, inbox = Capture(timezone), _Inbox()
 
     def read_inbox() -> None:
-        capture.hear([each for each in inbox.take() if asked_for_own or router.monitors(each.topic)])
+        messages = inbox.take()
+        capture.hear([each for each in messages if asked_for_own or router.monitors(each.topic)])
+        for each in () if capture.streams else messages:
+            if cause := router.misdelivery(each.topic):
+                raise UserError(f"{cause}.")
 
     with connect(broker) as client:
         client.on_message = inbox.put

@@ -1,6 +1,15 @@
 """What intake knows. It stands apart from the other statuses so that intake never imports NumPy."""
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+
+class OutboxStatus(Struct):
+    waiting: int = 0
+    given_up: dict[str, int] = field(
+        default_factory=lambda: dict.fromkeys(("full", "refused", "too_large", "damaged"), 0)
+    )
+    """Publications, by reason."""
+    problem: str | None = None
 
 
 class BrokerStatus(Struct, kw_only=True):
@@ -12,3 +21,7 @@ class BrokerStatus(Struct, kw_only=True):
     connections: int = 0
     sessions_lost: int = 0
     dropped_by_broker: int | None = None
+    session_expiry: int | None = None
+    misdelivery: str | None = None
+    """Why messages come under topics that no monitor takes, where that is known."""
+    outbox: OutboxStatus = field(default_factory=OutboxStatus)

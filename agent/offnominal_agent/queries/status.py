@@ -81,6 +81,8 @@ class WorkerReport(Struct):
     batch: int
     lag: float
     monitors: list[MonitorStatus]
+    unrouted: int = 0
+    """Messages in the journal that no monitor took, since the last report."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickling a fleet's statuses one by one would cost more than making them."""
@@ -114,6 +116,7 @@ class AgentStatus(Struct, kw_only=True):
     def problems(self) -> list[str]:
         """What is wrong with the agent itself. A machine's alarm is no such problem."""
         found = [f"{name}: {each.problem}" for name, each in self.processes.items() if each.problem]
-        found += [f"broker: {self.broker.problem}"] if self.broker.problem else []
+        found += [f"broker: {each}" for each in (self.broker.problem, self.broker.misdelivery) if each]
+        found += [f"outbox: {self.broker.outbox.problem}"] if self.broker.outbox.problem else []
         found += [f"config: {self.config_problem}"] if self.config_problem else []
         return found + self.notices + [monitor.problem for monitor in self.monitors if monitor.problem]

@@ -36,7 +36,7 @@ def read_records(data_dir: Path) -> Records | None:
                 training_records.read_all(database, training_records.Drift),
                 training_records.read_all(database, training_records.Retrain),
             )
-    except (sqlite3.Error, msgspec.DecodeError, ValueError, TypeError) as error:
+    except (sqlite3.Error, OSError, msgspec.DecodeError, ValueError, TypeError) as error:
         # Damage can also show as a value of the wrong type.
         log.warning("the metrics cannot read the database: %s", error)
         return None

@@ -1,10 +1,8 @@
 """Takes messages from the broker into the journal, and acknowledges each only once it is on the disk."""
 
-import contextlib
 import logging
 import os
 import select
-import shutil
 import sqlite3
 import time
 import zlib
@@ -16,10 +14,14 @@ from typing import Any
 from offnominal_agent.clock import now
 from offnominal_agent.core.message import BREAK_TOPIC, SESSION_KEPT, Message
 from offnominal_agent.queries.broker_status import BrokerStatus
-from offnominal_agent.runtime.ipc import Saved, WorkerConfig
-from offnominal_agent.sources.mqtt.packets import DUP, RETAIN
-from offnominal_agent.sources.mqtt.routing import Router
-from offnominal_agent.sources.mqtt.session import DROPPED_TOPIC, Session
+from offnominal_agent.runtime.ipc import Cleared, Command, Saved, WorkerConfig, wake
+from offnominal_agent.sinks.mqtt.sender import Sender
+from offnominal_agent.sources.mqtt.packets import COPY, RETAIN
+from offnominal_agent.sources.mqtt.repeats import Repeats
+from offnominal_agent.sources.mqtt.routing import RouterWithHistory
+from offnominal_agent.sources.mqtt.session import Session, presence_topic
+from offnominal_agent.sources.mqtt.subscriptions import DROPPED_TOPIC, VERSION_TOPIC
+from offnominal_agent.store import outbox, space
 from offnominal_agent.store.journal import Journal, client_id
 
 _BATCH_MESSAGES = 2000
@@ -31,8 +33,7 @@ _LULL_SECONDS = 0.002
 """So long a pause ends a batch early: the broker may be waiting for acknowledgements before it sends more."""
 _LEAST_WINDOW = 10
 _BACKLOG_BYTES = 2 * 10**9
-_RESERVE_BYTES = 200 * 10**6
-"""Left free for the workers. If the journal took it all, they could never save, and so never empty it."""
+_GOODBYE_SECONDS = 1
 _SPARE_PAGES = 16_384
 log = logging.getLogger(__name__)
 
@@ -40,22 +41,30 @@ log = logging.getLogger(__name__)
 class Intake:
     def __init__(self, settings: WorkerConfig, link: Connection) -> None:
         config = settings.config
-        self._link, self._wakeup_fds = link, settings.wakeup_fds
+        self._link, self._wakeup_fds, self._outbox_fd = link, settings.wakeup_fds, settings.outbox_fd
+        self._workers = settings.workers
+        self._router = RouterWithHistory(config.monitors, config.broker.prefix, settings.former_topics)
         self._journal = Journal(settings.folder)
-        self._journal.start_after(max(settings.positions.values(), default=0))
-        self._journal.keep_only(self._wakeup_fds)
-        self._scored = dict(settings.positions)
+        self._journal.start_after(max([0, *settings.positions.values(), *self._router.ends]))
+        self._status = BrokerStatus(unrouted=self._journal.keep_only(self._wakeup_fds, settings.positions))
+        if self._status.unrouted:
+            log.warning("%d messages in the journal were for monitors that are gone", self._status.unrouted)
+        self._scored = {worker: settings.positions.get(worker, 0) for worker in self._wakeup_fds}
         self._trimmed: dict[str, int] = {}
-        self._workers, self._router = settings.workers, Router(config.monitors, config.broker.prefix)
         self._patience = _AWAITED_BATCH_SECONDS if settings.is_awaited else _BATCH_SECONDS
         self._routes = lru_cache(maxsize=100_000)(self._route)
         kept_id, self._first_session = client_id(settings.folder)
         name = config.broker.client_id or kept_id
-        self._session = Session(
-            config.broker, name, self._router.subscriptions, settings.folder, self._opened, self._arrived
+        presence = presence_topic(config.broker, name) if config.broker.publish else None
+        self._cleared: list[str] = []
+        self._sender = Sender(
+            config.data_dir, outbox.of_agent(settings.folder), presence, self._cleared.append
         )
-        self._status = BrokerStatus()
-        self._committed: dict[int, int] = {}
+        filters = self._router.current.subscriptions
+        self._session = Session(
+            config.broker, name, filters, settings.folder, self._opened, self._arrived, self._sender
+        )
+        self._repeats = Repeats(settings.folder)
         self._window = 0
         """How many messages had come at the last lull: perhaps all that the broker sends ahead."""
         self._start_batch()
@@ -69,8 +78,21 @@ class Intake:
                     self._report()
                 self._turn()
         except (EOFError, ConnectionError):
-            self._commit()
-            self._session.close()
+            self._leave()
+
+    def _leave(self) -> None:
+        """It waits a moment for confirmations, so that the next start publishes nothing twice."""
+        session, deadline = self._session, time.monotonic() + _GOODBYE_SECONDS
+        self._commit()
+        self._sender.leave()
+        session.write()
+        while session.connection and not self._sender.is_idle and time.monotonic() < deadline:
+            if select.select([session.connection], [], [], 0.05)[0]:
+                session.read()
+                self._commit()
+            session.write()
+        session.close(has_said_goodbye=self._sender.is_idle)
+        self._sender.backlog.close()
 
     def _turn(self) -> None:
         session = self._session
@@ -82,18 +104,23 @@ class Intake:
             time.sleep(max(min(self._age, self._patience - self._age), _LULL_SECONDS))
             if not (ready := self._readable(0)):
                 self._window = self._count
-        if session.wire in ready:
+        if session.connection in ready:
             session.read()
         if self._link in ready:
             self._hear(self._link.recv())
+        if self._outbox_fd in ready:
+            os.read(self._outbox_fd, 65_536)
+            self._sender.backlog.has_grown = True
+        while self._cleared:
+            self._link.send(Cleared(self._cleared.pop()))
         is_full = self._count >= _BATCH_MESSAGES or self._bytes >= _BATCH_BYTES or self._age >= self._patience
         # Packet ids mean nothing on the next connection, so a batch never outlives its own.
-        if not ready or is_full or not session.wire or self._count == self._window >= _LEAST_WINDOW:
+        if not ready or is_full or not session.connection or self._count == self._window >= _LEAST_WINDOW:
             self._commit()
 
     def _readable(self, seconds: float) -> list[Any]:
-        wire = self._session.wire
-        sources: list[Any] = [self._link, wire] if wire else [self._link]
+        wire = self._session.connection
+        sources: list[Any] = [self._link, self._outbox_fd, *filter(None, [wire])]
         return select.select(sources, [wire] if wire and wire.outgoing else [], [], seconds)[0]
 
     @property
@@ -121,7 +148,7 @@ class Intake:
                 self._status.sessions_lost += 1
                 log.warning("the broker had lost our session, and with it any messages queued for us")
         self._first_session = False
-        self._committed = self._journal.receipts()
+        self._repeats.expect(self._journal.receipts(), session_present)
         self._note_arrival()
         for messages in self._batch.values():
             messages.append(Message(BREAK_TOPIC, SESSION_KEPT if session_present else b"", now()))
@@ -131,29 +158,46 @@ class Intake:
     def _route(self, raw_topic: bytes) -> tuple[str, int, set[str]]:
         """The topic as text, its checksum, and the workers that want it."""
         topic = raw_topic.decode(errors="replace")
-        workers = {self._workers[name] for name in self._router.monitors(topic)}
+        workers = {self._workers[name] for name in self._router.takers(topic, self._router.era_of())}
+        if (
+            not workers
+            and not self._status.misdelivery
+            and (cause := self._router.current.misdelivery(topic))
+        ):
+            self._status.misdelivery = cause
+            log.error("%s", cause)
+        elif workers and "." in topic:
+            self._status.misdelivery = None
         return topic, zlib.crc32(raw_topic), workers
 
     def _arrived(self, flags: int, raw_topic: bytes, mid: int, payload: bytes | None) -> None:
         topic, topic_checksum, workers = self._routes(raw_topic)
         body = payload or b""
-        if not mid and topic == DROPPED_TOPIC:
-            self._status.dropped_by_broker = int(body) if len(body) < 20 and body.isdigit() else None
+        if not mid and topic in (DROPPED_TOPIC, VERSION_TOPIC):
+            self._hear_of_broker(topic, body)
             return
         self._note_arrival()
         if mid:
             self._mids.append(mid)
             receipt = zlib.crc32(body, topic_checksum)
-            if flags & DUP and self._committed.get(mid) == receipt:
+            if self._repeats.expected and self._repeats.is_repeat(flags, mid, receipt):
                 self._status.redelivered += 1
                 return
             self._receipts[mid] = receipt
+        if flags & COPY:
+            return
         self._status.received += 1
         self._status.unrouted += not workers
         self._bytes += len(body)
         message = Message(topic, body, now(), flags & RETAIN != 0, payload is None)
         for worker in workers:
             self._batch[worker].append(message)
+
+    def _hear_of_broker(self, topic: str, body: bytes) -> None:
+        if topic == VERSION_TOPIC:
+            self._repeats.note_version(body)
+        else:
+            self._status.dropped_by_broker = int(body) if len(body) < 20 and body.isdigit() else None
 
     def _commit(self) -> None:
         """If the journal cannot be written this process ends, and the broker keeps the messages."""
@@ -162,16 +206,17 @@ class Intake:
         batches = {worker: messages for worker, messages in self._batch.items() if messages}
         self._journal.append(batches, self._receipts)
         for worker in batches:
-            with contextlib.suppress(BlockingIOError):
-                os.write(self._wakeup_fds[worker], b".")
+            wake(self._wakeup_fds[worker])
         self._session.acknowledge(self._mids)
         self._start_batch()
 
     def _hear(self, message: Any) -> None:
         if isinstance(message, Saved):
             self._scored[message.worker] = message.batch
+        elif isinstance(message, Command):
+            self._sender.command(message.publication, message.expires)
         else:
-            self._session.publish(message)
+            self._sender.set_states(message)
 
     def _report(self) -> None:
         shortage = self._shortage()
@@ -179,8 +224,10 @@ class Intake:
         if shortage:
             self._commit()
             self._session.stay_away(f"intake has paused, and the broker queues: {shortage}", 1.5)
-        self._status.connected = self._session.connected and not self._session.subscribing
-        self._status.problem = self._session.problem
+        # Rows may have been added by a process that has no pipe to say so.
+        self._sender.backlog.has_grown = True
+        self._status.connected, self._status.problem = self._session.is_ready, self._session.problem
+        self._status.session_expiry, self._status.outbox = self._session.expiry, self._sender.status()
         self._link.send(self._status)
 
     def _trim(self, short_of_room: bool) -> None:
@@ -196,8 +243,7 @@ class Intake:
                 raise
 
     def _shortage(self) -> str | None:
-        disk = shutil.disk_usage(self._journal.path.parent)
-        if disk.free < min(_RESERVE_BYTES, disk.total / 4):
+        if space.is_nearly_full(self._journal.path.parent):
             return f"the disk that holds {self._journal.path.parent} is full, or nearly"
         if self._journal.bytes_used() > _BACKLOG_BYTES:
             return f"{_BACKLOG_BYTES / 1e9:g} GB of messages are waiting to be scored"

@@ -1,10 +1,14 @@
 """What the supervisor and its child processes say to each other."""
 
+import contextlib
+import os
 from pathlib import Path
 
 from msgspec import Struct
 
 from offnominal_agent.config import Config
+from offnominal_agent.core.message import Publication
+from offnominal_agent.store.topic_history import Era
 
 INTAKE = "intake"
 
@@ -24,6 +28,9 @@ class WorkerConfig(Struct, kw_only=True):
     """Where this agent's journal is."""
     wakeup_fds: dict[str, int]
     """A pipe for each worker, by which intake says that the journal has grown."""
+    outbox_fd: int
+    """The pipe by which the workers say that the outbox has."""
+    former_topics: list[Era] = []
     positions: dict[str, int] = {}
     """The last batch that each worker has saved."""
     suspended: dict[str, int] = {}
@@ -39,6 +46,20 @@ class Saved(Struct, frozen=True):
 
     worker: str
     batch: int
+
+
+class Command(Struct, frozen=True):
+    """To intake: a publication that equipment acts on."""
+
+    publication: Publication
+    expires: float
+    """By the monotonic clock. After that it is not sent."""
+
+
+class Cleared(Struct, frozen=True):
+    """From intake: the outbox has taken this retained topic off the broker."""
+
+    topic: str
 
 
 class Online(Struct, frozen=True):
@@ -57,3 +78,9 @@ class ExitError(Struct, frozen=True):
     """The journal or the database may be damaged."""
     blameless: bool = False
     """The cause, such as a full disk, lies outside the monitor that it was working on."""
+
+
+def wake(pipe: int) -> None:
+    """A pipe that is full has said it already."""
+    with contextlib.suppress(BlockingIOError):
+        os.write(pipe, b".")

@@ -97,6 +97,9 @@ _BROKER: list[Row[BrokerStatus]] = [
     ),
     ("broker_redelivered_messages_total", "Messages sent again that we had.", lambda b: b.redelivered),
     ("broker_unrouted_messages_total", "Messages that no monitor takes.", lambda b: b.unrouted),
+    ("broker_session_expiry_seconds", "How long the broker queues for us.", lambda b: b.session_expiry),
+    ("outbox_publications", "Publications that the broker has not confirmed.", lambda b: b.outbox.waiting),
+    ("outbox_dropped_total", "Publications that were given up.", lambda b: b.outbox.given_up, "reason"),
 ]
 
 

@@ -107,8 +107,9 @@ class ReadOnlyDatabase(Database):
     """A scrape must not make, migrate or wait for a file that is being salvaged."""
 
     def __init__(self, data_dir: Path) -> None:
-        address = (data_dir / "offnominal.db").absolute().as_uri()
-        self.connection = sqlite3.connect(f"{address}?mode=ro", uri=True, timeout=1)
+        self.path = data_dir / "offnominal.db"
+        self.connection = sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro", uri=True, timeout=1)
+        self.inode = self.path.stat().st_ino
 
     def close(self) -> None:
         self.connection.close()

@@ -1,13 +1,14 @@
 """Messages that have been acknowledged and not yet scored. Intake writes it; workers read it."""
 
 import secrets
+from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import msgpack
 
 from offnominal_agent.clock import now
-from offnominal_agent.core.message import Message
+from offnominal_agent.core.message import BREAK_TOPIC, Message
 from offnominal_agent.store.compression import PAYLOADS, compress, decompress
 from offnominal_agent.store.files import write_atomically
 from offnominal_agent.store.sqlite import SqliteFile
@@ -56,11 +57,11 @@ class Journal(SqliteFile):
                 self._total += len(receipts)
                 self.execute("INSERT INTO receipts VALUES (?, ?)", self._total, msgpack.encode(receipts))
 
-    def receipts(self) -> dict[int, int]:
-        """Those of recent messages, which the broker sends again if it missed their acknowledgement."""
+    def receipts(self) -> list[tuple[int, int]]:
+        """Those of recent messages in order, which come again if the broker missed their acknowledgement."""
         recent = "SELECT body FROM receipts WHERE total > ? ORDER BY total"
         rows = self.execute(recent, self._total - REMEMBERED_RECEIPTS)
-        return {mid: crc for (body,) in rows for mid, crc in msgpack.decode(body).items()}
+        return [receipt for (body,) in rows for receipt in msgpack.decode(body).items()]
 
     def forget_receipts(self) -> None:
         with self.writing():
@@ -73,25 +74,46 @@ class Journal(SqliteFile):
                 self.execute("DELETE FROM batches WHERE id <= ? AND worker = ?", batch, worker)
             self.execute("DELETE FROM receipts WHERE total <= ?", self._total - REMEMBERED_RECEIPTS)
 
-    def keep_only(self, workers: Collection[str]) -> None:
-        """Drops the batches of a worker whose last monitor has left the config."""
+    def keep_only(self, workers: Collection[str], scored: Mapping[str, int]) -> int:
+        """Drops the batches of a worker whose last monitor has left. Returns how many messages it missed."""
+        count = 0
         for worker in self.newest().keys() - set(workers):
+            batch, more = scored.get(worker, 0), True
+            while more:
+                batch, messages, more = self.read(worker, batch, 1000)
+                count += sum(message.topic != BREAK_TOPIC for message in messages)
             with self.writing():
                 self.execute("DELETE FROM batches WHERE worker = ?", worker)
+        return count
 
     def newest(self) -> dict[str, int]:
         """Each worker's last batch."""
         return dict(self.execute("SELECT worker, max(id) FROM batches GROUP BY worker").fetchall())
 
-    def read(self, worker: str, after: int, most_messages: int) -> tuple[int, list[Message], bool]:
-        """The last batch's id, its and the earlier ones' messages, and whether more may be waiting."""
-        self._require_same_file()
+    def following(self, worker: str, after: int) -> int | None:
+        """The worker's next batch, if there is one."""
+        query = "SELECT id FROM batches WHERE id > ? AND worker = ? ORDER BY id LIMIT 1"
+        row = self.execute(query, after, worker).fetchone()
+        return int(row[0]) if row else None
+
+    def read(
+        self, worker: str, after: int, most_messages: int, ends: Sequence[int] = ()
+    ) -> tuple[int, list[Message], bool]:
+        """The last batch's id, its and the earlier ones' messages, and whether more may be waiting.
+
+        One read never holds batches from both sides of one of the `ends`.
+        """
+        self.require_same_file()
         messages: list[Message] = []
         size = 0
         rows = self.execute(
             "SELECT id, body FROM batches WHERE id > ? AND worker = ? ORDER BY id", after, worker
         )
-        for after, compressed in rows:
+        for batch, compressed in rows:
+            if messages and bisect_left(ends, batch) != bisect_left(ends, after):
+                rows.close()
+                return after, messages, True
+            after = batch
             body = decompress(compressed)
             messages += _MESSAGES.decode(body)
             size += len(body)

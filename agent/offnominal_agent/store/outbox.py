@@ -81,7 +81,7 @@ def waiting(database: Database, destination: str) -> tuple[int, int]:
 
 
 def shed(database: Database, destination: str, excess: int, after: int) -> int:
-    """Frees `excess` bytes behind the row `after`: verdicts first, and the oldest first. Returns the count."""
+    """Frees `excess` bytes behind the row `after`, the oldest verdicts first. Returns how many went."""
     query = "SELECT id, total - done, size FROM outbox WHERE destination = ? AND id > ? AND expendable = ?"
     doomed, count = [], 0
     for expendable in (True, False):

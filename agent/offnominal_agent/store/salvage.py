@@ -17,7 +17,7 @@ from offnominal_agent.store.files import locked
 from offnominal_agent.store.sqlite import SIDE_FILES, SqliteFile, is_damage, turn_file
 
 SET_ASIDE = ".damaged-"
-_PACKED = ("batches", "receipts", "checkpoints", "history", "evidence")
+_PACKED = ("batches", "receipts", "checkpoints", "history", "evidence", "outbox")
 """The tables whose `body` is MessagePack. SQLite has no checksums, and does not see damage inside a value."""
 _READ_BY_WORKERS = {"batches": "TRUE", "receipts": "TRUE", "history": "NOT sealed"}
 _PAGE_COUNT = slice(28, 32)

@@ -40,7 +40,7 @@ class SqliteFile:
         self.connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
         self.connection.row_factory = sqlite3.Row
         try:
-            self._inode = path.stat().st_ino
+            self.inode = path.stat().st_ino
             self.connection.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")
             # Debian's build overwrites what is deleted, which doubles the writes and needs free room.
             self.execute("PRAGMA secure_delete = FAST").fetchall()
@@ -111,11 +111,11 @@ class SqliteFile:
     @contextmanager
     def _in_turn(self) -> Iterator[None]:
         with locked(self._turn):
-            self._require_same_file()
+            self.require_same_file()
             yield
 
-    def _require_same_file(self) -> None:
-        if self.path.stat().st_ino != self._inode:
+    def require_same_file(self) -> None:
+        if self.path.stat().st_ino != self.inode:
             raise sqlite3.OperationalError(f"{self.path} has been replaced since it was opened")
 
     def _format(self) -> int:

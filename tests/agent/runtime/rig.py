@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 
 from offnominal_agent.config import Broker, Config
+from offnominal_agent.queries.broker_status import BrokerStatus
 from offnominal_agent.runtime.intake import Intake
 from offnominal_agent.runtime.ipc import WorkerConfig
-from offnominal_agent.store import history
+from offnominal_agent.store import history, outbox
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal
@@ -61,18 +62,21 @@ class LoneIntake:
     """Intake in a thread, with no worker to empty its journal."""
 
     def __init__(self, folder, url, topic="plant/#", **broker):
+        """Each of a list of topics gets a monitor."""
         self.folder, self.status, self.seen = Path(folder), None, set()
-        config = Config(broker=Broker(url=url, **broker), monitors={"all": plant.monitor(topic=topic)})
+        topics = [topic] if isinstance(topic, str) else topic
+        monitors = {f"m{number}": plant.monitor(topic=each) for number, each in enumerate(topics)}
+        Database(self.folder).close()
         self._link, theirs = Pipe()
-        self._wakeup_fd = socket.socketpair()
+        self._wakeup_fd, self._outbox_fd = socket.socketpair(), socket.socketpair()
         self._wakeup_fd[1].setblocking(False)
-        wakeup_fds = {"sensors": self._wakeup_fd[1].fileno()}
         worker_config = WorkerConfig(
             process="intake",
-            config=config,
-            workers={"all": "sensors"},
+            config=Config(data_dir=self.folder, broker=Broker(url=url, **broker), monitors=monitors),
+            workers=dict.fromkeys(monitors, "sensors"),
             folder=self.folder,
-            wakeup_fds=wakeup_fds,
+            wakeup_fds={"sensors": self._wakeup_fd[1].fileno()},
+            outbox_fd=self._outbox_fd[0].fileno(),
         )
         self._thread = threading.Thread(target=Intake(worker_config, theirs).run, daemon=True)
         self._thread.start()
@@ -83,17 +87,25 @@ class LoneIntake:
     def __exit__(self, *raised):
         self._link.close()
         self._thread.join(30)
-        for end in self._wakeup_fd:
+        for end in (*self._wakeup_fd, *self._outbox_fd):
             end.close()
 
     def tell(self, message):
         self._link.send(message)
 
+    def publish(self, publications):
+        """Through the outbox, as a worker does."""
+        with Database(self.folder) as database, database.writing():
+            outbox.add(database, publications, outbox.of_agent(self.folder))
+        self._outbox_fd[1].send(b".")
+        return self
+
     def until(self, check):
         def holds():
             while self._link.poll():
-                self.status = self._link.recv()
-                self.seen.add(self.status.problem)
+                if isinstance(heard := self._link.recv(), BrokerStatus):
+                    self.status = heard
+                    self.seen |= {heard.problem, heard.misdelivery, heard.outbox.problem}
             return self.status and check(self.status)
 
         eventually(holds)

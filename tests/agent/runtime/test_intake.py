@@ -11,7 +11,6 @@ from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.runtime import intake as intake_module
 from offnominal_agent.runtime.ipc import Saved
-from offnominal_agent.sources.mqtt.routing import Router
 from offnominal_agent.store.compression import decompress
 from offnominal_agent.store.journal import Journal
 from tests.agent.runtime.rig import Cable, LoneIntake
@@ -131,11 +130,6 @@ def test_two_clients_with_one_id_are_named_as_the_cause(tmp_path, broker):
 def test_a_shared_subscription_is_refused():
     with pytest.raises(UserError, match="shar"):
         Topics(plant.monitor(topic="$share/agents/plant/pump"))
-
-
-def test_overlapping_filters_become_one_subscription():
-    monitors = {"one": plant.monitor(topic="plant/+/amps"), "other": plant.monitor(topic="plant/pump/+")}
-    assert Router(monitors, "offnominal").subscriptions == ["plant/+/+"]
 
 
 def test_the_filters_of_an_earlier_config_are_given_up(tmp_path, broker):

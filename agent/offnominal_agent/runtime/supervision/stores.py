@@ -8,9 +8,11 @@ from pathlib import Path
 
 from offnominal_agent.config import Config, configured_name
 from offnominal_agent.errors import UserError
+from offnominal_agent.queries.status import MonitorStatus
 from offnominal_agent.runtime.incidents import Incidents
 from offnominal_agent.runtime.shard import Shard
-from offnominal_agent.store import checkpoints, salvage
+from offnominal_agent.sinks.mqtt.outbox import cleared_state
+from offnominal_agent.store import checkpoints, last_known, outbox, salvage, shelving, topic_history
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal
 from offnominal_agent.store.sqlite import SqliteFile, is_damage
@@ -25,8 +27,9 @@ class Stores:
         self.journal_ready = self.database_ready = False
         self.positions: dict[str, int] = {}
         """The last batch that each worker has saved."""
-        self.retired: list[str] = []
-        """Monitors that have left the config."""
+        self.former_topics: list[topic_history.Era] = []
+        self.last_saved = [MonitorStatus(name=name, state="", reported=False) for name in config.monitors]
+        """The monitors and assets, for the time until their worker reports."""
         self.problem: str | None = None
         self._config, self._shard, self._workers, self._incidents = config, shard, workers, incidents
         self._folder = shard.folder(config.data_dir)
@@ -75,12 +78,45 @@ class Stores:
         self._incidents.post("damage", text, about=path.name)
 
     def _open(self) -> None:
-        with Journal(self._folder), Database(self._config.data_dir) as database:
-            for worker in self._workers:
+        with Journal(self._folder) as journal, Database(self._config.data_dir) as database:
+            newest = journal.newest()
+            for worker in {*self._workers, *newest}:
                 saved = checkpoints.position(database, f"{self._folder.name}/{worker}")
                 self.positions[worker] = max(saved, self.positions.get(worker, 0))
-            self.retired += filter(self._gone, checkpoints.retire(database, self._gone))
+            with database.writing():
+                self._retire(database)
+            last_batch = max([0, *newest.values(), *self.positions.values()])
+            self.former_topics = topic_history.begin(self._folder, self._config.monitors, last_batch)
+            self.last_saved = self._last_saved(database)
         self.journal_ready = self.database_ready = True
+
+    def _retire(self, database: Database) -> None:
+        """Ends what the monitors that have left the config, and other ways of sharding, have left behind."""
+        count, destination = self._shard.count, outbox.of_agent(self._folder)
+        shards = (Shard(index, count).folder(self._config.data_dir) for index in range(count))
+        outbox.adopt(database, destination, set(map(outbox.of_agent, shards)))
+        # One that never had a message has a retained state, but no checkpoint.
+        configured = [name for era in topic_history.read(self._folder)[-1:] for name in era.monitors]
+        gone = sorted(filter(self._gone, {*configured, *checkpoints.retire(database, self._gone)}))
+        outbox.add(database, [cleared_state(self._config, name) for name in gone], destination)
+        if not self._config.broker.publish:
+            outbox.discard(database, destination)
+
+    def _last_saved(self, database: Database) -> list[MonitorStatus]:
+        shelved = shelving.shelved(database)
+        known = last_known.open_episodes(database)
+        known |= {name: {} for name in self._config.monitors if name not in known}
+        return [
+            MonitorStatus(
+                name=name,
+                state="",
+                reported=False,
+                open=episodes,
+                shelved_until=shelving.until(shelved, name),
+            )
+            for name, episodes in known.items()
+            if configured_name(name) in self._config.monitors
+        ]
 
     def _gone(self, name: str) -> bool:
         return self._shard.has(name) and configured_name(name) not in self._config.monitors

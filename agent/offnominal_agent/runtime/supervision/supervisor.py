@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from offnominal_agent import kinds
 from offnominal_agent.config import Config, configured_name
 from offnominal_agent.queries.broker_status import BrokerStatus
-from offnominal_agent.queries.status import AgentStatus, MonitorStatus, ProcessStatus, WorkerReport
+from offnominal_agent.queries.status import WATCHING, AgentStatus, MonitorStatus, ProcessStatus, WorkerReport
 from offnominal_agent.runtime.incidents import Incidents
-from offnominal_agent.runtime.ipc import INTAKE, ExitError, Online, Saved, WorkerConfig
+from offnominal_agent.runtime.ipc import INTAKE, Cleared, Command, ExitError, Online, Saved, WorkerConfig
 from offnominal_agent.runtime.shard import Shard
 from offnominal_agent.runtime.supervision.process import Child
 from offnominal_agent.runtime.supervision.stores import Stores
@@ -29,12 +29,15 @@ _FROZEN_SECONDS = 2
 """If the supervisor itself stood still for so long, the whole box did, and no detector is to blame."""
 _PROBATION_SECONDS = 3
 """A process that keeps failing starts well each time, so its problem stays in view for this long."""
+_PASSING_SECONDS, _STARTING_SECONDS = 10, 60
+"""A worker that is down for less, after a failure or at its first start, leaves the retained states alone."""
+_NEEDS_BROKER = (*WATCHING, "machine_off", "settling", "warming_up")
+"""The states that say that all is in order, which only fresh messages can show."""
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class _Process:
-    names: list[str]
     timeout: float
     """The longest `detector_timeout` of its monitors."""
     is_slow: bool
@@ -48,6 +51,15 @@ class _Process:
     trusted_at: float | None = 0.0
     failures: int = 0
     monitors: list[MonitorStatus] = field(default_factory=list)
+    troubled_since: float = field(default_factory=time.monotonic)
+    """When it was last without a problem."""
+    cleared: set[str] = field(default_factory=set)
+    """The retained topics that have been emptied since its last report."""
+
+    @property
+    def may_return(self) -> bool:
+        patience = _PASSING_SECONDS if self.status.restarts or self.monitors else _STARTING_SECONDS
+        return time.monotonic() - self.troubled_since < patience
 
     @property
     def silent_for(self) -> float:
@@ -60,19 +72,18 @@ class Supervisor:
         """Children inherit the lock, so that no other agent starts until the last of them has gone."""
         self._config = config = shard.share_of(config)
         self._folder, self._lock = shard.folder(config.data_dir), lock
-        self._broker = BrokerStatus()
+        self._broker, self._unrouted = BrokerStatus(), 0
         self._looked_at = self._awake_since = time.monotonic()
         kind_of = {name: kinds.of(monitor) for name, monitor in config.monitors.items()}
         self._workers = {name: kind.worker for name, kind in kind_of.items()}
         workers = dict.fromkeys(self._workers.values())
-        self._wakeup_fds = {worker: os.pipe() for worker in workers}
+        self._wakeup_fds = {process: os.pipe() for process in (*workers, INTAKE)}
         for _, writer in self._wakeup_fds.values():
             os.set_blocking(writer, False)
         self._processes = {}
         for process in (*workers, INTAKE):
             mine = {name: kind for name, kind in kind_of.items() if kind.worker == process}
             self._processes[process] = _Process(
-                names=list(mine),
                 timeout=max((kind.monitor.detector_timeout for kind in mine.values()), default=0),
                 is_slow=any(kind.is_slow for kind in mine.values()),
                 is_awaited=any(kind.publishes_verdicts for kind in (mine or kind_of).values()),
@@ -94,9 +105,7 @@ class Supervisor:
             if process.child is None and ready and time.monotonic() >= process.start_at:
                 self._start(name, process)
         if self._broker.connected:
-            while self.stores.retired:
-                self._publisher.forget(self.stores.retired.pop())
-            self._publisher.publish_states(self._monitors)
+            self._publisher.publish_states(self._to_publish)
 
     def stop(self) -> None:
         """Intake first, so that the workers can finish what it took in."""
@@ -112,8 +121,10 @@ class Supervisor:
 
     def status(self) -> AgentStatus:
         processes = {name: self._process_status(name) for name in self._processes}
-        broker = self._broker if processes[INTAKE].up else replace(self._broker, connected=False)
-        return AgentStatus(broker=broker, processes=processes, monitors=self._monitors())
+        connected = self._broker.connected and processes[INTAKE].up
+        broker = replace(self._broker, connected=connected, unrouted=self._broker.unrouted + self._unrouted)
+        absence = None if connected else processes[INTAKE].problem or broker.problem
+        return AgentStatus(broker=broker, processes=processes, monitors=self._monitors(absence))
 
     def _process_status(self, name: str) -> ProcessStatus:
         process = self._processes[name]
@@ -124,15 +135,30 @@ class Supervisor:
             status.problem = self.stores.problem
         return status
 
-    def _monitors(self) -> list[MonitorStatus]:
-        monitors = []
-        for name, process in self._processes.items():
-            status = self._process_status(name)
-            known = process.monitors or [
-                MonitorStatus(name=each, state="", reported=False) for each in process.names
+    def _of_worker(self, worker: str) -> list[MonitorStatus]:
+        status = self._process_status(worker)
+        known = self._processes[worker].monitors or [
+            each for each in self.stores.last_saved if self._workers[configured_name(each.name)] == worker
+        ]
+        return (
+            known if status.up else [_without_verdict(each, "worker_down", status.problem) for each in known]
+        )
+
+    def _to_publish(self) -> tuple[list[MonitorStatus], set[str]]:
+        """A worker that stays down is published, or "normal" would stand."""
+        monitors = self._monitors()
+        returning = {name for name, process in self._processes.items() if process.may_return}
+        down = (monitor.name for monitor in monitors if monitor.state == "worker_down")
+        return monitors, {name for name in down if self._workers[configured_name(name)] in returning}
+
+    def _monitors(self, absence: str | None = None) -> list[MonitorStatus]:
+        """`absence` is why no messages can come, if none can. Open alarms stay on."""
+        monitors = [monitor for worker in self._processes for monitor in self._of_worker(worker)]
+        if absence:
+            why = f"the broker is not connected ({absence})"
+            monitors = [
+                _without_verdict(m, "stale", why) if m.state in _NEEDS_BROKER else m for m in monitors
             ]
-            down = {"state": "worker_down", "detail": status.problem or "", "score": None, "peak": None}
-            monitors += known if status.up else [replace(monitor, **down) for monitor in known]
         order = {name: index for index, name in enumerate(self._config.monitors)}
         return sorted(monitors, key=lambda monitor: (order[configured_name(monitor.name)], monitor.name))
 
@@ -158,9 +184,12 @@ class Supervisor:
 
     def _start(self, name: str, process: _Process) -> None:
         if name == INTAKE:
-            wakeup_fds = {worker: writer for worker, (_, writer) in self._wakeup_fds.items()}
+            wakeup_fds = {
+                worker: writer for worker, (_, writer) in self._wakeup_fds.items() if worker != INTAKE
+            }
+            outbox_fd = self._wakeup_fds[INTAKE][0]
         else:
-            wakeup_fds = {name: self._wakeup_fds[name][0]}
+            wakeup_fds, outbox_fd = {name: self._wakeup_fds[name][0]}, self._wakeup_fds[INTAKE][1]
         positions = self.stores.positions.copy()
         settings = WorkerConfig(
             process=name,
@@ -170,6 +199,8 @@ class Supervisor:
             config=self._config,
             folder=self._folder,
             wakeup_fds=wakeup_fds,
+            outbox_fd=outbox_fd,
+            former_topics=self.stores.former_topics,
             positions=positions,
             suspended=self.breaker.suspended.copy(),
             poisoned=[each for each, at in self.breaker.poisoned.items() if at == positions.get(name)],
@@ -177,7 +208,7 @@ class Supervisor:
         process.heard_at = process.started_at = time.monotonic()
         process.exit_error = None
         process.child = Child(
-            settings, [self._lock, *wakeup_fds.values()], partial(self._hear, name, process)
+            settings, [self._lock, outbox_fd, *wakeup_fds.values()], partial(self._hear, name, process)
         )
         if name != INTAKE:
             process.child.tell(Online(self._broker.connected))
@@ -210,8 +241,12 @@ class Supervisor:
         if isinstance(message, ExitError):
             process.exit_error, process.status.up, process.status.problem = message, False, message.problem
             return
-        if isinstance(message, list):
-            self._publisher.publish(message)
+        if isinstance(message, Command):
+            self._tell(INTAKE, message)
+            return
+        if isinstance(message, Cleared):
+            for worker in self._processes.keys() - {INTAKE}:
+                self._processes[worker].cleared.add(message.topic)
             return
         if isinstance(message, WorkerReport):
             process.monitors, process.status.lag, self.stores.positions[name] = (
@@ -220,13 +255,16 @@ class Supervisor:
                 message.batch,
             )
             self._tell(INTAKE, Saved(name, message.batch))
+            self._unrouted += message.unrouted
+            cleared, process.cleared = process.cleared, set()
+            self._publisher.publish_again(message.monitors, cleared)
         else:
             self._hear_of_broker(message)
         process.heard_at, process.status.up = time.monotonic(), True
         if process.trusted_at is None:
             process.trusted_at = process.heard_at + _PROBATION_SECONDS
         if process.heard_at >= process.trusted_at:
-            process.status.problem = None
+            process.status.problem, process.troubled_since = None, process.heard_at
 
     def _hear_of_broker(self, broker: BrokerStatus) -> None:
         before, self._broker = self._broker, broker
@@ -235,7 +273,10 @@ class Supervisor:
             for worker in self._processes.keys() - {INTAKE}:
                 self._tell(worker, Online(broker.connected))
 
-    def _tell(self, name: str, message: Any) -> bool:
+    def _tell(self, name: str, message: Any) -> None:
         if child := self._processes[name].child:
             child.tell(message)
-        return child is not None
+
+
+def _without_verdict(monitor: MonitorStatus, state: str, detail: str | None) -> MonitorStatus:
+    return replace(monitor, state=state, detail=detail or "", score=None, peak=None)

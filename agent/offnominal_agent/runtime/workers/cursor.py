@@ -11,14 +11,17 @@ from offnominal_agent.store.journal import Journal
 class JournalCursor:
     """One read may hold hours of work for a slow detector, so it is handed out, and saved, in portions."""
 
-    def __init__(self, journal: Journal, database: Database, worker: str, key: str) -> None:
-        self._journal, self._worker = journal, worker
+    def __init__(
+        self, journal: Journal, database: Database, worker: str, key: str, ends: Sequence[int] = ()
+    ) -> None:
+        """No portion holds batches from both sides of one of the `ends`."""
+        self._journal, self._worker, self._ends = journal, worker, ends
         self._keys = key, f"{key}/taken", f"{key}/first"
         self._saved = tuple(checkpoints.position(database, each) for each in self._keys)
         # `_taken` messages that follow `batch` are done with, and the first of those came at `_first`.
         self.batch, self._taken, self._first = self._saved
         self._read: list[Message] = []
-        self._read_to, self._more = self.batch, False
+        self.read_to, self._more = self.batch, False
 
     @property
     def waiting(self) -> bool:
@@ -31,7 +34,9 @@ class JournalCursor:
     def take(self, most: int, portion: Callable[[Sequence[Message]], int]) -> list[Message]:
         """The next messages, of which `portion` says how many."""
         if not self._read:
-            self._read_to, self._read, self._more = self._journal.read(self._worker, self.batch, most)
+            self.read_to, self._read, self._more = self._journal.read(
+                self._worker, self.batch, most, self._ends
+            )
             # The count is of no use if the journal has been replaced since it was saved.
             if self._read and self._read[0].received != self._first:
                 self._taken, self._first = 0, self._read[0].received
@@ -39,7 +44,7 @@ class JournalCursor:
         messages = rest[: portion(rest)]
         self._taken += len(messages)
         if self._taken >= len(self._read):
-            self.batch, self._taken, self._first, self._read = self._read_to, 0, 0, []
+            self.batch, self._taken, self._first, self._read = self.read_to, 0, 0, []
         return messages
 
     def save(self, database: Database) -> None:

@@ -1,59 +1,61 @@
-"""Passes the workers' publications on to intake, and keeps each monitor's retained state current."""
+"""Keeps each monitor's retained state current.
+
+States do not go through the outbox: only the latest is of use, and that a worker is down must be published
+even when the database is the cause. Clearing one does, since nothing would remember it otherwise.
+"""
 
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
-
-from msgspec.structs import replace
+from collections.abc import Callable, Collection, Sequence
 
 from offnominal_agent.config import Config
 from offnominal_agent.core.message import Publication
 from offnominal_agent.queries.status import MonitorStatus
-from offnominal_agent.sinks.mqtt.outbox import publication
-
-_HELD = 10_000
+from offnominal_agent.sinks.mqtt.outbox import cleared_state, publication, topic_of
 
 
 class StatePublisher:
-    def __init__(self, config: Config, tell_intake: Callable[[list[Publication]], bool]) -> None:
-        """`tell_intake` returns False while intake is not running."""
+    def __init__(self, config: Config, tell_intake: Callable[[list[Publication]], None]) -> None:
         self._config, self._tell_intake = config, tell_intake
         self._published: dict[str, object] = {}
-        self._held: deque[Publication] = deque(maxlen=_HELD)
+        """What the broker has of each monitor, or None where that is not known."""
         self._due_at = 0.0
 
-    def publish(self, publications: Sequence[Publication]) -> None:
-        wanted = [each for each in publications if self._config.broker.publish or each.always]
-        if wanted and (self._held or not self._tell_intake(wanted)):
-            self._held.extend(wanted)
-
-    def publish_states(self, monitors: Callable[[], list[MonitorStatus]]) -> None:
-        """Call it often while connected. A worker that is down is published too, or "normal" would stand."""
-        if self._held:
-            self._tell_intake([self._held.popleft() for _ in range(len(self._held))])
+    def publish_states(self, monitors: Callable[[], tuple[Sequence[MonitorStatus], Collection[str]]]) -> None:
+        """Call it often while connected. `monitors` also names those whose state is to stay as it is."""
         began = time.monotonic()
-        if began < self._due_at:
+        if began < self._due_at or not self._config.broker.publish:
             return
-        changed, published = [], self._published
-        for monitor in monitors():
+        statuses, undecided = monitors()
+        published = self._published
+        # Its last state may have overtaken the outbox's clearing of it.
+        gone = published.keys() - {monitor.name for monitor in statuses}
+        changed = [cleared_state(self._config, name) for name in gone]
+        for name in gone:
+            del published[name]
+        for monitor in statuses:
             shown = monitor.state, monitor.alarm, monitor.model
-            if published.get(monitor.name) != shown:
+            if published.get(monitor.name) != shown and monitor.name not in undecided:
                 published[monitor.name] = shown
-                body = {
-                    "state": monitor.state,
-                    "alarm": monitor.alarm,
-                    "detail": monitor.detail,
-                    "model": monitor.model,
-                }
-                changed.append(publication(self._config, monitor.name, "state", body, retain=True))
-        self.publish(changed)
+                changed.append(self._state(monitor))
+        if changed:
+            self._tell_intake(changed)
         self._due_at = began + min(200 * (time.monotonic() - began), 1)
 
-    def forget(self, monitor: str) -> None:
-        """An empty retained message takes the monitor's state off the broker."""
-        state = publication(self._config, monitor, "state", None, retain=True)
-        self.publish([replace(state, payload=b"")])
+    def publish_again(self, monitors: Sequence[MonitorStatus], cleared: Collection[str]) -> None:
+        """A monitor that is reported after the outbox has `cleared` its topic has come back."""
+        for monitor in monitors if cleared else ():
+            if topic_of(self._config, monitor.name, "state") in cleared:
+                self._published[monitor.name] = None
 
     def start_over(self) -> None:
         """A broker that lost its memory has lost the retained states too."""
-        self._published = {}
+        self._published = dict.fromkeys(self._published)
+
+    def _state(self, monitor: MonitorStatus) -> Publication:
+        body = {
+            "state": monitor.state,
+            "alarm": monitor.alarm,
+            "detail": monitor.detail,
+            "model": monitor.model,
+        }
+        return publication(self._config, monitor.name, "state", body, retain=True)

@@ -1,4 +1,4 @@
-"""A paho client set up from the [broker] table, for intake and for the commands that use the broker."""
+"""What the [broker] table says of reaching the broker, and a paho client for the commands that use it."""
 
 import contextlib
 import os
@@ -24,8 +24,13 @@ def secure(client: Client, broker: Broker) -> None:
     """Gives the client its credentials and certificates."""
     if broker.username:
         client.username_pw_set(broker.username, broker_password(broker))
+    if context := tls_context(broker):
+        client.tls_set_context(context)
+
+
+def tls_context(broker: Broker) -> ssl.SSLContext | None:
     if not broker.url.startswith("mqtts:"):
-        return
+        return None
     try:
         context = ssl.create_default_context(cafile=broker.ca_file)
         if broker.cert_file:
@@ -33,7 +38,7 @@ def secure(client: Client, broker: Broker) -> None:
     except OSError as error:
         files = ", ".join(str(path) for path in (broker.ca_file, broker.cert_file, broker.key_file) if path)
         raise UserError(f"[broker] cannot use the certificates in {files}: {error.strerror}") from None
-    client.tls_set_context(context)
+    return context
 
 
 @contextlib.contextmanager

@@ -1,26 +1,38 @@
-"""Cuts the broker's bytes into packets. It reads PUBLISH packets itself, and leaves the rest to paho.
+"""Cuts the broker's bytes into packets, and reads those that are messages.
 
 paho holds a packet of any size in memory, and disconnects at each redelivery of a message with a property
-that it dislikes. Here an oversized payload is passed over as it arrives, and properties are never parsed.
+that it dislikes. Here an oversized payload is passed over as it arrives, and no property is judged.
 """
 
 from collections.abc import Callable
 
 from offnominal_agent.core.message import MAX_PAYLOAD_BYTES
+from offnominal_agent.sources.mqtt.control import PUBLISH, subscription_ids, variable_integer
 
 RETAIN, QOS, DUP = 0b0001, 0b0110, 0b1000
+COPY = 0x100
+"""Not a flag of MQTT: the message also comes by another subscription."""
+IsCopy = Callable[[bytes, set[int | bytes]], bool]
+"""Takes a topic, and the subscription identifiers that came with it."""
 OnPublish = Callable[[int, bytes, int, bytes | None], None]
 """Takes the flags above, the topic, the packet id (0 at QoS 0) and the payload (None if oversized)."""
-_PUBLISH = 3
 _LONGEST_HEAD = 2 + 65_535 + 2
 """A topic with its length, and a packet id."""
 _LONGEST_PACKET = MAX_PAYLOAD_BYTES + _LONGEST_HEAD
 
 
 class Splitter:
-    def __init__(self, on_publish: OnPublish, on_other: Callable[[bytes], bool], *, modern: bool) -> None:
+    def __init__(
+        self,
+        on_publish: OnPublish,
+        on_other: Callable[[bytes], bool],
+        is_copy: IsCopy | None = None,
+        *,
+        modern: bool,
+    ) -> None:
         """`on_other` returns whether the connection goes on."""
         self._on_publish, self._on_other, self._modern = on_publish, on_other, modern
+        self._is_copy = is_copy
         self._pieces: list[bytes] = []
         self._lacking = 0
         self._oversized: tuple[int, bytes, int] | None = None
@@ -47,17 +59,20 @@ class Splitter:
             flags, length, start = data[at], data[at + 1], at + 2
             if length > 127:
                 try:
-                    length, start = _variable_integer(data, at + 1)
+                    length, start = variable_integer(data, at + 1)
                 except IndexError:
                     break
             end = start + length
             if end > size:
                 return self._wait_for(data, at, start, end)
-            if flags >> 4 == _PUBLISH:
+            if flags >> 4 == PUBLISH:
                 topic, mid, body = _head(data, flags, start)
-                if modern:
-                    properties, body = _variable_integer(data, body) if data[body] else (0, body + 1)
-                    body += properties
+                if modern and data[body]:
+                    if self._is_copy and self._is_copy(topic, subscription_ids(data, body)):
+                        flags |= COPY
+                    body = sum(variable_integer(data, body))
+                elif modern:
+                    body += 1
                 if body > end:
                     raise ValueError("a message is shorter than its own header")
                 on_publish(flags, topic, mid, data[body:end] if end - body <= MAX_PAYLOAD_BYTES else None)
@@ -70,7 +85,7 @@ class Splitter:
         if end - start <= _LONGEST_PACKET:
             self._lacking = end - len(data)
             return at
-        if data[at] >> 4 != _PUBLISH:
+        if data[at] >> 4 != PUBLISH:
             raise ValueError("a packet that is not a message is too long")
         if len(data) - start < _LONGEST_HEAD:
             return at
@@ -85,19 +100,3 @@ def _head(data: bytes, flags: int, start: int) -> tuple[bytes, int, int]:
     if flags & QOS:
         return data[start + 2 : end], data[end] << 8 | data[end + 1], end + 2
     return data[start + 2 : end], 0, end
-
-
-def _variable_integer(data: bytes, at: int) -> tuple[int, int]:
-    """Its value, and where it ends."""
-    value = 0
-    for shift in (0, 7, 14, 21):
-        value |= (data[at] & 127) << shift
-        at += 1
-        if data[at - 1] < 128:
-            return value, at
-    raise ValueError("a length has more than four bytes")
-
-
-def acknowledgement(mid: int) -> bytes:
-    """A PUBACK packet, which is the same in both versions of MQTT."""
-    return (0x4002_0000 | mid).to_bytes(4)

@@ -1,11 +1,17 @@
 """Which monitors a topic goes to."""
 
 import re
-from collections.abc import Iterable, Mapping
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
+from msgspec.structs import asdict, replace
+
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.topics import Topics
+from offnominal_agent.core.message import BREAK_TOPIC
+from offnominal_agent.core.topics import SPARKPLUG, Topics
+from offnominal_agent.sources.mqtt.filters import covers, is_wild, without_covered
+from offnominal_agent.store.topic_history import Era
 
 
 class Router:
@@ -14,16 +20,25 @@ class Router:
         self._exact: dict[str, list[str]] = {}
         self._wild: dict[str, Topics] = {}
         for name, each in topics.items():
-            if any(map(_is_wild, each.subscriptions)):
+            if any(map(is_wild, each.subscriptions)):
                 self._wild[name] = each
                 continue
             for topic in each.subscriptions:
                 self._exact.setdefault(topic, []).append(name)
         self._own = re.compile(re.escape(prefix) + r"/(agents/[^/]+|[^/]+/(state|episode|verdict))")
-        self.subscriptions = _without_overlap(
+        self.subscriptions = without_covered(
             topic for each in topics.values() for topic in each.subscriptions
         )
         self.monitors = lru_cache(maxsize=100_000)(self._monitors)
+
+    def misdelivery(self, topic: str) -> str | None:
+        """For a topic that no monitor takes: the cause, if the broker has changed it on the way."""
+        if cause := sparkplug_misdelivery(topic):
+            return cause
+        for each in self.subscriptions:
+            if "." in each and covers(each.replace(".", "/"), topic):
+                return f"the broker turns the dots of {each} into slashes, as RabbitMQ does. Use slashes"
+        return None
 
     def _monitors(self, topic: str) -> list[str]:
         # A wildcard must not feed the agent its own reports.
@@ -31,40 +46,52 @@ class Router:
         return self._exact.get(topic, []) + [name for name, topics in wild if topics.matches(topic)]
 
 
-def _is_wild(subscription: str) -> bool:
-    return "+" in subscription or "#" in subscription
+def sparkplug_misdelivery(topic: str) -> str | None:
+    slashed = SPARKPLUG.replace(".", "/")
+    if not topic.startswith(f"{slashed}/"):
+        return None
+    return (
+        f"the broker delivers {SPARKPLUG}/... as {slashed}/..., as RabbitMQ does. "
+        "Set mqtt.sparkplug = true in rabbitmq.conf"
+    )
 
 
-def _without_overlap(subscriptions: Iterable[str]) -> list[str]:
-    """A broker may send a message once for each filter that it matches, so overlapping ones are merged."""
-    distinct = list(dict.fromkeys(subscriptions))
-    merged: list[list[str]] = []
-    for levels in (each.split("/") for each in distinct if _is_wild(each)):
-        while touched := [other for other in merged if _overlap(levels, other)]:
-            merged.remove(touched[0])
-            levels = _covering(levels, touched[0])
-        merged.append(levels)
-    plain = (each for each in distinct if not _is_wild(each))
-    alone = [each for each in plain if not any(_overlap(each.split("/"), other) for other in merged)]
-    return ["/".join(levels) for levels in merged] + alone
+class RouterWithHistory:
+    """Reads a message by the topics that were in force when it was journaled.
 
+    One that no monitor took then was queued by the broker under an earlier filter, and is read by that.
+    """
 
-def _overlap(one: list[str], other: list[str]) -> bool:
-    if one[0].startswith("$") != other[0].startswith("$"):
-        return False
-    for a, b in zip([*one, None], [*other, None], strict=False):
-        if "#" in (a, b):
-            return True
-        if a != b and (None in (a, b) or "+" not in (a, b)):
-            return False
-    return True
+    def __init__(self, monitors: Mapping[str, Monitor], prefix: str, former: Sequence[Era]) -> None:
+        self.current = Router(monitors, prefix)
+        self._monitors, self._prefix, self._former = monitors, prefix, former
+        self._routers = {len(former): self.current}
+        self.ends = [era.last_batch for era in former]
+        """The journal's last batch before each edit."""
+        self.takers = lru_cache(maxsize=100_000)(self._takers)
 
+    def era_of(self, batch: int | None = None) -> int:
+        """With no batch, the present one."""
+        return len(self.ends) if batch is None else bisect_left(self.ends, batch)
 
-def _covering(one: list[str], other: list[str]) -> list[str]:
-    levels: list[str] = []
-    for a, b in zip([*one, None], [*other, None], strict=False):
-        if "#" in (a, b):
-            return [*levels, "#"]
-        if a is not None:
-            levels.append(a if a == b else "+")
-    return levels
+    def _takers(self, topic: str, era: int) -> dict[str, Monitor]:
+        """The monitors that a message goes to, each with the settings to read it by."""
+        for index in range(era, -1, -1) if topic != BREAK_TOPIC else ():
+            if names := self._router(index).monitors(topic):
+                return {name: self.settings(name, index) for name in names if name in self._monitors}
+        return {}
+
+    def _router(self, era: int) -> Router:
+        if era not in self._routers:
+            names = {*self._monitors, *self._former[era].monitors}
+            self._routers[era] = Router(
+                {name: self.settings(name, era) for name in sorted(names)}, self._prefix
+            )
+        return self._routers[era]
+
+    def settings(self, name: str, era: int) -> Monitor:
+        then = self._former[era].monitors.get(name) if era < len(self._former) else None
+        now = self._monitors.get(name)
+        if then is None or (now and now.topics == then.topic):
+            return self._monitors[name]
+        return replace(now or Monitor(topic=then.topic, detector="none"), **asdict(then))

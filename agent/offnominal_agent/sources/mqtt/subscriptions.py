@@ -1,0 +1,140 @@
+"""Brings the session's subscriptions into line with the config, at each connection."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from offnominal_agent.sources.mqtt import control
+from offnominal_agent.sources.mqtt.connection import Connection
+from offnominal_agent.sources.mqtt.filters import Crossings, is_wild
+from offnominal_agent.store.files import write_atomically
+from offnominal_agent.text import listed
+
+DROPPED_TOPIC, VERSION_TOPIC = "$SYS/broker/publish/messages/dropped", "$SYS/broker/version"
+_FILTERS_A_PACKET = 8
+"""AWS IoT takes no more."""
+_PACKET_OVERHEAD = 16
+_SYS_SECONDS = 5
+_SYS_HANG_UPS = 2
+log = logging.getLogger(__name__)
+
+
+class Subscriptions:
+    """The broker's own topics are asked for last and alone, since RabbitMQ refuses one by hanging up."""
+
+    def __init__(self, filters: Sequence[str], folder: Path) -> None:
+        self.crossings = Crossings(filters)
+        self.refusal: str | None = None
+        self._filters, self._file = filters, folder / "subscriptions"
+        self._asked: dict[int, Sequence[str]] = {}
+        self._leaving: set[int] = set()
+        self._sys_mid: int | None = None
+        self._sys_asked_at = 0.0
+        self._sys_hang_ups = 0
+
+    @property
+    def stand(self) -> bool:
+        """The broker has answered, though perhaps with a `refusal`."""
+        return not self._asked and (not self._sys_mid or time.monotonic() - self._sys_asked_at > _SYS_SECONDS)
+
+    def start(self, connection: Connection) -> None:
+        self._connection, self.refusal, self._sys_mid = connection, None, None
+        self._asked, self._leaving = {}, set()
+        self._leave_old()
+        wanted = self._filters
+        if not connection.terms.has_wildcards and (wild := list(filter(is_wild, wanted))):
+            self._refused(
+                f"the broker has no wildcard subscriptions, so name each topic of {listed(wild, 5)}"
+            )
+            wanted = [each for each in wanted if not is_wild(each)]
+        identifiers = self.crossings.identifiers if connection.terms.has_subscription_ids else {}
+        if self.crossings.identifiers and not identifiers:
+            crossing = listed(list(self.crossings.identifiers), 5)
+            log.warning(
+                "%s overlap, and a copy that this broker sends for each counts as a message", crossing
+            )
+        self.crossings.all_granted = True
+        for each in wanted:
+            if each in identifiers:
+                self._ask([each], identifiers[each])
+        for some in self._packets([each for each in wanted if each not in identifiers]):
+            self._ask(some)
+        self._ask_for_sys_if_last()
+
+    def subscribed(self, mid: int, reasons: Sequence[control.Reason]) -> None:
+        if mid == self._sys_mid:
+            self._sys_mid, self._sys_hang_ups = None, 0
+        if mid not in self._asked:
+            return
+        for topic, reason in zip(self._asked.pop(mid), reasons, strict=False):
+            if reason.is_failure:
+                self._refused(f"the broker refused the subscription to {topic}: {reason}")
+                self._keep_all_copies(topic)
+            elif reason.code == 0:
+                log.warning("the broker grants only QoS 0 for %s, so messages can be lost", topic)
+        self._ask_for_sys_if_last()
+
+    def unsubscribed(self, mid: int) -> None:
+        if self._leaving == {mid}:
+            self._note(self._filters)
+        self._leaving.discard(mid)
+
+    def hung_up(self) -> str | None:
+        """The broker has ended the connection without a word. Returns what it may have been refusing."""
+        if self._asked:
+            return f"the subscription to {listed(next(iter(self._asked.values())), _FILTERS_A_PACKET)}"
+        if not self._sys_mid:
+            return None
+        self._sys_hang_ups += 1
+        if self._sys_hang_ups == _SYS_HANG_UPS:
+            log.info("the broker does not let us read $SYS, so the agent goes on without")
+        return "the subscription to $SYS"
+
+    def _ask(self, filters: Sequence[str], identifier: int | None = None) -> None:
+        self._asked[self._subscribe(filters, 1, identifier)] = filters
+
+    def _subscribe(self, filters: Sequence[str], qos: int, identifier: int | None = None) -> int:
+        connection, mid = self._connection, self._connection.next_mid()
+        connection.outgoing += control.subscribe(mid, filters, qos, identifier, modern=connection.modern)
+        return mid
+
+    def _ask_for_sys_if_last(self) -> None:
+        if not self._asked and self._sys_hang_ups < _SYS_HANG_UPS:
+            self._sys_mid = self._subscribe([VERSION_TOPIC, DROPPED_TOPIC], 0)
+            self._sys_asked_at = time.monotonic()
+
+    def _refused(self, problem: str) -> None:
+        self.refusal = problem
+        log.error("%s", problem)
+
+    def _keep_all_copies(self, refused: str) -> None:
+        """Without their identifiers, what the others queue meanwhile is kept after a restart too."""
+        if refused in self.crossings.identifiers and self.crossings.all_granted:
+            self.crossings.all_granted = False
+            for some in self._packets([each for each in self.crossings.identifiers if each != refused]):
+                self._ask(some)
+
+    def _leave_old(self) -> None:
+        """A session keeps the filters of earlier configs, and one that overlaps would double messages."""
+        connection, path = self._connection, self._file
+        known = set(path.read_text("utf-8", "replace").split("\0")) - {""} if path.exists() else set()
+        if not known.issuperset(self._filters):
+            self._note(sorted(known.union(self._filters)))
+        for some in self._packets(sorted(known.difference(self._filters))):
+            self._leaving.add(mid := connection.next_mid())
+            connection.outgoing += control.unsubscribe(mid, some, modern=connection.modern)
+
+    def _note(self, filters: Sequence[str]) -> None:
+        write_atomically(self._file, "\0".join(filters).encode())
+
+    def _packets(self, filters: Sequence[str]) -> Iterator[list[str]]:
+        some: list[str] = []
+        for each in filters:
+            size = _PACKET_OVERHEAD + sum(len(one.encode()) + 3 for one in (*some, each))
+            if some and (len(some) == _FILTERS_A_PACKET or size > self._connection.terms.maximum_packet):
+                yield some
+                some = []
+            some.append(each)
+        if some:
+            yield some
