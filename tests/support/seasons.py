@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from offnominal_agent import kinds
 from offnominal_agent.core.samples import SECOND, Samples
 from offnominal_agent.core.scoring import LoadedModel
-from offnominal_agent.kinds.sensors.pipeline import PipelineState
+from offnominal_agent.kinds.sensors.state import PipelineState
 from offnominal_agent.store.packing import pack, unpack
 from tests.support import plant
 from tests.support.models import fit_model

@@ -30,6 +30,7 @@ class Reason(IntEnum):
     BAD_INPUT = 6
     DETECTOR_FAILED = 7
     UNKNOWN_CONDITIONS = 8
+    WAITING = 9
 
 
 VERDICT_NAMES = tuple(verdict.name.lower() for verdict in Verdict)

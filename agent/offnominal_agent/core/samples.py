@@ -34,13 +34,17 @@ class Flag(IntFlag):
     RETAINED = 2
     """The broker's stored copy: a tag's last value, but no sign of life."""
     HISTORICAL = 4
-    """Sent after the fact. It is recorded, and raises no live alarm."""
+    """Sent after the fact, or wrongly dated. It is recorded, and takes no part in the live steps."""
     UNTIMED = 8
     """The source gave no time, so `times` is the time of receipt, or the row number in a file."""
     TICK = 16
     """No sample: it marks that time has passed for channels that are sent on change."""
     REPORT_BY_EXCEPTION = 32
     """The protocol reports the source's death, so until then its silence means unchanged."""
+    SET_BACK = 64
+    """The monitor's clock goes back to this row's time."""
+    DOUBTED = 128
+    """No sample: the channels that it marks as MISSING may have changed unheard."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,13 +130,19 @@ def join(parts: Sequence[Samples]) -> Samples:
 def gathered(parts: Iterable[Samples], values: int) -> Iterator[Samples]:
     """Neighbours joined until each holds at least so many values, and then the rest."""
     waiting: list[Samples] = []
-    held = 0
+    channels: set[str] = set()
+    rows = 0
     for part in parts:
-        waiting.append(part)
-        held += part.values.size
-        if held >= values:
+        # Joining gives every row every channel, so a wide part may not suit many narrow rows.
+        if waiting and (rows + len(part)) * len(channels.union(part.channels)) > 8 * values:
             yield join(waiting)
-            waiting, held = [], 0
+            waiting, channels, rows = [], set(), 0
+        waiting.append(part)
+        channels.update(part.channels)
+        rows += len(part)
+        if rows * len(channels) >= values:
+            yield join(waiting)
+            waiting, channels, rows = [], set(), 0
     if waiting:
         yield join(waiting)
 

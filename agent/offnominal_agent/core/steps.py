@@ -1,24 +1,28 @@
 """From samples to the steps that a detector may see. Fitting and scoring both go through here."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress, pairwise
 
 import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.align import Aligned, Aligner
+from offnominal_agent.core.align import Aligned, Aligner, most_steps_in_a_gap
 from offnominal_agent.core.angles import about
 from offnominal_agent.core.conditions import RunningMeans
 from offnominal_agent.core.limits import Codes, Reason
 from offnominal_agent.core.model import FOREVER, Layout
 from offnominal_agent.core.readings import holds
+from offnominal_agent.core.run_condition import RunConditionWatch
 from offnominal_agent.core.run_lengths import any_true, ffill_index, run_length
-from offnominal_agent.core.samples import MISSING, SAMPLE_RATE, SECOND, Samples, Times
-from offnominal_agent.core.sensor_health import SensorHealth
+from offnominal_agent.core.samples import MISSING, SAMPLE_RATE, SECOND, Flag, Samples, Times
+from offnominal_agent.core.sensor_health import SensorFault, SensorHealth
 from offnominal_detectors.contract import Array, Floats
 
 SETTLING_STEPS = 30
+_VALUES_IN_A_PIECE = 2**20
 RESET = 0.1
 """A counter that falls below this share of its total has been reset. A smaller fall is a dip."""
 
@@ -33,8 +37,11 @@ class Steps:
     """Reason.NONE where the machine is running and settled."""
     ages: Array
     """How many such steps have come in a row, with no outage: the longest window that ends here."""
-    faults: Array | None
-    late: int
+    faults: Array | None = None
+    awaited: Array | None = None
+    """(steps, the stepper's columns): the values that have not been heard since an absence."""
+    lapsed: Array | None = None
+    """Where the run condition says "off", but has been silent for too long to be believed."""
 
 
 class StepperState(Struct, kw_only=True):
@@ -49,6 +56,7 @@ class StepperState(Struct, kw_only=True):
     dipped: Array | None = None
     headings: Array | None = None
     lags: RunningMeans | None = None
+    run_condition: RunConditionWatch = field(default_factory=RunConditionWatch)
 
 
 class Stepper:
@@ -60,7 +68,7 @@ class Stepper:
             layout = replace(layout, hold=np.full(len(layout.channels), monitor.hold.micros))
         self._layout = replace(layout, silence=monitor.stale_after.micros) if monitor.stale_after else layout
         self._context = (*monitor.operation, *([SAMPLE_RATE] if layout.sample_rate else []))
-        self._columns = (*layout.channels, *self._context)
+        self.columns = (*layout.channels, *self._context)
         self._counters = [layout.channels.index(name) for name in layout.counters]
         self._angles = [layout.channels.index(name) for name in layout.angles]
         self._turning = [layout.channels.index(name) for name in layout.turning]
@@ -69,15 +77,39 @@ class Stepper:
             [ranges.get(name.casefold(), (-np.inf, np.inf)) for name in layout.channels]
         ).T
         self.state = state or StepperState(
-            aligner=Aligner.start(len(self._columns)),
+            aligner=Aligner.start(len(self.columns)),
             health=SensorHealth.start(len(layout.channels)),
             totals=np.full(len(self._counters), MISSING),
             rates=np.full(len(self._counters), MISSING),
         )
 
+    def pieces(self, samples: Samples) -> Iterator[Samples]:
+        """Cut so that each makes a bounded number of steps. On a grid, one row may close thousands."""
+        layout, aligner = self._layout, self.state.aligner
+        most = max(_VALUES_IN_A_PIECE // layout.width, 1)
+        if layout.rule == "rows" or not len(samples):
+            yield samples
+            return
+        if samples.times.max() - min(samples.times.min(), aligner.clock) <= most * layout.period:
+            yield samples
+            return
+        is_alive = aligner.alive or any_true(samples.flags & int(Flag.REPORT_BY_EXCEPTION))
+        gaps = np.diff(samples.times, prepend=aligner.clock) / layout.period
+        longest = min(most_steps_in_a_gap(layout), FOREVER if is_alive else layout.silence / layout.period)
+        numbers = np.cumsum(gaps.clip(0, longest)) // most
+        cuts = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(samples)]
+        for start, stop in pairwise(cuts):
+            yield samples.take(slice(start, stop))
+
+    @property
+    def unheard(self) -> list[str]:
+        """The fields that have not come since an absence."""
+        unheard = self.state.aligner.unheard
+        return [] if unheard is None else list(dict.fromkeys(compress(self.columns, unheard)))
+
     def feed(self, samples: Samples) -> Steps:
         state, width = self.state, len(self._layout.channels)
-        columns = samples.columns(self._columns)
+        columns = samples.columns(self.columns)
         if self._angles:
             columns = columns.copy()
             middles = np.array(list(self._layout.angles.values()))
@@ -87,14 +119,17 @@ class Stepper:
         modes, reasons = np.zeros(len(values)), np.zeros(len(values), np.uint8)
         if not len(values):
             values = np.zeros((0, self._layout.width))
-            return Steps(aligned.times, values, modes, reasons, np.zeros(0, int), None, aligned.late)
+            return Steps(aligned.times, values, modes, reasons, np.zeros(0, int))
         if self._context:
             modes, reasons = self._operation(aligned)
+        lapsed = self._lapsed(aligned, reasons) if self._monitor.run_when else None
         if self._counters:
             values = self._with_rates(aligned, values)
         out_of_range = self._out_of_range(values) if self._monitor.ranges else None
         usable = reasons == 0
         values, faults = state.health.check(self._layout, values, out_of_range, usable)
+        if faults is not None and aligned.awaited is not None:
+            faults[aligned.awaited[:, :width]] = SensorFault.NONE
         if self._turning:
             values = self._with_turns(values, aligned.restarts)
         if self._layout.lags:
@@ -104,7 +139,13 @@ class Stepper:
         else:
             ages = np.minimum(run_length(usable, state.age), run_length(~aligned.restarts, state.age) + 1)
         state.age = int(ages[-1])
-        return Steps(aligned.times, values, modes, reasons, ages, faults, aligned.late)
+        return Steps(aligned.times, values, modes, reasons, ages, faults, aligned.awaited, lapsed)
+
+    def _lapsed(self, aligned: Aligned, reasons: Codes) -> Array | None:
+        """Also takes those steps out of MACHINE_OFF."""
+        lapsed = self.state.run_condition.feed(self._layout, aligned, reasons == Reason.MACHINE_OFF)
+        reasons[lapsed] = Reason.BAD_INPUT
+        return lapsed if any_true(lapsed) else None
 
     def _out_of_range(self, values: Floats) -> Array:
         low, high = self._ranges

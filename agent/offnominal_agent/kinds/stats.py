@@ -27,11 +27,12 @@ _DETAILS = {
     "settling": "the machine has just started, or changed its mode",
     "unknown_mode": "the model has no baseline for this mode",
     "bad_input": "too few channels have a usable value",
+    "waiting": "some values have not been heard since the agent or the broker was away",
     "unknown_conditions": "its conditions are outside those that the model's history held",
 }
 _FIXED_LIMIT_OUTRANKS = (
     *("no_model", "model_refused", "detector_failed"),
-    *("warming_up", "settling", "unknown_mode", "unknown_conditions"),
+    *("waiting", "warming_up", "settling", "unknown_mode", "unknown_conditions"),
 )
 """The states in which the model cannot judge, though the readings are sound."""
 log = logging.getLogger(__name__)
@@ -76,23 +77,27 @@ class MonitorStats:
 
     def record(self, outcome: Outcome, received: int, **about: str | None) -> None:
         """Takes at least one step. `about` goes into each verdict that is published."""
-        saved, scores, verdicts, reasons = self.saved, outcome.scores, outcome.verdicts, outcome.reasons
-        for verdict, count in zip(VERDICT_NAMES, np.bincount(verdicts).tolist(), strict=False):
-            saved.tally.verdicts[verdict] += count
+        saved, scores, reasons = self.saved, outcome.scores, outcome.reasons
+        self.count(outcome, **about)
         saved.last_step, saved.reason = received, int(reasons[-1])
         saved.score = None if saved.reason else float(scores[-1])
         self._scores.append(scores)
-        self.unsaved = True
-        if self._publishes_verdicts:
-            self._publish_verdicts(outcome, about)
-        self.note(outcome.episodes)
         if outcome.failure and outcome.failure != self.failure:
             log.error("%s: the detector failed: %s", self.name, outcome.failure)
         # Input that never reached the detector does not show that it works again.
         if outcome.failure or reasons[-1] != Reason.BAD_INPUT:
             self.failure = outcome.failure
 
-    def _publish_verdicts(self, outcome: Outcome, about: dict[str, str | None]) -> None:
+    def count(self, outcome: Outcome, **about: object) -> None:
+        """As `record`, for steps that say nothing of the machine as it is now."""
+        for verdict, count in zip(VERDICT_NAMES, np.bincount(outcome.verdicts).tolist(), strict=False):
+            self.saved.tally.verdicts[verdict] += count
+        self.unsaved = True
+        if self._publishes_verdicts:
+            self._publish_verdicts(outcome, about)
+        self.note(outcome.episodes)
+
+    def _publish_verdicts(self, outcome: Outcome, about: dict[str, object]) -> None:
         columns = (outcome.times, outcome.scores, outcome.verdicts, outcome.reasons)
         for time, score, verdict, reason in zip(*(column.tolist() for column in columns), strict=True):
             body = {"time": iso(time), "score": score, "verdict": VERDICT_NAMES[verdict]}
@@ -114,7 +119,7 @@ class MonitorStats:
             if news:
                 self._publish("episode", news | {"shelved": shelved})
             self._saved_verdicts[episode.id] = episode.verdict
-            if not episode.open:
+            if not episode.stands:
                 del self._saved_verdicts[episode.id]
         self._save_trend(database)
         self._episodes, self._scores = {}, []

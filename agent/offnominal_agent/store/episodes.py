@@ -139,7 +139,7 @@ def save(database: Database, monitor: str, episode: Episode) -> SavedEpisode:
     reached = {episode.verdict} if before is None else set()
     if fields["alarmed"] is not None and (before is None or before["alarmed"] is None):
         reached.add("anomaly")
-    is_news = has_turned or reached or before["open"] != episode.open
+    is_news = has_turned or reached or before["open"] != episode.stands
     return SavedEpisode(get(database, episode.id) if is_news else None, reached)
 
 
@@ -209,7 +209,7 @@ def _changing_fields(episode: Episode) -> dict[str, Any]:
         "verdict": episode.verdict,
         "started": episode.started,
         "ended": episode.ended,
-        "open": episode.open,
+        "open": episode.stands,
         "steps": episode.steps,
         "summary": episode.summary,
         "peak": episode.peak,
@@ -217,7 +217,7 @@ def _changing_fields(episode: Episode) -> dict[str, Any]:
         "alarm_limit": episode.limits and episode.limits.alarm,
         "model": episode.model,
         "drivers": msgspec.json.encode(episode.drivers).decode(),
-        "look": _signature(episode),
+        "look": "late: " * episode.late + _signature(episode),
     }
 
 

@@ -24,38 +24,37 @@ def layout(rule="series", hold=50, silence=100):
 
 
 def align(rows, cuts=(), **settings):
-    """Rows are (time, a, b) or (time, a, b, flag). Gives [time, a, b, restart] steps, and the late."""
+    """Rows are (time, a, b) or (time, a, b, flag). Gives [time, a, b, restart] steps."""
     table = np.array([(*row, 0)[:4] for row in rows], float)
-    aligner, steps, late = Aligner.start(2), [], 0
+    aligner, steps = Aligner.start(2), []
     for part in np.split(table, sorted(cuts)):
         got = aligner.feed(
             layout(**settings), part[:, 0].astype(int), part[:, 1:3], part[:, 3].astype(np.uint8)
         )
         steps += np.column_stack([got.times, got.values, got.restarts]).tolist()
-        late += got.late
-    return steps, late
+    return steps
 
 
 def test_each_complete_row_is_a_step_even_where_times_tie():
-    assert align([(3, 1, 2), (3, 3, 4), (14, 5, 6)])[0] == [[3, 1, 2, 1], [3, 3, 4, 0], [14, 5, 6, 0]]
+    assert align([(3, 1, 2), (3, 3, 4), (14, 5, 6)]) == [[3, 1, 2, 1], [3, 3, 4, 0], [14, 5, 6, 0]]
 
 
 def test_channels_sent_apart_meet_on_the_grid_with_their_latest_values():
-    steps, _ = align([(1, 1, A), (2, A, 7), (9, 2, A), (10, A, 8), (31, 3, A)])
+    steps = align([(1, 1, A), (2, A, 7), (9, 2, A), (10, A, 8), (31, 3, A)])
     assert steps == [[10, 2, 8, 1], [20, 2, 8, 0], [30, 2, 8, 0]]
 
 
 def test_a_tick_closes_the_step_of_a_change_that_nothing_follows():
-    assert align([(1, 1, A), (2, A, 7), (11, A, A, Flag.TICK)])[0] == [[10, 1, 7, 1]]
+    assert align([(1, 1, A), (2, A, 7), (11, A, A, Flag.TICK)]) == [[10, 1, 7, 1]]
 
 
 def test_a_value_held_too_long_is_missing():
-    steps, _ = align([(10, 1, A), (10, A, 7), (30, 2, A), (41, 3, A)], hold=15)
+    steps = align([(10, 1, A), (10, A, 7), (30, 2, A), (41, 3, A)], hold=15)
     assert_array_equal(steps, [[10, 1, 7, 1], [20, 1, 7, 0], [30, 2, M, 0], [40, 2, M, 0]])
 
 
 def test_a_living_source_holds_its_values_through_any_silence():
-    steps, _ = align(
+    steps = align(
         [
             (10, 1, A, Flag.REPORT_BY_EXCEPTION),
             (10, A, 7, Flag.REPORT_BY_EXCEPTION),
@@ -66,18 +65,18 @@ def test_a_living_source_holds_its_values_through_any_silence():
 
 
 def test_no_step_is_invented_in_an_outage_and_the_next_is_a_restart():
-    steps, _ = align([(10, 1, A), (10, A, 7), (500, 2, 8), (510, A, A, Flag.BREAK), (511, 3, 9)])
+    steps = align([(10, 1, A), (10, A, 7), (500, 2, 8), (510, A, A, Flag.BREAK), (511, 3, 9)])
     assert steps == [[10, 1, 7, 1], [500, 2, 8, 1], [511, 3, 9, 1]]
 
 
-def test_a_late_row_is_counted_but_one_channel_may_trail_another():
-    steps, late = align([(10, 1, 2), (20, 3, 4), (15, 9, 9), (28, 5, A), (27, A, 6), (31, 7, A)])
-    assert (steps[2:], late) == ([[30, 5, 6, 0]], 1)
+def test_one_channel_may_trail_another():
+    assert align([(10, 1, 2), (20, 3, 4), (28, 5, A), (27, A, 6), (31, 7, A)])[2:] == [[30, 5, 6, 0]]
 
 
-def test_a_clock_that_is_set_back_is_followed():
-    steps, late = align([(5000, 1, 1)] + [(10 * i, i, i) for i in range(12)])
-    assert (steps[1:], late) == ([[90, 9, 9, 1], [100, 10, 10, 0], [110, 11, 11, 0]], 9)
+def test_a_clock_that_is_set_back_is_followed_and_loses_no_step():
+    rows = [(4991, 1, A), (4992, A, 2), (10, 3, 3, Flag.SET_BACK), (20, 4, 4)]
+    assert align(rows) == [[5000, 1, 2, 1], [10, 3, 3, 0], [20, 4, 4, 0]]
+    assert align([(10**9, 1, 1), (10, 3, 3)]) == [[10**9, 1, 1, 1], [10, 3, 3, 1]]
 
 
 def test_retained_and_historical_rows_make_no_step():
@@ -89,16 +88,25 @@ def test_retained_and_historical_rows_make_no_step():
                 (30, 5, 5, Flag.HISTORICAL),
                 (45, A, A, Flag.TICK),
             ]
-        )[0]
+        )
         == []
     )
 
 
 values = st.sampled_from([1.0, 2.0, 3.0, A, M])
 flags = st.sampled_from(
-    [0] * 6 + [Flag.BREAK, Flag.TICK, Flag.RETAINED, Flag.HISTORICAL, Flag.REPORT_BY_EXCEPTION]
+    [0] * 6
+    + [
+        Flag.SET_BACK,
+        Flag.DOUBTED,
+        Flag.BREAK,
+        Flag.TICK,
+        Flag.RETAINED,
+        Flag.HISTORICAL,
+        Flag.REPORT_BY_EXCEPTION,
+    ]
 )
-gaps = st.sampled_from([0, 3, 10, 10, 10, 25, -4, 150, -900])
+gaps = st.sampled_from([0, 3, 10, 10, 10, 25, -4, 150, -900, -(10**8)])
 
 
 @given(
@@ -109,24 +117,6 @@ gaps = st.sampled_from([0, 3, 10, 10, 10, 25, -4, 150, -900])
 def test_steps_do_not_depend_on_how_rows_are_batched(rows, cuts, rule):
     times = np.cumsum([row[0] for row in rows])
     rows = [(time, *row[1:]) for time, row in zip(times, rows, strict=True)]
-    whole, whole_late = align(rows, rule=rule)
+    whole = align(rows, rule=rule)
     for at in (cuts, range(len(rows))):
-        cut, cut_late = align(rows, at, rule=rule)
-        assert_array_equal(cut, whole)
-        assert cut_late == whole_late
-
-
-def tags(count, shift):
-    """Both tags each period, with `shift(step, column)` added to their times."""
-    rows = [[(10 * i + shift(i, 0), i, A), (10 * i + shift(i, 1), A, i)] for i in range(count)]
-    return [row for pair in rows for row in pair]
-
-
-def test_one_tag_dated_far_ahead_stops_nothing_for_long():
-    steps, _ = align(tags(60, lambda i, column: 10**11 * (i == 20 and column == 0)))
-    assert steps[-1][:3] == [580, 58, 58]
-
-
-def test_one_tag_whose_clock_goes_back_is_followed():
-    steps, late = align(tags(60, lambda i, column: -(10**9) * (i >= 20 and column == 1)))
-    assert (steps[-1][:3], late) == ([580, 58, 58], 9)
+        assert_array_equal(align(rows, at, rule=rule), whole)

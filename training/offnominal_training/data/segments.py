@@ -39,7 +39,7 @@ class Segment:
 
     @property
     def steps(self) -> Steps:
-        return Steps(self.times, self.values, self.modes, self.reasons, self.ages, None, 0)
+        return Steps(self.times, self.values, self.modes, self.reasons, self.ages)
 
     def __len__(self) -> int:
         return len(self.times)

@@ -77,6 +77,11 @@ class Episode(Struct, kw_only=True):
     pictures: dict[str, bytes] = {}
     """Encoded images by name, for cameras."""
 
+    @property
+    def stands(self) -> bool:
+        """Whether people see it as open. A late one may yet grow, but is in the past."""
+        return self.open and not self.late
+
 
 def rounded(value: float) -> float | None:
     return float(f"{value:.7g}") if math.isfinite(value) else None

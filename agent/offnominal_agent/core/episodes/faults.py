@@ -14,6 +14,7 @@ from offnominal_agent.core.run_lengths import any_true
 from offnominal_agent.core.samples import Times
 from offnominal_agent.core.score_buffer import ScoreBuffer
 from offnominal_agent.core.sensor_health import STEPS_TO_FAULT, SensorFault
+from offnominal_agent.core.steps import Steps
 from offnominal_detectors.contract import Array
 
 STEPS_TO_CLEAR = 30
@@ -24,8 +25,8 @@ _FAULT_TEXT = {
 }
 _UNKNOWN_MODE = int(Reason.UNKNOWN_MODE)
 _FLAT_POINTS = 200
-_MODE = -1
-"""The key of an unknown mode. A channel's key is its column."""
+_MODE, _RUN_CONDITION = -1, -2
+"""The keys of an unknown mode, and of a silent run condition. A channel's key is its column."""
 
 
 class OpenFault(Struct):
@@ -63,6 +64,29 @@ def follow_fault(
 class FaultEpisodes(Struct):
     held: dict[int, OpenFault] = {}
 
+    def follow_run_condition(self, channel: str, steps: Steps) -> list[Episode]:
+        if steps.lapsed is None and _RUN_CONDITION not in self.held:
+            return []
+        lapsed = np.zeros(len(steps.times), bool) if steps.lapsed is None else steps.lapsed
+
+        def begin(step: int) -> Episode:
+            time = int(steps.times[step])
+            summary = f"{channel} said that the machine is off, and has not been heard since"
+            drivers = [Driver(channel, 1.0)]
+            return Episode(
+                kind="instrument",
+                verdict="unknown",
+                started=time,
+                ended=time,
+                summary=summary,
+                drivers=drivers,
+            )
+
+        before, is_sound = self.held.pop(_RUN_CONDITION, None), steps.reasons != Reason.BAD_INPUT
+        after, episodes = follow_fault(before, lapsed, is_sound, steps.times, 1, begin)
+        self.held |= {_RUN_CONDITION: after} if after else {}
+        return episodes
+
     def feed(
         self,
         layout: Layout,
@@ -85,7 +109,9 @@ class FaultEpisodes(Struct):
             return _fault_episode(buffer, first + step, layout, key, SensorFault(faults[step, key]))
 
         changed, times = [], buffer.times[first:]
-        for key in sorted({_MODE, *self.held, *np.flatnonzero(faults.any(axis=0)).tolist()}):
+        for key in sorted(
+            {_MODE, *self.held, *np.flatnonzero(faults.any(axis=0)).tolist()} - {_RUN_CONDITION}
+        ):
             active = reasons == _UNKNOWN_MODE if key == _MODE else faults[:, key] > 0
             before = self.held.pop(key, None)
             after, episodes = follow_fault(

@@ -122,6 +122,11 @@ class FixedLimits(Struct):
             episode.open = False
         return closed
 
+    def expire(self) -> None:
+        """The limited channels may have changed unheard."""
+        for watch in self.watches.values():
+            watch.held[0], watch.read_at = MISSING, None
+
     def feed(self, monitor: Monitor, samples: Samples, steps: Times) -> tuple[list[Episode], Array]:
         """Also says at which of the `steps` a limit was breached."""
         rows = samples.without(int(Flag.HISTORICAL))

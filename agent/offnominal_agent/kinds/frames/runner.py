@@ -11,7 +11,6 @@ from itertools import islice
 
 from msgspec import Struct, field
 
-from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.limits import VERDICT_NAMES, Reason
 from offnominal_agent.core.message import Message
@@ -35,7 +34,6 @@ from offnominal_agent.kinds.runner import (
     WorkerContext,
     next_batch_size,
 )
-from offnominal_agent.kinds.stats import MonitorStats, SavedStats
 from offnominal_agent.queries.status import MonitorStatus
 from offnominal_agent.store import checkpoints, frames
 from offnominal_agent.store.database import Database
@@ -74,7 +72,7 @@ class _Camera(AssetRunner):
         self.saved = checkpoints.load(context.database, name, _Checkpoint) or _Checkpoint()
         super().__init__(kind, context, name, self.saved)
         self.pipeline: CameraPipeline = kind.pipeline(self.saved.state)
-        self._kind, self._context = kind, context
+        self._kind = kind
         self._unsaved: list[tuple[Frame, str]] = []
 
     def admit(self, frame: Frame, received: int) -> _Arrival | None:
@@ -107,20 +105,12 @@ class _Camera(AssetRunner):
             self.saved.stats.last_sample, self.saved.stats.skew = received, seen.frame.time - received
             self.stats.record(outcome_of([seen], episodes), received, part=seen.frame.part)
         else:
-            self._record_late(seen, episodes, received)
+            for episode in episodes:
+                episode.late = True
+            self.stats.count(outcome_of([seen], episodes), part=seen.frame.part, late=True)
         if self._worth_recording(seen, received):
             self.saved.last_recorded = received
             self._unsaved.append((seen.frame, VERDICT_NAMES[seen.verdict]))
-
-    def _record_late(self, seen: Inspection, episodes: list[Episode], received: int) -> None:
-        for episode in episodes:
-            episode.late, episode.open = True, False
-        self.stats.note(episodes)
-        # These count and publish the verdict, and share nothing else with the camera's own.
-        context, counts = self._context, SavedStats(tally=self.saved.stats.tally)
-        apart = MonitorStats(self._kind, context.config, context.outbox, self.name, counts)
-        apart.record(outcome_of([seen], []), received, part=seen.frame.part)
-        self.stats.unsaved = True
 
     def _save_recordings(self, database: Database) -> None:
         for frame, verdict in self._unsaved:

@@ -13,7 +13,8 @@ from offnominal_detectors.contract import Inputs
 if TYPE_CHECKING:
     from offnominal_agent.files.sample_files import SampleFile
     from offnominal_agent.kinds.runner import MonitorRunner, WorkerContext
-    from offnominal_agent.kinds.sensors.pipeline import PipelineState, SensorPipeline
+    from offnominal_agent.kinds.sensors.pipeline import SensorPipeline
+    from offnominal_agent.kinds.sensors.state import PipelineState
     from offnominal_agent.sinks.mqtt.replay import Sending
     from offnominal_agent.store.database import Database
 

@@ -1,61 +1,36 @@
-"""From samples to verdicts and episodes."""
+"""From samples to verdicts and episodes.
+
+Repeats are dropped, a backlog with no times is dated, and the rest are placed on the monitor's clock. The
+live ones become steps, which are scored and followed by episodes. The late ones are scored apart.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import numpy as np
-from msgspec import Struct
-from msgspec import field as struct_field
 
 from offnominal_agent.core.adaptation import answering
 from offnominal_agent.core.adaptation.judge import Adaptation
-from offnominal_agent.core.dedup import Deduplicator
 from offnominal_agent.core.episodes.episode import LEAD_STEPS, Episode
-from offnominal_agent.core.episodes.faults import FaultEpisodes
-from offnominal_agent.core.episodes.fixed_limits import FixedLimits
-from offnominal_agent.core.episodes.machine import MachineEpisodes
-from offnominal_agent.core.episodes.new_conditions import NewConditions
 from offnominal_agent.core.excuses import excuse
 from offnominal_agent.core.limits import Reason, Verdict
-from offnominal_agent.core.run_lengths import any_true
-from offnominal_agent.core.samples import ABSENT, Flag, Samples, Times
+from offnominal_agent.core.placing import place
+from offnominal_agent.core.run_lengths import any_in_row, any_true
+from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples, join
 from offnominal_agent.core.score_buffer import ScoreBuffer
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.step_scorer import StepScorer
-from offnominal_agent.core.steps import Stepper, StepperState, Steps
+from offnominal_agent.core.steps import Stepper, Steps
 from offnominal_agent.errors import describe_error
 from offnominal_agent.kinds.kind import Outcome, Pipeline
-from offnominal_agent.kinds.sensors import Sensors
+from offnominal_agent.kinds.sensors import Sensors, late
+from offnominal_agent.kinds.sensors.outcome import SensorOutcome, joined, withhold_normal, without_model
+from offnominal_agent.kinds.sensors.state import PipelineState
 from offnominal_detectors.contract import Array
 
-_NO_STEP = int(Flag.RETAINED | Flag.HISTORICAL)
+_NO_STEP = int(Flag.RETAINED | Flag.DOUBTED)
+_BY_RECEIPT = int(Flag.UNTIMED | Flag.TICK)
 _REMEMBERED_WORDS = 256
-
-
-@dataclass(slots=True, kw_only=True)
-class SensorOutcome(Outcome):
-    accepted: Samples = field(init=False)
-    """The rows to record."""
-    repeated: Array = field(init=False)
-    """For each row fed, whether it was a repeat."""
-    future: int = 0
-    late: int = 0
-
-
-class PipelineState(Struct):
-    """All that a pipeline carries from one batch to the next, and over a restart."""
-
-    dedup: Deduplicator = struct_field(default_factory=Deduplicator, name="sequencer")
-    machine: MachineEpisodes = struct_field(default_factory=MachineEpisodes, name="excursions")
-    faults: FaultEpisodes = struct_field(default_factory=FaultEpisodes, name="conditions")
-    shape: str = ""
-    """What the steps below are made of. A model of the same shape carries on from them, with no warm-up."""
-    steps: StepperState | None = None
-    tail: ScoreBuffer | None = None
-    words: dict[float, str] = {}
-    adaptation: Adaptation | None = None
-    new_conditions: NewConditions = struct_field(default_factory=NewConditions)
-    fixed_limits: FixedLimits = struct_field(default_factory=FixedLimits)
 
 
 class SensorPipeline(Pipeline[Samples]):
@@ -132,26 +107,94 @@ class SensorPipeline(Pipeline[Samples]):
         if end is not None:
             yield marker(end, end, Flag.TICK)
 
+    @property
+    def unheard(self) -> list[str]:
+        return self._stepper.unheard if self._stepper else []
+
+    def expire(self, received: int) -> None:
+        """Values may have changed unheard until now, so none is held any longer."""
+        state = self.state
+        state.timeline.resumed = received
+        state.backlog.interrupt()
+        state.fixed_limits.expire()
+        if state.steps:
+            state.steps.aligner.expire(received + state.timeline.lead)
+
     def feed(self, batch: Samples) -> SensorOutcome:
         state = self.state
         repeated = state.dedup.repeats(batch)
-        accepted, future = state.dedup.without_leaps(batch.take(~repeated) if any_true(repeated) else batch)
         if batch.words:
             state.words = dict(list((state.words | batch.words).items())[-_REMEMBERED_WORDS:])
+        if any_true(repeated):
+            self._hear_again(batch.take(repeated))
+            batch = batch.take(~repeated)
+        outcome = self._feed_new(batch)
+        outcome.repeated = repeated
+        return outcome
+
+    def _hear_again(self, repeats: Samples) -> None:
+        """A repeat is no sample, but it shows that a value which is unheard has not changed."""
+        state = self.state
+        if not (self._stepper and (unheard := tuple(self.unheard))):
+            return
+        flags = np.full(len(repeats), Flag.RETAINED, np.uint8)
+        rows = replace(repeats, channels=unheard, values=repeats.columns(unheard), flags=flags)
+        rows = rows.take((rows.values != ABSENT).any(axis=1))
+        self._stepper.feed(place(state.timeline, rows, self.period, is_continuous=True).live)
+
+    def flush(self, now: int) -> SensorOutcome | None:
+        """Takes the rows that have waited long enough for others to follow."""
+        state = self.state
+        rows = None if state.backlog.is_draining(now) else state.backlog.release()
+        if rows is None and not state.late_rows.are_due(now):
+            return None
+        outcome = self._feed_dated(marker(0, 0, Flag.TICK).take(slice(0)) if rows is None else rows, now)
+        outcome.repeated = np.zeros(0, bool)
+        return outcome
+
+    @property
+    def period(self) -> int:
+        return self.loaded.model.layout.period if self.loaded else SECOND
+
+    def _feed_new(self, rows: Samples) -> SensorOutcome:
+        state, layout = self.state, self.loaded.model.layout if self.loaded else None
+        now = int(rows.received[-1]) if len(rows) else state.timeline.heard
+        may_have_queued = not state.timeline.has_times and len(rows) and (rows.flags & _BY_RECEIPT).all()
+        if may_have_queued and layout and layout.rule != "rows":
+            rows = state.backlog.feed(layout, rows)
+        elif (undecided := state.backlog.release()) is not None:
+            rows = join([undecided, rows])
+        return self._feed_dated(rows, now)
+
+    def _feed_dated(self, rows: Samples, now: int) -> SensorOutcome:
+        state = self.state
+        placed = place(state.timeline, rows, self.period, is_continuous=self.kind.is_continuous)
+        outcome = self.score_rows(placed.live)
+        outcome.accepted, outcome.live, outcome.future = placed.recorded, placed.live, placed.future
+        if placed.late is not None:
+            outcome.late = len(placed.late)
+            state.late_rows.add(placed.late)
+        # A line may be waiting for a part's verdict.
+        if state.late_rows.are_due(now) or (placed.late is not None and not self.kind.is_continuous):
+            outcome.late_steps = late.score(self)
+        elif state.late and now - state.late_rows.scored_at > late.longest_gap(self):
+            state.late = None
+        return outcome
+
+    def score_rows(self, rows: Samples) -> SensorOutcome:
+        """For rows that are in order, on one clock."""
         if self._stepper is None:
-            rows = (accepted.values != ABSENT).any(axis=1) & (accepted.flags & _NO_STEP == 0)
-            outcome = _without_model(accepted.times[rows])
+            is_step = (rows.values != ABSENT).any(axis=1) & (rows.flags & _NO_STEP == 0)
+            outcome = without_model(rows.times[is_step])
         else:
-            steps = self._stepper.feed(accepted)
-            outcome = self.score(steps) if len(steps.times) else _without_model(steps.times)
-            outcome.late = steps.late
+            made = map(self._stepper.feed, self._stepper.pieces(rows))
+            outcome = joined([self.score(steps) for steps in made if len(steps.times)])
         if self.monitor.alarm_when:
-            episodes, breached = state.fixed_limits.feed(self.monitor, accepted, outcome.times)
+            episodes, breached = self.state.fixed_limits.feed(self.monitor, rows, outcome.times)
             outcome.episodes += episodes
             outcome.verdicts = np.where(
                 breached & (outcome.verdicts > 0), np.uint8(Verdict.ANOMALY), outcome.verdicts
             )
-        outcome.accepted, outcome.repeated, outcome.future = accepted, repeated, future
         return outcome
 
     def score(self, steps: Steps) -> SensorOutcome:
@@ -173,11 +216,15 @@ class SensorPipeline(Pipeline[Samples]):
         except Exception as error:  # A plug-in may raise anything, and the stream must go on.
             scorer.failures.insert(0, describe_error(error))
             reasons[(reasons == 0) & (outcome.verdicts == 0)] = Reason.DETECTOR_FAILED
+        if steps.awaited is not None:
+            withhold_normal(outcome, buffer, any_in_row(steps.awaited))
         if self.explains:
             outcome.episodes += state.machine.feed(self.rule, scorer, first)
             if adaptation and adaptation.changes.open:
                 answering.link(adaptation, outcome.episodes)
         outcome.episodes += state.faults.feed(model.layout, buffer, steps.faults, reasons, state.words)
+        if (run_when := self.monitor.run_when) and run_when.channel not in model.layout.channels:
+            outcome.episodes += state.faults.follow_run_condition(run_when.channel, steps)
         if loaded.conditions:
             outcome.episodes += state.new_conditions.feed(scorer, reasons)
         outcome.failure = scorer.failures[0] if scorer.failures else None
@@ -196,12 +243,6 @@ class SensorPipeline(Pipeline[Samples]):
             rows = at - (len(scorer.buffer) - len(outcome.times))
             outcome.scores, outcome.verdicts = outcome.scores.copy(), outcome.verdicts.copy()
             outcome.scores[rows], outcome.verdicts[rows] = scorer.lifted(at, floors)
-
-
-def _without_model(times: Times) -> SensorOutcome:
-    count = len(times)
-    verdicts, reasons = np.zeros(count, np.uint8), np.full(count, Reason.NO_MODEL, np.uint8)
-    return SensorOutcome(times, np.full(count, np.nan), verdicts, reasons)
 
 
 def marker(time: int, received: int, flag: Flag) -> Samples:

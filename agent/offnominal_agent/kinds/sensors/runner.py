@@ -8,11 +8,14 @@ import numpy as np
 from msgspec import field
 
 from offnominal_agent.clock import now
+from offnominal_agent.core.limits import Reason
 from offnominal_agent.core.message import Message, Publication
 from offnominal_agent.core.mismatches import missing_channels, too_slow
 from offnominal_agent.core.model import FOREVER
-from offnominal_agent.core.samples import SECOND, Flag, Samples, gathered
+from offnominal_agent.core.samples import SECOND, Flag, Samples
 from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.core.timeline import NEVER
+from offnominal_agent.formats.common.batch import Decoded
 from offnominal_agent.formats.registry import REASONS
 from offnominal_agent.kinds.runner import (
     DEFAULT_STALE_AFTER,
@@ -23,15 +26,18 @@ from offnominal_agent.kinds.runner import (
     next_batch_size,
 )
 from offnominal_agent.kinds.sensors import Sensors
-from offnominal_agent.kinds.sensors.pipeline import PipelineState, SensorPipeline, marker
+from offnominal_agent.kinds.sensors.outcome import SensorOutcome
+from offnominal_agent.kinds.sensors.pipeline import SensorPipeline, marker
+from offnominal_agent.kinds.sensors.state import PipelineState
 from offnominal_agent.queries.status import MonitorStatus
 from offnominal_agent.store import checkpoints, history
 from offnominal_agent.store.database import Database
+from offnominal_agent.text import listed
 
 _FIRST_SLICE = 16
 _WIDENING_SHOWN = 1.5
 _LEAST_STALE_AFTER = 10 * SECOND
-_NO_SIGN_OF_LIFE = int(Flag.RETAINED | Flag.HISTORICAL | Flag.TICK)
+_NO_SIGN_OF_LIFE = int(Flag.RETAINED | Flag.DOUBTED)
 
 
 class _Checkpoint(Checkpoint, kw_only=True):
@@ -48,8 +54,8 @@ class _Asset(AssetRunner):
         self.saved = checkpoints.load(context.database, name, _Checkpoint) or _Checkpoint()
         super().__init__(kind, context, name, self.saved)
         self.pipeline: SensorPipeline = kind.pipeline(self.saved.state)
-        self._unsaved: list[Samples] = []
-        self._online = True
+        self._unsaved = history.Unsaved()
+        self._online = False
         self._since_step: dict[str, None] = {}
         """The channels that have come since the last step."""
 
@@ -58,45 +64,64 @@ class _Asset(AssetRunner):
         self.saved.channels |= heard
         self._since_step |= heard
         for batch in samples.batches():
-            accepted = self.feed(batch)
-            live = accepted.without(_NO_SIGN_OF_LIFE)
-            if len(live):
-                received, newest = int(live.received[-1]), int(live.times[-1])
-                self.saved.stats.last_sample, self.saved.stats.skew = received, newest - received
-                self.saved.spread = newest - int(live.times[live.received.searchsorted(received) % len(live)])
+            self._keep(self.pipeline.feed(batch))
 
-    def feed(self, samples: Samples) -> Samples:
-        outcome, stats = self.pipeline.feed(samples), self.stats
-        set_aside = stats.saved.tally.set_aside
+    def interrupt(self, received: int, *, session_kept: bool) -> None:
+        self.flush(received)
+        if not session_kept and (clock := self.saved.state.timeline.clock) > NEVER:
+            self._keep(self.pipeline.feed(marker(clock, received, Flag.BREAK)))
+        steps = self.saved.state.steps
+        if steps and steps.aligner.alive:
+            # Sparkplug says nothing of a value that stays as it is, so its next step may never come.
+            self.saved.stats.reason = int(Reason.WAITING)
+        self.pipeline.expire(received)
+        self.stats.unsaved |= self.saved.stats.last_sample is not None
+
+    def flush(self, moment: int) -> None:
+        if outcome := self.pipeline.flush(moment):
+            self._keep(outcome)
+
+    def tick(self, online: bool) -> None:
+        """Closes the grid steps that have passed since channels sent on change last spoke."""
+        self._online, moment = online, now()
+        self.flush(moment)
+        saved, state, loaded = self.saved, self.saved.state, self.pipeline.loaded
+        if not (
+            online and loaded and state.steps and state.steps.aligner.on_grid and saved.stats.last_sample
+        ):
+            return
+        if state.timeline.clock == NEVER or state.backlog.is_draining(moment):
+            return
+        period = loaded.model.layout.period
+        source_time = moment + state.timeline.lead - 2 * max(saved.spread, 0) - SECOND // 2
+        next_step = -(-state.steps.aligner.clock // period) * period
+        if source_time > next_step and moment - saved.stats.last_sample <= self._stale_after():
+            self._keep(self.pipeline.feed(marker(source_time, moment, Flag.TICK)))
+
+    def _keep(self, outcome: SensorOutcome) -> None:
+        stats, set_aside = self.stats, self.stats.saved.tally.set_aside
         set_aside["duplicate"] += int(np.count_nonzero(outcome.repeated))
         set_aside["late"] += outcome.late
         set_aside["future"] += outcome.future
         stats.unsaved = True
         if len(outcome.accepted):
-            self._unsaved.append(outcome.accepted)
+            self._unsaved.add(outcome.accepted)
+        if outcome.live.channels and len(live := outcome.live.without(_NO_SIGN_OF_LIFE)):
+            received, newest = int(live.received[-1]), int(live.times[-1])
+            stats.saved.last_sample, stats.saved.skew = received, newest - received
+            self.saved.spread = newest - int(live.times[live.received.searchsorted(received) % len(live)])
         if len(outcome.times):
             self._since_step = {}
-            stats.record(outcome, int(samples.received[-1]))
+            stats.record(outcome, int(outcome.live.received[-1]))
         else:
             stats.note(outcome.episodes)
-        return outcome.accepted
-
-    def due_tick(self, online: bool) -> Samples | None:
-        """What closes the grid steps that have passed since channels sent on change last spoke."""
-        self._online = online
-        saved, steps, loaded = self.saved, self.saved.state.steps, self.pipeline.loaded
-        if not (online and loaded and steps and steps.aligner.on_grid and saved.stats.last_sample):
-            return None
-        moment, period = now(), loaded.model.layout.period
-        source_time = moment + (saved.stats.skew or 0) - 2 * max(saved.spread, 0) - SECOND // 2
-        next_step = -(-steps.aligner.clock // period) * period
-        is_due = source_time > next_step and moment - saved.stats.last_sample <= self._stale_after()
-        return marker(source_time, moment, Flag.TICK) if is_due else None
+        if outcome.late_steps and self.pipeline.kind.is_continuous:
+            stats.note(outcome.late_steps.episodes)
+        elif outcome.late_steps:
+            stats.count(outcome.late_steps, late=True)
 
     def _save_recordings(self, database: Database) -> None:
-        for chunk in gathered(self._unsaved, history.CHUNK_VALUES):
-            history.append(database, self.name, chunk)
-        self._unsaved = []
+        self._unsaved.save(database, self.name)
 
     def _mode(self, loaded: LoadedModel) -> float:
         tail = self.saved.state.tail
@@ -104,12 +129,17 @@ class _Asset(AssetRunner):
 
     def status(self) -> MonitorStatus:
         status, loaded = super().status(), self.pipeline.loaded
-        if loaded and status.state in ("warming_up", "bad_input", "degraded"):
+        if self.saved.stats.reason == Reason.WAITING and (unheard := self.pipeline.unheard):
+            waits = f"{listed(unheard)} may have changed unheard, and must be sent again"
+            status.detail = waits if status.state == "waiting" else f"{status.detail}. {waits}"
+        elif status.state == "stale" and self.saved.state.timeline.streaks:
+            status.detail += ". The rows that came since are older than that, and are scored as late"
+        elif loaded and status.state in ("warming_up", "bad_input", "degraded"):
             source, state = ", ".join(self.pipeline.monitor.topics), self.saved.state
             lacking = missing_channels(status.name, loaded.model, self.saved.channels, source)
             if status.state == "bad_input" and self._since_step and self._has_stalled():
                 lacking = missing_channels(status.name, loaded.model, self._since_step, source)
-            slow = too_slow(status.name, loaded.model, state.dedup.stride)
+            slow = too_slow(status.name, loaded.model, state.timeline.stride)
             status.detail = lacking or slow or status.detail
             if lacking and not state.tail:
                 status.state = "bad_input"
@@ -148,37 +178,41 @@ class SensorRunner(MonitorRunner[_Asset]):
         while some := messages[start : start + self._slice]:
             began = time.monotonic()
             self._score(some)
-            self._context.watchdog.renew()
             start += len(some)
             seconds, budget = time.monotonic() - began, self._monitor.detector_timeout / 20
             self._slice = next_batch_size(self._slice, len(some), seconds, budget, growth=8)
 
     def _score(self, messages: Sequence[Message]) -> None:
-        decoded = self._decoder.decode(messages)
         self.tally.received += len(messages)
+        self.stats.unsaved = True
+        for decoded in self._decoder.pieces(messages):
+            self._take_decoded(decoded)
+            self._context.watchdog.renew()
+
+    def _take_decoded(self, decoded: Decoded) -> None:
         self.stats.refuse(decoded.refused, decoded.examples)
-        for topic, payload in decoded.publish:
-            self._context.outbox.publications.append(Publication(topic, payload, qos=0, always=True))
+        self._send(decoded.publish)
         for asset, samples in decoded.samples.items():
             self._asset(asset).take(samples)
+
+    def _send(self, commands: list[tuple[str, bytes]]) -> None:
+        for topic, payload in commands:
+            self._context.outbox.publications.append(Publication(topic, payload, qos=0, always=True))
 
     def release(self, asset: str) -> None:
         self._decoder.release(asset)
 
     def interrupt(self, received: int, *, session_kept: bool) -> None:
-        if session_kept:
-            return
         self._decoder.forget()
-        for asset in self._assets.values():
-            stats = asset.saved.stats
-            if stats.skew is not None and stats.last_sample:
-                asset.feed(marker(stats.last_sample + stats.skew, received, Flag.BREAK))
+        with self._context.watchdog.running(self._name):
+            for asset in self._assets.values():
+                asset.interrupt(received, session_kept=session_kept)
 
     def tick(self, online: bool) -> None:
-        for asset in self._assets.values():
-            if tick := asset.due_tick(online):
-                with self._context.watchdog.running(self._name):
-                    asset.feed(tick)
+        with self._context.watchdog.running(self._name):
+            for asset in self._assets.values():
+                asset.tick(online)
+                self._context.watchdog.renew()
 
     def save(self, shelved: Mapping[str, int]) -> None:
         self._whole.saved.decoder = self._decoder.state()

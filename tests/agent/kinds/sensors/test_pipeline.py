@@ -11,7 +11,7 @@ from offnominal_agent.config import Condition
 from offnominal_agent.core.limits import Reason, Verdict
 from offnominal_agent.core.samples import ABSENT, SECOND, join, word_code
 from offnominal_agent.core.scoring import LoadedModel
-from offnominal_agent.kinds.sensors.pipeline import PipelineState
+from offnominal_agent.kinds.sensors.state import PipelineState
 from offnominal_agent.store.packing import pack, unpack
 from offnominal_detectors.contract import Explanation
 from offnominal_detectors.rapp.scorer import RappScorer
@@ -108,7 +108,7 @@ def test_sample_dated_tomorrow_does_not_block_the_next(pump_model, position):
     stream = replace(stream, times=stream.times + 86_400 * SECOND * (np.arange(120) == position))
     outcomes = live(pump_model, [stream.take(slice(row, row + 1)) for row in range(120)])
     assert sum(outcome.future for outcome in outcomes) == 1
-    assert sum(len(outcome.accepted) for outcome in outcomes) == 119
+    assert sum(len(outcome.accepted) for outcome in outcomes) == 120
     assert outcomes[101].verdicts.tolist() == [Verdict.NORMAL]
 
 
