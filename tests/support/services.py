@@ -241,3 +241,15 @@ class Site:
         if not listening(self.metrics_port):
             return False
         return self.metric("broker_connected") and all(part.value for part in self.series("part_up"))
+
+
+@contextlib.contextmanager
+def overheard(broker, topic="offnominal/#"):
+    """A list that grows by each (topic, payload) that is published, from the moment that this is entered."""
+    heard, subscribed = [], []
+    with broker.client() as client:
+        client.on_message = lambda client, _, message: heard.append((message.topic, message.payload))
+        client.on_subscribe = lambda *answer: subscribed.append(answer)
+        client.subscribe(topic)
+        eventually(lambda: subscribed)
+        yield heard

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 MAX_PAYLOAD_BYTES = 32 * 2**20
-"""Intake journals a larger payload as an empty one, marked `oversized`."""
+"""Intake journals only the start of a larger payload, marked `oversized`."""
 
 
 class Message(Struct, array_like=True, gc=False):

@@ -79,11 +79,13 @@ def listen(broker: Broker, topic: str, seconds: float, timezone: str = "UTC") ->
     capture, inbox = Capture(timezone), _Inbox()
 
     def read_inbox() -> None:
-        messages = inbox.take()
-        capture.hear([each for each in messages if asked_for_own or router.monitors(each.topic)])
-        for each in () if capture.streams else messages:
-            if cause := router.misdelivery(each.topic):
+        wanted = []
+        for each in inbox.take():
+            if asked_for_own or router.monitors(each.topic):
+                wanted.append(each)
+            elif cause := router.misdelivery(each.topic):
                 raise UserError(f"{cause}.")
+        capture.hear(wanted)
 
     with connect(broker) as client:
         client.on_message = inbox.put

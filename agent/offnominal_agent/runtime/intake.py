@@ -16,7 +16,7 @@ from offnominal_agent.core.message import BREAK_TOPIC, SESSION_KEPT, Message
 from offnominal_agent.queries.broker_status import BrokerStatus
 from offnominal_agent.runtime.ipc import Cleared, Command, Saved, WorkerConfig, wake
 from offnominal_agent.sinks.mqtt.sender import Sender
-from offnominal_agent.sources.mqtt.packets import COPY, RETAIN
+from offnominal_agent.sources.mqtt.packets import COPY, OVERSIZED, RETAIN
 from offnominal_agent.sources.mqtt.repeats import Repeats
 from offnominal_agent.sources.mqtt.routing import RouterWithHistory
 from offnominal_agent.sources.mqtt.session import Session, presence_topic
@@ -55,16 +55,16 @@ class Intake:
         self._routes = lru_cache(maxsize=100_000)(self._route)
         kept_id, self._first_session = client_id(settings.folder)
         name = config.broker.client_id or kept_id
-        presence = presence_topic(config.broker, name) if config.broker.publish else None
+        self._presence = presence_topic(config.broker, name)
         self._cleared: list[str] = []
         self._sender = Sender(
-            config.data_dir, outbox.of_agent(settings.folder), presence, self._cleared.append
+            config.data_dir, outbox.of_agent(settings.folder), self._presence, self._cleared.append
         )
         filters = self._router.current.subscriptions
         self._session = Session(
             config.broker, name, filters, settings.folder, self._opened, self._arrived, self._sender
         )
-        self._repeats = Repeats(settings.folder)
+        self._repeats, self._copies = Repeats(settings.folder), self._session.copies
         self._window = 0
         """How many messages had come at the last lull: perhaps all that the broker sends ahead."""
         self._start_batch()
@@ -170,34 +170,35 @@ class Intake:
             self._status.misdelivery = None
         return topic, zlib.crc32(raw_topic), workers
 
-    def _arrived(self, flags: int, raw_topic: bytes, mid: int, payload: bytes | None) -> None:
+    def _arrived(self, flags: int, raw_topic: bytes, mid: int, payload: bytes) -> None:
         topic, topic_checksum, workers = self._routes(raw_topic)
-        body = payload or b""
-        if not mid and topic in (DROPPED_TOPIC, VERSION_TOPIC):
-            self._hear_of_broker(topic, body)
+        if not mid and topic in (DROPPED_TOPIC, VERSION_TOPIC, self._presence):
+            self._hear_of_broker(topic, payload, flags)
             return
         self._note_arrival()
         if mid:
             self._mids.append(mid)
-            receipt = zlib.crc32(body, topic_checksum)
+            receipt = zlib.crc32(payload, topic_checksum)
             if self._repeats.expected and self._repeats.is_repeat(flags, mid, receipt):
                 self._status.redelivered += 1
                 return
             self._receipts[mid] = receipt
-        if flags & COPY:
+        if flags & COPY or (self._copies.is_due and self._copies.is_copy(topic, zlib.crc32(payload))):
             return
         self._status.received += 1
         self._status.unrouted += not workers
-        self._bytes += len(body)
-        message = Message(topic, body, now(), flags & RETAIN != 0, payload is None)
+        self._bytes += len(payload)
+        message = Message(topic, payload, now(), flags & RETAIN != 0, flags & OVERSIZED != 0)
         for worker in workers:
             self._batch[worker].append(message)
 
-    def _hear_of_broker(self, topic: str, body: bytes) -> None:
+    def _hear_of_broker(self, topic: str, body: bytes, flags: int) -> None:
         if topic == VERSION_TOPIC:
             self._repeats.note_version(body)
-        else:
+        elif topic == DROPPED_TOPIC:
             self._status.dropped_by_broker = int(body) if len(body) < 20 and body.isdigit() else None
+        elif body == b"online" and not flags & RETAIN:
+            self._copies.heard_presence()
 
     def _commit(self) -> None:
         """If the journal cannot be written this process ends, and the broker keeps the messages."""

@@ -100,6 +100,11 @@ class LoneIntake:
         self._outbox_fd[1].send(b".")
         return self
 
+    def waiting(self):
+        """How many publications the outbox holds."""
+        with Database(self.folder) as database:
+            return outbox.waiting(database, outbox.of_agent(self.folder))[0]
+
     def until(self, check):
         def holds():
             while self._link.poll():
@@ -125,8 +130,8 @@ class LoneIntake:
                 found += [message for message in messages if message.topic]
             return found
 
-    def payloads_up_to(self, last):
-        eventually(lambda: last in (message.payload for message in self.messages()))
+    def payloads_up_to(self, *last):
+        eventually(lambda: set(last) <= {message.payload for message in self.messages()})
         return [message.payload for message in self.messages()]
 
 
@@ -135,6 +140,7 @@ class Cable:
 
     def __init__(self, port, answer_to_mqtt5=None):
         self.upward = self.downward = True
+        self.withheld = b""
         self._port, self._answer, self._ends = port, answer_to_mqtt5, []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"mqtt://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -172,4 +178,6 @@ class Cable:
             while data := source.recv(65_536):
                 if getattr(self, direction):
                     sink.sendall(data)
+                else:
+                    self.withheld += data
             sink.shutdown(socket.SHUT_WR)

@@ -59,7 +59,7 @@ def test_a_reload_adds_and_removes_monitors_and_leaves_nothing_open(site, broker
     states = {}
     with broker.client() as listener:
         listener.on_message = lambda client, _, message: states.update({message.topic: message.payload})
-        listener.subscribe("offnominal/+/state")
+        listener.subscribe("offnominal/+/+")
         site.configure(table("pump") + table("fan")).start()
         for name in ("pump", "fan"):
             send(broker, name, 0, 200)
@@ -68,6 +68,7 @@ def test_a_reload_adds_and_removes_monitors_and_leaves_nothing_open(site, broker
         site.configure(table("pump") + table("mixer")).agent.send_signal(signal.SIGHUP)
         send(broker, "pump", 300, 400, amps=5)
         eventually(lambda: site.state("mixer") == "no_model" and states["offnominal/fan/state"] == b"")
+        assert not json.loads(states["offnominal/fan/episode"])["open"]
     wait_for_steps(site, "pump", 400)
     alarms = [(each["monitor"], each["open"]) for each in site.episodes() if each["verdict"] == "anomaly"]
     assert sorted(alarms) == [("fan", False), ("pump", True)]

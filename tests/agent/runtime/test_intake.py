@@ -105,7 +105,7 @@ def test_unreadable_messages_do_not_use_up_the_window(tmp_path):
         LoneIntake(tmp_path, broker.url, protocol="3.1.1").subscribed() as intake,
     ):
         flood(broker, [b"\xff\xfe", b"", bytes(33 * 2**20), bytes(33 * 2**20), b"good"])
-        assert intake.payloads_up_to(b"good") == [b"\xff\xfe", b"", b"", b"", b"good"]
+        assert intake.payloads_up_to(b"good") == [b"\xff\xfe", b"", bytes(4096), bytes(4096), b"good"]
         assert [message.oversized for message in intake.messages()] == [False, False, True, True, False]
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from offnominal_agent.config import Config, configured_name
 from offnominal_agent.errors import UserError
+from offnominal_agent.kinds import forgetting
 from offnominal_agent.queries.status import MonitorStatus
 from offnominal_agent.runtime.incidents import Incidents
 from offnominal_agent.runtime.shard import Shard
-from offnominal_agent.sinks.mqtt.outbox import cleared_state
 from offnominal_agent.store import checkpoints, last_known, outbox, salvage, shelving, topic_history
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal
@@ -97,8 +97,9 @@ class Stores:
         outbox.adopt(database, destination, set(map(outbox.of_agent, shards)))
         # One that never had a message has a retained state, but no checkpoint.
         configured = [name for era in topic_history.read(self._folder)[-1:] for name in era.monitors]
-        gone = sorted(filter(self._gone, {*configured, *checkpoints.retire(database, self._gone)}))
-        outbox.add(database, [cleared_state(self._config, name) for name in gone], destination)
+        for name in sorted(filter(self._gone, {*configured, *last_known.open_episodes(database)})):
+            outbox.add(database, forgetting.forget(self._config, database, name), destination)
+        checkpoints.retire(database, self._gone)
         if not self._config.broker.publish:
             outbox.discard(database, destination)
 

@@ -15,7 +15,7 @@ IN_FLIGHT = 10_000
 """What the broker may send ahead of our acknowledgements. It spares a broker's own queue in a burst."""
 SESSION_SECONDS = 30 * 86_400
 _NO_LOCAL = 0b100
-"""Beside it the bits for retain handling stay 0, so that each SUBSCRIBE brings the retained messages."""
+"""For the monitors' filters. Retain handling stays 0, so that each SUBSCRIBE brings the retained messages."""
 
 _SUBSCRIPTION_ID, _SESSION_EXPIRY, _REASON_STRING, _RECEIVE_MAXIMUM, _USER_PROPERTY = 11, 17, 31, 33, 38
 _NUMBER_SIZES = (
@@ -98,7 +98,7 @@ def connect(greeting: Greeting, *, modern: bool) -> bytes:
 
 
 def subscribe(mid: int, filters: Sequence[str], qos: int, identifier: int | None, *, modern: bool) -> bytes:
-    options = bytes([qos | (_NO_LOCAL if modern else 0)])
+    options = bytes([qos | (_NO_LOCAL if modern and qos else 0)])
     marked = bytes([_SUBSCRIPTION_ID]) + _variable(identifier) if identifier else b""
     wanted = b"".join(_text(each) + options for each in filters)
     return _packet(0x82, mid.to_bytes(2) + _properties(marked, modern) + wanted)

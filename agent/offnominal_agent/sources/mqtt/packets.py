@@ -10,14 +10,16 @@ from offnominal_agent.core.message import MAX_PAYLOAD_BYTES
 from offnominal_agent.sources.mqtt.control import PUBLISH, subscription_ids, variable_integer
 
 RETAIN, QOS, DUP = 0b0001, 0b0110, 0b1000
-COPY = 0x100
-"""Not a flag of MQTT: the message also comes by another subscription."""
+COPY, OVERSIZED = 0x100, 0x200
+"""Not flags of MQTT: the message also comes by another subscription; only its payload's start is given."""
 IsCopy = Callable[[bytes, set[int | bytes]], bool]
 """Takes a topic, and the subscription identifiers that came with it."""
-OnPublish = Callable[[int, bytes, int, bytes | None], None]
-"""Takes the flags above, the topic, the packet id (0 at QoS 0) and the payload (None if oversized)."""
+OnPublish = Callable[[int, bytes, int, bytes], None]
+"""Takes the flags above, the topic, the packet id (0 at QoS 0) and the payload."""
 _LONGEST_HEAD = 2 + 65_535 + 2
 """A topic with its length, and a packet id."""
+_START_BYTES = 4096
+"""Kept of an oversized payload, since it may name a part that needs its verdict."""
 _LONGEST_PACKET = MAX_PAYLOAD_BYTES + _LONGEST_HEAD
 
 
@@ -35,7 +37,7 @@ class Splitter:
         self._is_copy = is_copy
         self._pieces: list[bytes] = []
         self._lacking = 0
-        self._oversized: tuple[int, bytes, int] | None = None
+        self._oversized: tuple[int, bytes, int, bytes] | None = None
 
     def feed(self, data: bytes) -> None:
         """Raises ValueError or IndexError for what is not MQTT."""
@@ -45,7 +47,7 @@ class Splitter:
                 self._pieces.append(data)
             return
         if self._oversized:
-            self._on_publish(*self._oversized, None)
+            self._on_publish(*self._oversized)
             data, self._oversized = data[self._lacking :], None
         data = b"".join([*self._pieces, data])
         self._pieces, self._lacking = [], 0
@@ -75,7 +77,10 @@ class Splitter:
                     body += 1
                 if body > end:
                     raise ValueError("a message is shorter than its own header")
-                on_publish(flags, topic, mid, data[body:end] if end - body <= MAX_PAYLOAD_BYTES else None)
+                if end - body <= MAX_PAYLOAD_BYTES:
+                    on_publish(flags, topic, mid, data[body:end])
+                else:
+                    on_publish(flags | OVERSIZED, topic, mid, data[body : body + _START_BYTES])
             elif not self._on_other(data[at:end]):
                 return size
             at = end
@@ -87,10 +92,12 @@ class Splitter:
             return at
         if data[at] >> 4 != PUBLISH:
             raise ValueError("a packet that is not a message is too long")
-        if len(data) - start < _LONGEST_HEAD:
+        if len(data) - start < 2 * _LONGEST_HEAD:
             return at
-        topic, mid, _ = _head(data, data[at], start)
-        self._oversized, self._lacking = (data[at], topic, mid), end - len(data)
+        topic, mid, body = _head(data, data[at], start)
+        body = sum(variable_integer(data, body)) if self._modern else body
+        self._oversized = data[at] | OVERSIZED, topic, mid, data[body : body + _START_BYTES]
+        self._lacking = end - len(data)
         return len(data)
 
 

@@ -16,6 +16,9 @@ from offnominal_agent.sources.mqtt.subscriptions import Subscriptions
 
 _ANSWER_SECONDS = 5
 """For an answer to MQTT 5 where 3.1.1 is still to be tried. Otherwise the broker has `keepalive`."""
+_SHORT_SECONDS = 10
+_EVICTIONS = 4
+"""So many short connections in a row, ended without a word, suggest a twin. A refusal is found sooner."""
 _LONGEST_KEEPALIVE = 65_535
 _UNSUPPORTED_PROTOCOL_VERSION, _TAKEN_OVER, _NO_RETAIN, _NO_QOS = 0x84, 0x8E, 0x9A, 0x9B
 log = logging.getLogger(__name__)
@@ -50,13 +53,15 @@ class Session:
         self.expiry: int | None = None
         """For how many seconds the broker keeps the session, where that is known."""
         self._broker, self._client_id, self._publisher = broker, client_id, publisher
-        self._subscriptions = Subscriptions(filters, folder)
+        self._presence = presence_topic(broker, client_id)
+        self._subscriptions = Subscriptions(filters, folder, self._presence)
+        self.copies = self._subscriptions.copies
         self._on_open, self._on_message = on_open, on_message
         self._modern = broker.protocol != "3.1.1"
         self._will_qos, self._will_is_retained = 1, True
         self._is_accepted = self._knows_5 = False
         self._opened_at = self._retry_at = 0.0
-        self._short_lives = self._unanswered = 0
+        self._short_lives = self._unanswered = self._evictions = 0
 
     def connect_if_due(self) -> None:
         if self.connection or time.monotonic() < self._retry_at:
@@ -130,12 +135,13 @@ class Session:
 
     def _greeting(self) -> control.Greeting:
         broker = self._broker
-        topic = presence_topic(broker, self._client_id)
-        will = Publication(topic, b"offline", self._will_qos, self._will_is_retained)
-        username, password = (broker.username, broker_password(broker)) if broker.username else (None, None)
-        return control.Greeting(
-            self._client_id, self._keepalive, username, password, will if broker.publish else None
+        will = (
+            Publication(self._presence, b"offline", self._will_qos, self._will_is_retained)
+            if self._presence
+            else None
         )
+        username, password = (broker.username, broker_password(broker)) if broker.username else (None, None)
+        return control.Greeting(self._client_id, self._keepalive, username, password, will)
 
     def _handle(self, packet: bytes) -> bool:
         """Returns whether the connection goes on."""
@@ -199,12 +205,14 @@ class Session:
             self._unanswered += 1
             self._drop(problem, older_protocol=self._modern and self._unanswered > 1)
             return
-        if refused := self._refusing("it hangs up"):
+        refused = self._refusing("it hangs up")
+        evictions = self._evictions + 1 if time.monotonic() - self._opened_at < _SHORT_SECONDS else 0
+        if refused:
             problem += f". It may be refusing {refused}"
-        if self._short_lives >= 2:
-            maybe = "Or perhaps" if refused else "If this keeps happening,"
-            problem += f'. {maybe} another client is using the id "{self._client_id}"'
+        if evictions >= _EVICTIONS:
+            problem += f'. If this keeps happening, another client is using the id "{self._client_id}"'
         self._drop(problem)
+        self._evictions = evictions
 
     def _refusing(self, cause: str) -> str | None:
         assert self.connection is not None
@@ -214,13 +222,17 @@ class Session:
 
     def _drop(self, problem: str, *, older_protocol: bool = False) -> None:
         """Ends this connection, and tries again after a pause that grows while connections keep failing."""
-        self._short_lives = self._short_lives + 1 if time.monotonic() - self._opened_at < 10 else 0
+        self._short_lives = (
+            self._short_lives + 1 if time.monotonic() - self._opened_at < _SHORT_SECONDS else 0
+        )
+        self._evictions = 0
         if self.connection:
             self._publisher.disconnected(self.connection, None)
             self.connection.close()
         # A broker that has just accepted 3.1.1 is not asked for 5 again, which could take seconds each time.
         if self._broker.protocol == "auto" and (older_protocol or not self._is_accepted):
             self._modern = not older_protocol
+            problem += ". Trying MQTT 3.1.1" if older_protocol else ""
         if problem != self.problem:
             log.warning("%s", problem)
         self.connection, self.problem = None, problem
@@ -228,5 +240,5 @@ class Session:
         self._retry_at = time.monotonic() + min(0.1 * 2 ** min(self._short_lives, 5), 2)
 
 
-def presence_topic(broker: Broker, client_id: str) -> str:
-    return f"{broker.prefix}/agents/{client_id}"
+def presence_topic(broker: Broker, client_id: str) -> str | None:
+    return f"{broker.prefix}/agents/{client_id}" if broker.publish else None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from offnominal_agent.sources.mqtt import control
 from offnominal_agent.sources.mqtt.connection import Connection
+from offnominal_agent.sources.mqtt.copies import CountedCopies
 from offnominal_agent.sources.mqtt.filters import Crossings, is_wild
 from offnominal_agent.store.files import write_atomically
 from offnominal_agent.text import listed
@@ -16,15 +17,21 @@ _FILTERS_A_PACKET = 8
 """AWS IoT takes no more."""
 _PACKET_OVERHEAD = 16
 _SYS_SECONDS = 5
-_SYS_HANG_UPS = 2
+_HANG_UPS = 2
+"""After so many, a subscription that the agent can do without is left out."""
 log = logging.getLogger(__name__)
 
 
 class Subscriptions:
     """The broker's own topics are asked for last and alone, since RabbitMQ refuses one by hanging up."""
 
-    def __init__(self, filters: Sequence[str], folder: Path) -> None:
+    def __init__(self, filters: Sequence[str], folder: Path, presence: str | None) -> None:
         self.crossings = Crossings(filters)
+        self.copies = CountedCopies(self.crossings.identifiers, folder)
+        self._presence = presence
+        self._optional: list[str] = []
+        self._rejoining: set[int] = set()
+        self._rejoin_hang_ups = 0
         self.refusal: str | None = None
         self._filters, self._file = filters, folder / "subscriptions"
         self._asked: dict[int, Sequence[str]] = {}
@@ -40,7 +47,8 @@ class Subscriptions:
 
     def start(self, connection: Connection) -> None:
         self._connection, self.refusal, self._sys_mid = connection, None, None
-        self._asked, self._leaving = {}, set()
+        self._asked, self._leaving, self._rejoining = {}, set(), set()
+        self._optional = [VERSION_TOPIC, DROPPED_TOPIC]
         self._leave_old()
         wanted = self._filters
         if not connection.terms.has_wildcards and (wild := list(filter(is_wild, wanted))):
@@ -50,10 +58,9 @@ class Subscriptions:
             wanted = [each for each in wanted if not is_wild(each)]
         identifiers = self.crossings.identifiers if connection.terms.has_subscription_ids else {}
         if self.crossings.identifiers and not identifiers:
-            crossing = listed(list(self.crossings.identifiers), 5)
-            log.warning(
-                "%s overlap, and a copy that this broker sends for each counts as a message", crossing
-            )
+            self._count_copies()
+        else:
+            self.copies.stop()
         self.crossings.all_granted = True
         for each in wanted:
             if each in identifiers:
@@ -65,6 +72,7 @@ class Subscriptions:
     def subscribed(self, mid: int, reasons: Sequence[control.Reason]) -> None:
         if mid == self._sys_mid:
             self._sys_mid, self._sys_hang_ups = None, 0
+        self._rejoining.discard(mid)
         if mid not in self._asked:
             return
         for topic, reason in zip(self._asked.pop(mid), reasons, strict=False):
@@ -82,14 +90,27 @@ class Subscriptions:
 
     def hung_up(self) -> str | None:
         """The broker has ended the connection without a word. Returns what it may have been refusing."""
+        if self._rejoining:
+            self._rejoin_hang_ups += 1
+            return "a topic of an earlier config"
         if self._asked:
             return f"the subscription to {listed(next(iter(self._asked.values())), _FILTERS_A_PACKET)}"
         if not self._sys_mid:
             return None
         self._sys_hang_ups += 1
-        if self._sys_hang_ups == _SYS_HANG_UPS:
+        if self._sys_hang_ups == _HANG_UPS:
             log.info("the broker does not let us read $SYS, so the agent goes on without")
         return "the subscription to $SYS"
+
+    def _count_copies(self) -> None:
+        self.copies.start(self._connection.terms.session_present)
+        if self._presence:
+            self._optional += [self._presence, f"{self._presence}/#"]
+        else:
+            crossing = listed(list(self.crossings.identifiers), 5)
+            log.warning(
+                "%s overlap. With publish = false, any copy sent for each counts as a message", crossing
+            )
 
     def _ask(self, filters: Sequence[str], identifier: int | None = None) -> None:
         self._asked[self._subscribe(filters, 1, identifier)] = filters
@@ -100,8 +121,8 @@ class Subscriptions:
         return mid
 
     def _ask_for_sys_if_last(self) -> None:
-        if not self._asked and self._sys_hang_ups < _SYS_HANG_UPS:
-            self._sys_mid = self._subscribe([VERSION_TOPIC, DROPPED_TOPIC], 0)
+        if not self._asked and self._sys_hang_ups < _HANG_UPS:
+            self._sys_mid = self._subscribe(self._optional, 0)
             self._sys_asked_at = time.monotonic()
 
     def _refused(self, problem: str) -> None:
@@ -112,6 +133,7 @@ class Subscriptions:
         """Without their identifiers, what the others queue meanwhile is kept after a restart too."""
         if refused in self.crossings.identifiers and self.crossings.all_granted:
             self.crossings.all_granted = False
+            self.copies.stop()
             for some in self._packets([each for each in self.crossings.identifiers if each != refused]):
                 self._ask(some)
 
@@ -122,6 +144,10 @@ class Subscriptions:
         if not known.issuperset(self._filters):
             self._note(sorted(known.union(self._filters)))
         for some in self._packets(sorted(known.difference(self._filters))):
+            # RabbitMQ 3.10 ignores an UNSUBSCRIBE for what an earlier connection subscribed to.
+            if not connection.modern and self._rejoin_hang_ups < _HANG_UPS:
+                self._rejoining.add(self._subscribe(some, 1))
+            log.info("unsubscribing from %s", listed(some))
             self._leaving.add(mid := connection.next_mid())
             connection.outgoing += control.unsubscribe(mid, some, modern=connection.modern)
 
