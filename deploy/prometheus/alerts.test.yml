@@ -122,6 +122,35 @@ tests:
           - exp_labels: {instance: a, monitor: pump, severity: warning}
             exp_annotations: {summary: "pump gives no verdicts. `offnominal status` says why."}
 
+  - name: a monitor that scores nothing alerts whatever states it passes through, unless its machine is off
+    interval: 1m
+    input_series:
+      - {series: 'offnominal_monitor_state{instance="a", monitor="pump", state="stale"}', values: &even "1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale"}
+      - {series: 'offnominal_monitor_state{instance="a", monitor="pump", state="warming_up"}', values: &odd "stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1 stale 1"}
+      - {series: 'offnominal_monitor_state{instance="a", monitor="fan", state="stale"}', values: *even}
+      - {series: 'offnominal_monitor_state{instance="a", monitor="fan", state="machine_off"}', values: *odd}
+      - {series: 'offnominal_monitor_state{instance="a", monitor="oven", state="waiting"}', values: 1 stale}
+      - {series: 'offnominal_monitor_state{instance="a", monitor="oven", state="warming_up"}', values: _ 1x50}
+    alert_rule_test:
+      - {eval_time: 40m, alertname: OffnominalNoData}
+      - eval_time: 40m
+        alertname: OffnominalNothingScored
+        exp_alerts:
+          - exp_labels: {instance: a, monitor: pump, severity: critical}
+            exp_annotations: {summary: "pump has scored nothing for half an hour. `offnominal status` says why."}
+
+  - name: a machine whose runs are all too short to settle warns after a day
+    interval: 30m
+    input_series:
+      - {series: 'offnominal_monitor_state{instance="a", monitor="pump", state="settling"}', values: *even}
+      - {series: 'offnominal_monitor_state{instance="a", monitor="pump", state="machine_off"}', values: *odd}
+    alert_rule_test:
+      - eval_time: 1450m
+        alertname: OffnominalNotWatching
+        exp_alerts:
+          - exp_labels: {instance: a, monitor: pump, severity: warning}
+            exp_annotations: {summary: "pump has had no model, or has been warming up, for a day."}
+
   - name: a Prometheus with no such job says so
     alert_rule_test:
       - eval_time: 6m

@@ -78,8 +78,27 @@ groups:
         annotations:
           summary: "{{ $labels.monitor }} gives no verdicts. `offnominal status` says why."
 
+      # A state that keeps changing would start each of the waits above afresh.
+      - alert: OffnominalNothingScored
+        expr: |
+          count by (instance, monitor) (max_over_time(offnominal_monitor_state[10m])) > 1
+          unless on (instance, monitor) max_over_time(
+            offnominal_monitor_state{state=~"normal|degraded|review|changed|anomaly|machine_off|assets"}[10m]
+          )
+          unless on (instance, monitor) offnominal_shelved == 1
+        for: 30m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.monitor }} has scored nothing for half an hour. `offnominal status` says why."
+
       - alert: OffnominalNotWatching
-        expr: group by (instance, monitor) (offnominal_monitor_state{state=~"no_model|warming_up|settling"})
+        expr: |
+          group by (instance, monitor) (
+            max_over_time(offnominal_monitor_state{state=~"no_model|warming_up|settling"}[1h])
+          )
+          unless on (instance, monitor) max_over_time(
+            offnominal_monitor_state{state=~"normal|degraded|review|changed|anomaly|assets"}[1h]
+          )
         for: 1d
         labels: {severity: warning}
         annotations:

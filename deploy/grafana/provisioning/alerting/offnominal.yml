@@ -239,6 +239,44 @@ groups:
     annotations:
       summary: '{{ $labels.monitor }} gives no verdicts. `offnominal status` says
         why.'
+  - uid: OffnominalNothingScored
+    title: OffnominalNothingScored
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: offnominal-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: group without () (count by (instance, monitor) (max_over_time(offnominal_monitor_state[10m]))
+          > 1 unless on (instance, monitor) max_over_time( offnominal_monitor_state{state=~"normal|degraded|review|changed|anomaly|machine_off|assets"}[10m]
+          ) unless on (instance, monitor) offnominal_shelved == 1)
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: B
+        type: threshold
+        expression: A
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0
+    for: 30m
+    noDataState: OK
+    execErrState: Error
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.monitor }} has scored nothing for half an hour. `offnominal
+        status` says why.'
   - uid: OffnominalNotWatching
     title: OffnominalNotWatching
     condition: B
@@ -250,7 +288,9 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group without () (group by (instance, monitor) (offnominal_monitor_state{state=~"no_model|warming_up|settling"}))
+        expr: group without () (group by (instance, monitor) ( max_over_time(offnominal_monitor_state{state=~"no_model|warming_up|settling"}[1h])
+          ) unless on (instance, monitor) max_over_time( offnominal_monitor_state{state=~"normal|degraded|review|changed|anomaly|assets"}[1h]
+          ))
         instant: true
         range: false
     - refId: B
