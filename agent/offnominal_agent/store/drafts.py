@@ -22,7 +22,7 @@ _ENDINGS = (signal.SIGTERM, signal.SIGHUP)
 @contextmanager
 def folder(parent: Path) -> Iterator[Path]:
     """An empty one, on the same file system as `parent`."""
-    _remove_abandoned(parent)
+    remove_abandoned(parent)
     draft, lock = _claim(parent)
     earlier = {number: signal.getsignal(number) for number in _ENDINGS}
 
@@ -57,6 +57,13 @@ def undisturbed() -> Iterator[None]:
             signal.raise_signal(number)
 
 
+def remove_abandoned(parent: Path) -> None:
+    for draft in parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError), (draft / "lock").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(draft)
+
+
 def _is_fatal(handler: object) -> bool:
     """An outer folder's handler ends the process too."""
     return handler == signal.SIG_DFL or getattr(handler, "__module__", None) == __name__
@@ -71,13 +78,6 @@ def _handling(numbers: Iterable[int], handler: Callable[[int, object], None]) ->
     finally:
         for number, former in earlier.items():
             signal.signal(number, former)
-
-
-def _remove_abandoned(parent: Path) -> None:
-    for draft in parent.glob(f"{_PREFIX}*"):
-        with suppress(OSError), (draft / "lock").open("ab") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(draft)
 
 
 def _claim(parent: Path) -> tuple[Path, BinaryIO]:

@@ -26,6 +26,7 @@ from offnominal_agent.files.tables.raw_table import (
 
 BLOCK_LETTERS = 4 << 20
 MAX_NESTING = 32
+_CELL_BYTES = 16
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 _AFTER_ITEM = re.compile(r"\s*(,\s*|\]\s*\Z)")
 _KEY = re.compile(r'"([^"]*)"\s*:')
@@ -68,7 +69,8 @@ class JsonLines(RawTable):
             keys |= dict.fromkeys(cells.columns)
             check_width(self.name, len(keys))
             self._kept.append((lines, cells))
-            size += cells.estimated_size()
+            # Polars does not count the room that an empty cell of text takes.
+            size += cells.estimated_size() + _CELL_BYTES * sum(column.null_count() for column in cells)
             if size > room:
                 self._kept.clear()
         return list(keys)
