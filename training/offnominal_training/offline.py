@@ -13,8 +13,13 @@ from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.limits import Reason
 from offnominal_agent.core.scoring import Scores
 from offnominal_agent.errors import UserError
+from offnominal_agent.files import memory
 from offnominal_agent.kinds.kind import Outcome, Pipeline
 from offnominal_detectors.contract import Array
+
+_STEP_BYTES = 40
+_STEP_BYTES_A_RUN = 40
+"""At the peak, once the results have been joined and assessed."""
 
 
 class EpisodeSteps(NamedTuple):
@@ -53,6 +58,7 @@ class Collector:
     """Gathers one pipeline's outcomes. A `lean` one lets go of each episode's pictures and evidence."""
 
     def __init__(self, *, lean: bool = False) -> None:
+        self.steps = 0
         self._lean = lean
         self._parts = [(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.uint8), np.zeros(0, np.uint8))]
         self._found: dict[int, Episode] = {}
@@ -63,6 +69,7 @@ class Collector:
         if outcome.failure and (outcome.reasons == Reason.DETECTOR_FAILED).any():
             raise UserError(f"the detector failed: {outcome.failure}")
         self._failure = self._failure or outcome.failure
+        self.steps += len(outcome.times)
         self._parts.append((outcome.times, outcome.scores, outcome.verdicts, outcome.reasons))
         for episode in outcome.episodes:
             self._found[id(episode)] = episode
@@ -90,9 +97,15 @@ def collect_each(
     monitor: Monitor, collectors: list[Collector], batches: Iterable[Iterable[Outcome]]
 ) -> list[Replay]:
     """For pipelines that run side by side. Each batch gives one outcome for each collector."""
+    most_steps = memory.room() // (_STEP_BYTES + _STEP_BYTES_A_RUN * len(collectors))
     # Threads as in the agent. For sensors, more than one take longer to wake than a batch's products take.
     with threadpool_limits(None if kinds.of(monitor).is_slow else 1, "blas"):
         for outcomes in batches:
             for collector, outcome in zip(collectors, outcomes, strict=True):
                 collector.add(outcome)
+            if collectors[0].steps > most_steps:
+                raise UserError(
+                    f"it makes over {most_steps:,} steps, which is all that this machine's memory holds. "
+                    "Give a shorter history, or fit with a longer `period`."
+                )
     return [collector.replay() for collector in collectors]

@@ -99,7 +99,7 @@ def _monitor(name: str, table: Any, folder: Path) -> Monitor:
     except (KeyError, ValueError, OSError):
         raise UserError(f'{where}: timezone "{monitor.timezone}" is not like "Europe/Berlin"') from None
     for key in ("period", "hold", "stale_after", "detector_timeout"):
-        if getattr(monitor, key) == 0:
+        if (span := getattr(monitor, key)) is not None and not span.micros:
             raise UserError(f"{where}: {key} must be more than zero")
     for channel, (low, high) in monitor.ranges.items():
         if not low < high:

@@ -99,7 +99,7 @@ class Monitor(Section, frozen=True, kw_only=True):
     alarm_rate: Share | None = None
     review_rate: Share | None = None
     reject: Literal["review", "normal", "anomaly"] = "review"
-    delay: Count | None = None
+    delay: Annotated[int, Meta(ge=1, le=100_000)] | None = None
     clear_after: Count | None = None
     only_high: tuple[str, ...] = ()
     only_low: tuple[str, ...] = ()

@@ -4,6 +4,8 @@ import re
 from typing import Self
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_LONGEST_MICROS = 2**58
+"""Some 9,000 years. Sums of times and such spans still fit in 64 bits."""
 
 
 class Duration(float):
@@ -18,7 +20,7 @@ class Duration(float):
 
     @property
     def micros(self) -> int:
-        return round(self * 1_000_000)
+        return round(min(self * 1_000_000, _LONGEST_MICROS))
 
     def __str__(self) -> str:
         """Rounded for people to read."""

@@ -15,6 +15,8 @@ from tests.support.commands import PUMP, refusal
         (PUMP + "options.rapp.depth = 3\noptions.seed = 1", "Put each under options.rapp."),
         ('[monitors.pump]\ndetector = "rapp"', "needs `topic`"),
         (PUMP + 'period = "soon"', "not a duration"),
+        (PUMP + 'period = "0.0001ms"', "more than zero"),
+        (PUMP + "delay = 1000000000", "delay"),
         (PUMP + 'run_when = "amps"', "not a condition"),
         (PUMP + 'timezone = "Mars"', 'timezone "Mars"'),
         (PUMP + 'kind = "frames"', "does not suit"),

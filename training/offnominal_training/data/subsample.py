@@ -47,6 +47,11 @@ class Decimator(Generic[T]):
         return [item for _, _, item in self._kept]
 
 
+def most_for(width: int) -> int:
+    """How many rows or steps of this width a fit learns from."""
+    return min(MOST_ROWS, MOST_VALUES // max(width, 1))
+
+
 def thinned(chunks: Iterable[Samples], notes: list[str]) -> Samples:
     """In blocks. Where rows were left out, the next is marked as a break, and `notes` says so."""
     blocks: Decimator[tuple[Samples, dict[str, float]]] = Decimator()
@@ -54,7 +59,7 @@ def thinned(chunks: Iterable[Samples], notes: list[str]) -> Samples:
     read = 0
     for chunk in chunks:
         read += len(chunk)
-        most_rows = min(MOST_ROWS, MOST_VALUES // max(len(chunk.channels), 1))
+        most_rows = most_for(len(chunk.channels))
         length = most_rows // 256
         for start in range(0, len(chunk), length):
             block = chunk.take(slice(start, start + length))

@@ -4,7 +4,6 @@ A wide piece has the columns TIME, ROW and one for each channel. A long one has 
 """
 
 import heapq
-import os
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -14,10 +13,10 @@ import polars as pl
 
 from offnominal_agent.core.samples import ABSENT
 from offnominal_agent.errors import UserError
+from offnominal_agent.files import memory
 
 TIME, ROW, TAG, VALUE = "time", "row", "tag", "value"
 CHUNK_VALUES = 4_000_000
-_SHARE_OF_MEMORY = 1 / 3
 _END = 2**62
 
 
@@ -60,7 +59,7 @@ def merged(streams: list[FilePieces], channels: tuple[str, ...]) -> Iterator[pl.
 
 
 def _check_room(held: list[pl.DataFrame]) -> None:
-    room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * _SHARE_OF_MEMORY
+    room = memory.room()
     if sum(piece.estimated_size() for piece in held) > room:
         raise UserError(
             f"putting these rows in time order would take over {room / 1e9:.2g} GB of memory. "

@@ -10,6 +10,7 @@ import pytest
 
 from offnominal_agent.core.samples import ABSENT
 from offnominal_agent.errors import UserError
+from offnominal_agent.files import memory
 from offnominal_agent.files.tables import json_lines, merge, raw_table
 from offnominal_agent.files.tables.formats import open_grids
 from tests.agent.files.tables.reading import START, Read, small_blocks
@@ -88,6 +89,6 @@ def test_a_tag_that_repeats_at_one_time_is_not_pivoted_all_at_once(read, monkeyp
 
 def test_rows_too_many_to_put_in_order_are_refused(read, monkeypatch):
     small_blocks(monkeypatch)
-    monkeypatch.setattr(merge, "_SHARE_OF_MEMORY", 1e-12)
+    monkeypatch.setattr(memory, "room", lambda: 100)
     with pytest.raises(UserError, match="sorted by time"):
         read("time,amps\n" + "".join(f"{START - at},{at % 7}\n" for at in range(50)))

@@ -17,8 +17,9 @@ from offnominal_agent.core.limits import Codes
 from offnominal_agent.core.mismatches import missing_channels, too_slow
 from offnominal_agent.core.model import FOREVER, Layout, Model, ModeModel
 from offnominal_agent.core.run_lengths import steps_in
-from offnominal_agent.core.samples import SECOND, Samples
+from offnominal_agent.core.samples import ABSENT, SECOND, Samples
 from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.core.steps import Stepper, Steps
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.sample_files import SampleFile
@@ -37,7 +38,7 @@ from offnominal_training.data.learnable import doubted_spans
 from offnominal_training.data.oversample import interleave
 from offnominal_training.data.retained_data import Reference
 from offnominal_training.data.segments import BlockSampler, Segment, joined
-from offnominal_training.data.subsample import thinned
+from offnominal_training.data.subsample import most_for, thinned
 from offnominal_training.data.time_ranges import Selection, within
 from offnominal_training.kinds.sensors import injection
 from offnominal_training.kinds.sensors.conditions import enough, with_trusted
@@ -45,6 +46,7 @@ from offnominal_training.kinds.sensors.drift import fit_drift
 from offnominal_training.kinds.sensors.files import backtest_samples, score_rows
 from offnominal_training.kinds.sensors.modes import ModeData, padding_factors
 from offnominal_training.kinds.sensors.schema_inference import infer_layout, with_channel_stats
+from offnominal_training.kinds.sensors.size_limits import check_count, check_window, count_steps
 from offnominal_training.kinds.sensors.usable import (
     TrainingSet,
     check_mode_count,
@@ -69,6 +71,7 @@ WARM_UP = 320 * SECOND
 """Slower data does not wait for a whole window after each start."""
 ALARMING_DAYS = 4
 """Of any 14, for each false alarm a week in the budget."""
+_USUAL_WINDOW = 32
 MOST_STEPS = 200_000
 MOST_VALUES = 4_000_000
 """For retraining, each of the reference, the history and the labelled episodes is thinned to about these."""
@@ -105,7 +108,7 @@ class SensorTrainer(Trainer):
         assert samples is not None
         samples, self._words = samples.take(~Deduplicator().repeats(samples)), samples.words
         layout = self._infer_layout(samples)
-        steps, window = self.kind.stepper(layout).feed(samples), 1
+        steps, window = self._steps_to_fit(samples, layout), 1
         if inputs == "windows":
             running, seconds = int((steps.reasons == 0).sum()), layout.period / SECOND
             window = max(
@@ -113,6 +116,7 @@ class SensorTrainer(Trainer):
                 for name, options in self._detectors().items()
             )
         least_age = min(steps_in(WARM_UP, layout.period, 2, window), window)
+        check_window(window, len(layout.watched), int((steps.ages == 1).sum()) if least_age < window else 0)
         usable = usable_steps(self.kind, steps, window, least_age, layout.period)
         counts = np.unique(steps.modes[usable], return_counts=True)[1]
         check_mode_count(self.monitor, len(counts))
@@ -128,13 +132,30 @@ class SensorTrainer(Trainer):
             )
         modes = self._fit_modes(sets, layout, (window, least_age), self.budget(layout.period), progress)
         used = steps.times[np.concatenate([each.ends for each in sets.values()])]
-        every = Segment(steps.times, steps.values, steps.modes, steps.reasons, steps.ages)
+        every = _segment(steps)
         drift = self._fit_drift(layout, modes, [every.rows(usable)])
         layout = with_trusted(with_channel_stats(layout, steps), modes)
         return self._assemble(layout, modes, used, window=window, warm_up=least_age, drift=drift)
 
     def _infer_layout(self, samples: Samples) -> Layout:
         return infer_layout(self.kind, samples, self.notes)
+
+    def _steps_to_fit(self, samples: Samples, layout: Layout) -> Steps:
+        """All of them, or blocks spread over all of them where a grid has far more steps than rows."""
+        stepper, most = self.kind.stepper(layout), most_for(layout.width)
+        has_grid = layout.rule == "grid" or (layout.rule == "series" and (samples.values == ABSENT).any())
+        count = count_steps(self.monitor, samples, layout.period, layout.silence) if has_grid else 0
+        if count <= 2 * most:
+            return stepper.feed(samples)
+        check_count(count, len(samples), layout.period)
+        sampler, made = BlockSampler(layout.width, most, _USUAL_WINDOW), 0
+        for steps in map(stepper.feed, _pieces(stepper, [samples])):
+            sampler.add(_segment(steps), made, np.ones(len(steps.times), bool))
+            made += len(steps.times)
+        kept = sampler.segment()
+        if len(kept) < made:
+            self.notes.append(f"Kept {len(kept):,} of {made:,} steps, in blocks spread over all of them.")
+        return kept.steps
 
     def _fit_modes(
         self,
@@ -248,13 +269,12 @@ class SensorTrainer(Trainer):
         never = np.full(len(model.layout.channels), FOREVER)
         layout = structs.replace(model.layout, stuck_after=never, trusted=None)
         stepper, dedup = self.kind.stepper(layout), Deduplicator()
-        for batch in (batch for chunk in chunks for batch in chunk.batches()):
+        for batch in _pieces(stepper, chunks):
             self._words |= batch.words
             steps = stepper.feed(batch.take(~dedup.repeats(batch)))
             if len(steps.times):
                 rows = np.searchsorted(np.maximum.accumulate(batch.times), steps.times)
-                segment = Segment(steps.times, steps.values, steps.modes, steps.reasons, steps.ages)
-                yield segment, batch.received[rows.clip(max=len(batch) - 1)]
+                yield _segment(steps), batch.received[rows.clip(max=len(batch) - 1)]
 
     def can_learn(self, segment: Segment, current: Model) -> bool:
         return bool(((segment.ages >= current.window) & np.isfinite(segment.values).all(axis=1)).any())
@@ -314,6 +334,16 @@ class SensorTrainer(Trainer):
     def wear(self, reference: Segment, history: Segment, reference_model: Model) -> Wear | None:
         delay = self.kind.episode_rule(reference_model.layout.period).delay
         return injection.wear(delay, reference_model, reference, history)
+
+
+def _pieces(stepper: Stepper, chunks: Iterable[Samples]) -> Iterator[Samples]:
+    for chunk in chunks:
+        for batch in chunk.batches():
+            yield from stepper.pieces(batch)
+
+
+def _segment(steps: Steps) -> Segment:
+    return Segment(steps.times, steps.values, steps.modes, steps.reasons, steps.ages)
 
 
 def _reference(chunks: Iterable[Samples], notes: list[str]) -> Reference:

@@ -23,10 +23,17 @@ OUTLINE_POINTS = 1500
 def score_rows(pipeline: SensorPipeline, history: Iterable[Samples]) -> Replay:
     """For each row of a history in time order, the latest step that uses no later row."""
     rows = []
+    unanswered = np.zeros(0, np.int64)
 
     def feed(batch: Samples) -> SensorOutcome:
+        nonlocal unanswered
         outcome = pipeline.feed(batch)
         rows.append((batch.times.copy(), outcome.repeated))
+        unanswered = np.concatenate([unanswered, batch.times])
+        if len(outcome.times) > len(unanswered):
+            outcome = _next_to(outcome, unanswered)
+        if len(outcome.times):
+            unanswered = unanswered[unanswered.searchsorted(outcome.times[-1]) :]
         return outcome
 
     replay = offline.run(pipeline, history, feed)
@@ -48,6 +55,16 @@ def score_rows(pipeline: SensorPipeline, history: Iterable[Samples]) -> Replay:
         np.append(steps.reasons, np.uint8(Reason.WARMING_UP))[at],
     )
     return replace(replay, steps=scores)
+
+
+def _next_to(outcome: SensorOutcome, rows: Times) -> SensorOutcome:
+    """Without the steps that no row can take, which on a grid may be nearly all of them."""
+    times = outcome.times
+    kept = np.append(rows.searchsorted(times[:-1]) < rows.searchsorted(times[1:], "right"), True)
+    kept |= outcome.reasons == Reason.DETECTOR_FAILED
+    outcome.times, outcome.scores = times[kept], outcome.scores[kept]
+    outcome.verdicts, outcome.reasons = outcome.verdicts[kept], outcome.reasons[kept]
+    return outcome
 
 
 def backtest_samples(

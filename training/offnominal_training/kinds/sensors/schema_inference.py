@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from offnominal_agent.config import Monitor
+from offnominal_agent.config import Duration, Monitor
 from offnominal_agent.config.schema import matches
 from offnominal_agent.core.angles import arc_of
 from offnominal_agent.core.channel_names import is_compass
@@ -22,13 +22,16 @@ from offnominal_agent.errors import UserError
 from offnominal_agent.kinds.kind import Kind
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array, Floats
+from offnominal_training.data.subsample import MOST_ROWS
 from offnominal_training.kinds.sensors.conditions import lag_spans
+from offnominal_training.kinds.sensors.size_limits import count_steps
 
 SETTLING_TIME = 5 * MINUTE
 _GAP_PERIODS = 10
 _LEAST_SILENCE = 10 * SECOND
 _LONGEST_HOLD = 3600 * SECOND
 _CHANGES_TO_JUDGE = 20
+_STEPS_A_ROW = 10
 _COUNTER_NAME = re.compile(
     r"total|count|energy|k?wh(?![a-z])|hours|runtime|cycles|starts|meter|cumul", re.IGNORECASE
 )
@@ -70,7 +73,9 @@ def infer_layout(kind: Kind, samples: Samples, notes: list[str]) -> Layout:
     else:
         rule = "grid" if monitor.period or (not whole and Topics(monitor).topic_per_tag) else "rows"
 
-    silence = max(_GAP_PERIODS * period, 3 * _long_gap(times), _LEAST_SILENCE)
+    if not whole and not monitor.period and rule == "grid":
+        period = _past_bursts(monitor, samples, period, _silence(times, period), notes)
+    silence = _silence(times, period)
     # Rows with no time that were received in one burst tell as little of the pace as a file's do.
     paceless = not samples.received[0] or period < SECOND // 1000
     if not monitor.period and paceless and (samples.flags & int(Flag.UNTIMED)).all():
@@ -197,7 +202,28 @@ def _interval(times: Times) -> int:
     if not (gaps > 0).any():
         return SECOND if len(times) > 1 else _LONGEST_HOLD
     usual = np.median(gaps[gaps > 0]) * ((gaps > 0).mean() if (gaps == 0).mean() > 0.25 else 1)
-    return max(round(float(f"{usual:.2g}")), 1)
+    return _two_figures(usual)
+
+
+def _past_bursts(monitor: Monitor, samples: Samples, period: int, silence: int, notes: list[str]) -> int:
+    """A longer period, where the pace inside a tag's bursts would fill a huge grid with held values."""
+    steps = count_steps(monitor, samples, period, silence)
+    if steps <= max(MOST_ROWS, _STEPS_A_ROW * len(samples)):
+        return period
+    longer = _two_figures(period * steps / (_STEPS_A_ROW * len(samples)))
+    notes.append(
+        f"Some readings come {Duration(period / SECOND)} apart, but seldom, so steps are "
+        f"{Duration(longer / SECOND)} apart. Set `period` for another spacing."
+    )
+    return longer
+
+
+def _two_figures(micros: float) -> int:
+    return max(round(float(f"{micros:.2g}")), 1)
+
+
+def _silence(times: Times, period: int) -> int:
+    return max(_GAP_PERIODS * period, 3 * _long_gap(times), _LEAST_SILENCE)
 
 
 def _long_gap(times: Times) -> int:
