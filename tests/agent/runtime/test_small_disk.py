@@ -5,6 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -14,7 +15,7 @@ from offnominal_agent.core.samples import HOUR, Samples
 from offnominal_agent.store import episodes, history, labels
 from offnominal_agent.store.database import Database
 from tests.agent.runtime.rig import install, send, table, wait_for_steps
-from tests.support import labelling
+from tests.support import labelling, plant
 from tests.support.services import eventually
 
 HOURS = 24
@@ -39,7 +40,7 @@ def disk(site, pump_model):
         labelling.label(database, [1], labels.Label("fault"), "someone")
     mount = 'mount -t tmpfs -o size=48m none data && cp -r seed/* data && exec "$@"'
     site.launcher = ["unshare", "-rm", "sh", "-c", mount, "sh"]
-    site.configure(table("pump")).start()
+    site.configure(table("pump") + table("wide")).start()
     return Path(f"/proc/{site.agent.pid}/cwd/data")
 
 
@@ -66,3 +67,18 @@ def test_old_history_makes_room_even_on_a_disk_that_is_already_full(site, broker
     kept = hours_kept(site, disk)
     assert {1, HOURS} <= set(kept)
     assert len(kept) < HOURS / 2
+
+
+def test_a_stream_larger_than_the_free_room_is_all_taken_in(site, broker, disk):
+    noise = np.random.default_rng(1)
+
+    def megabyte(number):
+        times = (plant.START + 1000 * number + np.arange(1000)).tolist()
+        columns = {f"tag{tag}": noise.random(1000).tolist() for tag in range(130)}
+        return "plant/wide", msgspec.json.encode({"ts": times} | columns)
+
+    for sent in range(4, 25, 4):
+        broker.flood(map(megabyte, range(sent - 4, sent)))
+        wait_for_steps(site, "wide", 1000 * sent)
+    eventually(lambda: "MB of history" in site.log)
+    assert 1 in hours_kept(site, disk)
