@@ -1,6 +1,6 @@
 """A file of samples through a model: a score for each row, or all that a back-test shows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,8 @@ from offnominal_agent.core.run_lengths import ffill_index
 from offnominal_agent.core.samples import ABSENT, Samples, Times
 from offnominal_agent.core.scoring import Scores
 from offnominal_agent.errors import UserError
-from offnominal_agent.kinds.sensors.pipeline import SensorOutcome, SensorPipeline
+from offnominal_agent.kinds.sensors.outcome import SensorOutcome
+from offnominal_agent.kinds.sensors.pipeline import SensorPipeline
 from offnominal_detectors.contract import Array
 from offnominal_training import offline
 from offnominal_training.data import ground_truth
@@ -36,7 +37,7 @@ def score_rows(pipeline: SensorPipeline, history: Iterable[Samples]) -> Replay:
             unanswered = unanswered[unanswered.searchsorted(outcome.times[-1]) :]
         return outcome
 
-    replay = offline.run(pipeline, history, feed)
+    replay = offline.run(pipeline, _in_pieces(pipeline, history), feed)
     if not rows:
         raise UserError("there are no rows to score.")
     # The last batch is the closing tick.
@@ -55,6 +56,14 @@ def score_rows(pipeline: SensorPipeline, history: Iterable[Samples]) -> Replay:
         np.append(steps.reasons, np.uint8(Reason.WARMING_UP))[at],
     )
     return replace(replay, steps=scores)
+
+
+def _in_pieces(pipeline: SensorPipeline, history: Iterable[Samples]) -> Iterator[Samples]:
+    """An outcome holds every step that its rows make, and on a grid one row may make thousands."""
+    assert pipeline.loaded is not None
+    stepper = pipeline.kind.stepper(pipeline.loaded.model.layout)
+    for chunk in history:
+        yield from stepper.pieces(chunk)
 
 
 def _next_to(outcome: SensorOutcome, rows: Times) -> SensorOutcome:
@@ -83,7 +92,8 @@ def backtest_samples(
                 row_times.append(chunk.times)
             yield chunk
 
-    outcomes = ([pipeline.feed(batch) for pipeline in pipelines] for batch in first.batches(noted()))
+    batches = first.batches(_in_pieces(first, noted()))
+    outcomes = ([pipeline.feed(batch) for pipeline in pipelines] for batch in batches)
     replays = offline.collect_each(first.monitor, [Collector(lean=True) for _ in pipelines], outcomes)
     steps, faulty = replays[0].steps, None
     if not len(steps.times):
