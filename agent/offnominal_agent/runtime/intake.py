@@ -64,7 +64,8 @@ class Intake:
         self._session = Session(
             config.broker, name, filters, settings.folder, self._opened, self._arrived, self._sender
         )
-        self._repeats, self._copies = Repeats(settings.folder), self._session.copies
+        self._repeats = Repeats(settings.folder)
+        self._copies, self._old_filters = self._session.copies, self._session.old_filters
         self._window = 0
         """How many messages had come at the last lull: perhaps all that the broker sends ahead."""
         self._start_batch()
@@ -183,6 +184,8 @@ class Intake:
                 self._status.redelivered += 1
                 return
             self._receipts[mid] = receipt
+        if self._old_filters.staying:
+            self._old_filters.heard(topic)
         if flags & COPY or (self._copies.is_due and self._copies.is_copy(topic, zlib.crc32(payload))):
             return
         self._status.received += 1

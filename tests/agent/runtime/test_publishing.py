@@ -5,6 +5,7 @@ import signal
 
 import msgspec
 
+from offnominal_agent.clock import now
 from offnominal_agent.config import Broker, Config
 from offnominal_agent.core.message import Message, Publication
 from offnominal_agent.queries.status import MonitorStatus
@@ -18,6 +19,7 @@ from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal
 from tests.agent.runtime.rig import VALUES, add_module, install, send, table
 from tests.support import plant
+from tests.support.models import fit_model
 from tests.support.services import eventually, overheard
 
 FLEET = '[monitors.fleet]\ntopic = "plant/{asset}"\ndetector = "rapp"\n'
@@ -32,33 +34,32 @@ def on(heard, leaf):
     return [json.loads(body) for topic, body in list(heard) if topic == f"offnominal/{leaf}"]
 
 
-def test_a_backlog_scored_while_the_broker_is_away_is_published_whole_after_a_crash(site, broker, pump_model):
-    data, count = site.folder / "data", 40_000
-    install(data, pump_model, "pump")
+def test_a_backlog_of_parts_scored_while_the_broker_is_away_is_published_whole_after_a_crash(site, broker):
+    data, count, parts = site.folder / "data", 40_000, table("press", more='kind = "vectors"')
+    install(data, fit_model(plant.monitor(kind="vectors"), [plant.samples(plant.readings(1000))]), "press")
     values = VALUES[:count].copy()
-    for start in range(1000, count, 4000):
-        values[start : start + 100, 2] += 5
+    values[::1000, 2] += 50
     with Journal(data / "agent") as journal:
         rows = map(msgspec.json.encode, plant.payloads(values))
-        journal.append(
-            {"sensors": [Message("plant/pump", row, plant.START * 10**6 + count * 10**6) for row in rows]}, {}
-        )
+        journal.append({"sensors": [Message("plant/press", row, now()) for row in rows]}, {})
     site.broker_url = "mqtt://127.0.0.1:1"
-    site.configure(table("pump", more="publish_verdicts = true")).start(wait=False)
+    site.configure(parts).start(wait=False)
     eventually(lambda: "review page" in site.log and site.metric("samples_total") == count)
     eventually(lambda: site.metric("outbox_publications") > count)
-    episodes = site.episodes()
     site.kill()
     site.broker_url = broker.url
     with overheard(broker) as heard:
-        site.configure(table("pump", more="publish_verdicts = true")).start()
-        eventually(lambda: not site.metric("outbox_publications") and len(heard) > count)
+        site.configure(parts).start()
+        with Database(data) as database:
+            eventually(lambda: not outbox.waiting(database, "mqtt/agent")[0])
         broker.publish("offnominal/end", [b"1"])
         eventually(lambda: on(heard, "end"))
-    times = [verdict["time"] for verdict in on(heard, "pump/verdict")]
+    times = [verdict["time"] for verdict in on(heard, "press/verdict")]
     assert (len(times), times) == (count, sorted(set(times)))
-    assert {each["id"] for each in on(heard, "pump/episode")} == {each["id"] for each in episodes}
-    assert len(episodes) >= 10
+    with Database(data) as database:
+        episodes = {number for (number,) in database.execute("SELECT id FROM episodes")}
+    assert {each["id"] for each in on(heard, "press/episode")} == episodes
+    assert len(episodes) >= 40
 
 
 def test_an_alarm_stays_published_through_a_reload_a_restart_and_a_worker_that_stays_down(

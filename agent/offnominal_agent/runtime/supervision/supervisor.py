@@ -104,6 +104,8 @@ class Supervisor:
                 self._reap(name, process)
             if process.child is None and ready and time.monotonic() >= process.start_at:
                 self._start(name, process)
+            if not self._process_status(name).problem:
+                process.troubled_since = time.monotonic()
         if self._broker.connected:
             self._publisher.publish_states(self._to_publish)
 
@@ -264,7 +266,7 @@ class Supervisor:
         if process.trusted_at is None:
             process.trusted_at = process.heard_at + _PROBATION_SECONDS
         if process.heard_at >= process.trusted_at:
-            process.status.problem, process.troubled_since = None, process.heard_at
+            process.status.problem = None
 
     def _hear_of_broker(self, broker: BrokerStatus) -> None:
         before, self._broker = self._broker, broker

@@ -82,7 +82,10 @@ class Sender:
             self._connection, self._ping_needed = connection, 0
             self._announce(b"offline" if self._is_leaving else b"online")
         self._settle(connection)
-        while self._has_room(connection) and (sending := self._next()):
+        # What is given up takes no room, and a long run of it must not keep intake from reading.
+        for _ in range(_MOST_UNCONFIRMED):
+            if not (self._has_room(connection) and (sending := self._next())):
+                break
             self._send(connection, sending)
         if connection.pings < self._ping_needed and connection.pongs >= connection.pings:
             connection.ping()

@@ -14,6 +14,9 @@ PACKET_IDS = 65_535
 IN_FLIGHT = 10_000
 """What the broker may send ahead of our acknowledgements. It spares a broker's own queue in a burst."""
 SESSION_SECONDS = 30 * 86_400
+_FILTERS_A_PACKET = 8
+"""AWS IoT takes no more."""
+_SUBSCRIBE_OVERHEAD = 16
 _NO_LOCAL = 0b100
 """For the monitors' filters. Retain handling stays 0, so that each SUBSCRIBE brings the retained messages."""
 
@@ -95,6 +98,19 @@ def connect(greeting: Greeting, *, modern: bool) -> bytes:
     asked = _property(_SESSION_EXPIRY, SESSION_SECONDS) + _property(_RECEIVE_MAXIMUM, IN_FLIGHT)
     head = _text("MQTT") + bytes([5 if modern else 4, flags]) + greeting.keepalive.to_bytes(2)
     return _packet(0x10, head + _properties(asked, modern) + fields)
+
+
+def in_packets(filters: Sequence[str], terms: Terms) -> Iterator[list[str]]:
+    """As many at a time as one SUBSCRIBE or UNSUBSCRIBE may hold."""
+    some: list[str] = []
+    for each in filters:
+        size = _SUBSCRIBE_OVERHEAD + sum(len(one.encode()) + 3 for one in (*some, each))
+        if some and (len(some) == _FILTERS_A_PACKET or size > terms.maximum_packet):
+            yield some
+            some = []
+        some.append(each)
+    if some:
+        yield some
 
 
 def subscribe(mid: int, filters: Sequence[str], qos: int, identifier: int | None, *, modern: bool) -> bytes:

@@ -16,6 +16,7 @@ from offnominal_agent.sources.mqtt.subscriptions import Subscriptions
 
 _ANSWER_SECONDS = 5
 """For an answer to MQTT 5 where 3.1.1 is still to be tried. Otherwise the broker has `keepalive`."""
+_MORE_TRIES = 3
 _SHORT_SECONDS = 10
 _EVICTIONS = 4
 """So many short connections in a row, ended without a word, suggest a twin. A refusal is found sooner."""
@@ -55,7 +56,7 @@ class Session:
         self._broker, self._client_id, self._publisher = broker, client_id, publisher
         self._presence = presence_topic(broker, client_id)
         self._subscriptions = Subscriptions(filters, folder, self._presence)
-        self.copies = self._subscriptions.copies
+        self.copies, self.old_filters = self._subscriptions.copies, self._subscriptions.old
         self._on_open, self._on_message = on_open, on_message
         self._modern = broker.protocol != "3.1.1"
         self._will_qos, self._will_is_retained = 1, True
@@ -97,16 +98,16 @@ class Session:
     def write(self) -> None:
         if (connection := self.connection) is None:
             return
-        if self._is_accepted and not self.is_ready and self._subscriptions.stand:
-            self.is_ready, self.problem = True, self._subscriptions.refusal
-            log.info("connected to %s, and subscribed", self._broker.url)
+        if self._is_accepted and not self.is_ready:
+            self.old_filters.leave_if_drained(connection)
+            if self._subscriptions.stand:
+                self.is_ready, self.problem = True, self._subscriptions.refusal
+                log.info("connected to %s, and subscribed", self._broker.url)
         if self.is_ready:
             self._publisher.write(connection)
         if not self._is_accepted and time.monotonic() - self._opened_at > self._patience:
-            problem = f"{self._broker.url} does not answer MQTT {'5' if self._modern else '3.1.1'}"
-            # Where MQTT 5 has worked, silence is more likely the line's fault.
-            self._unanswered += 1
-            self._drop(problem, older_protocol=self._modern and (not self._knows_5 or self._unanswered > 2))
+            protocol = "5" if self._modern else "3.1.1"
+            self._got_no_answer(f"{self._broker.url} does not answer MQTT {protocol}", tries=1)
         elif self._is_accepted and not connection.keep_alive(connection.terms.keepalive or self._keepalive):
             self._drop(f"{self._broker.url} stopped answering")
         else:
@@ -162,7 +163,7 @@ class Session:
             reasons = control.read_suback(body, modern=connection.modern)
             self._subscriptions.subscribed(int.from_bytes(body[:2]), reasons)
         elif kind == control.UNSUBACK:
-            self._subscriptions.unsubscribed(int.from_bytes(body[:2]))
+            self.old_filters.unsubscribed(int.from_bytes(body[:2]))
         elif kind == control.DISCONNECT:
             self._dismissed(control.read_disconnect(body))
         else:
@@ -202,8 +203,7 @@ class Session:
         problem = f"lost the connection to {self._broker.url}: {cause}"
         if not self._is_accepted:
             # Some brokers that lack MQTT 5 hang up without a word.
-            self._unanswered += 1
-            self._drop(problem, older_protocol=self._modern and self._unanswered > 1)
+            self._got_no_answer(problem, tries=2)
             return
         refused = self._refusing("it hangs up")
         evictions = self._evictions + 1 if time.monotonic() - self._opened_at < _SHORT_SECONDS else 0
@@ -213,6 +213,12 @@ class Session:
             problem += f'. If this keeps happening, another client is using the id "{self._client_id}"'
         self._drop(problem)
         self._evictions = evictions
+
+    def _got_no_answer(self, problem: str, tries: int) -> None:
+        """After so many `tries`, 3.1.1 is tried. Where MQTT 5 has worked, the line is the likelier cause."""
+        self._unanswered += 1
+        is_due = self._unanswered >= tries + _MORE_TRIES * self._knows_5
+        self._drop(problem, older_protocol=self._modern and is_due)
 
     def _refusing(self, cause: str) -> str | None:
         assert self.connection is not None

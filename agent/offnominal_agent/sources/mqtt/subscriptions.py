@@ -2,20 +2,17 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from offnominal_agent.sources.mqtt import control
 from offnominal_agent.sources.mqtt.connection import Connection
 from offnominal_agent.sources.mqtt.copies import CountedCopies
 from offnominal_agent.sources.mqtt.filters import Crossings, is_wild
-from offnominal_agent.store.files import write_atomically
+from offnominal_agent.sources.mqtt.old_filters import OldFilters
 from offnominal_agent.text import listed
 
 DROPPED_TOPIC, VERSION_TOPIC = "$SYS/broker/publish/messages/dropped", "$SYS/broker/version"
-_FILTERS_A_PACKET = 8
-"""AWS IoT takes no more."""
-_PACKET_OVERHEAD = 16
 _SYS_SECONDS = 5
 _HANG_UPS = 2
 """After so many, a subscription that the agent can do without is left out."""
@@ -33,9 +30,8 @@ class Subscriptions:
         self._rejoining: set[int] = set()
         self._rejoin_hang_ups = 0
         self.refusal: str | None = None
-        self._filters, self._file = filters, folder / "subscriptions"
+        self._filters, self.old = filters, OldFilters(filters, folder)
         self._asked: dict[int, Sequence[str]] = {}
-        self._leaving: set[int] = set()
         self._sys_mid: int | None = None
         self._sys_asked_at = 0.0
         self._sys_hang_ups = 0
@@ -43,13 +39,18 @@ class Subscriptions:
     @property
     def stand(self) -> bool:
         """The broker has answered, though perhaps with a `refusal`."""
-        return not self._asked and (not self._sys_mid or time.monotonic() - self._sys_asked_at > _SYS_SECONDS)
+        awaits_sys = self._sys_mid and time.monotonic() - self._sys_asked_at < _SYS_SECONDS
+        return not (self._asked or awaits_sys or self.old.is_pending)
 
     def start(self, connection: Connection) -> None:
         self._connection, self.refusal, self._sys_mid = connection, None, None
-        self._asked, self._leaving, self._rejoining = {}, set(), set()
+        self._asked, self._rejoining = {}, set()
         self._optional = [VERSION_TOPIC, DROPPED_TOPIC]
-        self._leave_old()
+        self.old.start(connection)
+        # RabbitMQ 3.10 ignores an UNSUBSCRIBE for what only an earlier connection subscribed to.
+        if self._rejoin_hang_ups < _HANG_UPS:
+            for some in control.in_packets(self.old.staying, connection.terms):
+                self._rejoining.add(self._subscribe(some, 1))
         wanted = self._filters
         if not connection.terms.has_wildcards and (wild := list(filter(is_wild, wanted))):
             self._refused(
@@ -65,7 +66,9 @@ class Subscriptions:
         for each in wanted:
             if each in identifiers:
                 self._ask([each], identifiers[each])
-        for some in self._packets([each for each in wanted if each not in identifiers]):
+        for some in control.in_packets(
+            [each for each in wanted if each not in identifiers], self._connection.terms
+        ):
             self._ask(some)
         self._ask_for_sys_if_last()
 
@@ -83,18 +86,13 @@ class Subscriptions:
                 log.warning("the broker grants only QoS 0 for %s, so messages can be lost", topic)
         self._ask_for_sys_if_last()
 
-    def unsubscribed(self, mid: int) -> None:
-        if self._leaving == {mid}:
-            self._note(self._filters)
-        self._leaving.discard(mid)
-
     def hung_up(self) -> str | None:
         """The broker has ended the connection without a word. Returns what it may have been refusing."""
         if self._rejoining:
             self._rejoin_hang_ups += 1
             return "a topic of an earlier config"
         if self._asked:
-            return f"the subscription to {listed(next(iter(self._asked.values())), _FILTERS_A_PACKET)}"
+            return f"the subscription to {listed(next(iter(self._asked.values())))}"
         if not self._sys_mid:
             return None
         self._sys_hang_ups += 1
@@ -134,33 +132,7 @@ class Subscriptions:
         if refused in self.crossings.identifiers and self.crossings.all_granted:
             self.crossings.all_granted = False
             self.copies.stop()
-            for some in self._packets([each for each in self.crossings.identifiers if each != refused]):
+            for some in control.in_packets(
+                [each for each in self.crossings.identifiers if each != refused], self._connection.terms
+            ):
                 self._ask(some)
-
-    def _leave_old(self) -> None:
-        """A session keeps the filters of earlier configs, and one that overlaps would double messages."""
-        connection, path = self._connection, self._file
-        known = set(path.read_text("utf-8", "replace").split("\0")) - {""} if path.exists() else set()
-        if not known.issuperset(self._filters):
-            self._note(sorted(known.union(self._filters)))
-        for some in self._packets(sorted(known.difference(self._filters))):
-            # RabbitMQ 3.10 ignores an UNSUBSCRIBE for what an earlier connection subscribed to.
-            if not connection.modern and self._rejoin_hang_ups < _HANG_UPS:
-                self._rejoining.add(self._subscribe(some, 1))
-            log.info("unsubscribing from %s", listed(some))
-            self._leaving.add(mid := connection.next_mid())
-            connection.outgoing += control.unsubscribe(mid, some, modern=connection.modern)
-
-    def _note(self, filters: Sequence[str]) -> None:
-        write_atomically(self._file, "\0".join(filters).encode())
-
-    def _packets(self, filters: Sequence[str]) -> Iterator[list[str]]:
-        some: list[str] = []
-        for each in filters:
-            size = _PACKET_OVERHEAD + sum(len(one.encode()) + 3 for one in (*some, each))
-            if some and (len(some) == _FILTERS_A_PACKET or size > self._connection.terms.maximum_packet):
-                yield some
-                some = []
-            some.append(each)
-        if some:
-            yield some

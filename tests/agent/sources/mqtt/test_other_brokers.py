@@ -62,6 +62,14 @@ def test_kills_and_restarts_of_nats_lose_nothing(tmp_path, pump_model):
     assert [set(record.numbers) == set(range(3000)) for record in records.values()] == [True, True]
 
 
+def test_what_nats_has_queued_under_a_filter_arrives_before_it_is_given_up(tmp_path, nats):
+    with LoneIntake(tmp_path, nats.url, topic="old").subscribed():
+        pass
+    nats.flood(("old", b"%d" % number) for number in range(3000))
+    with LoneIntake(tmp_path, nats.url, topic="new").subscribed() as intake:
+        assert intake.status.received >= 3000
+
+
 def test_an_assets_topic_that_nats_refuses_is_percent_encoded(tmp_path, nats):
     with overheard(nats, "out/#") as heard, LoneIntake(tmp_path, nats.url) as intake:
         intake.publish([Publication("out/fleet.a", b"1", qos=0), Publication("out/fleet.b", b"2")])

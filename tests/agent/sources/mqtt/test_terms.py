@@ -26,6 +26,18 @@ def test_no_more_is_unconfirmed_than_the_receive_maximum(tmp_path):
         assert broker.payloads("out") == [b"%d" % number for number in range(30)]
 
 
+def test_twelve_states_pass_a_broker_that_takes_ten_at_once(tmp_path):
+    states = [Publication(f"out/{number}", b"normal", retain=True) for number in range(12)]
+    with (
+        Mosquitto(tmp_path / "broker", settings="max_inflight_messages 10") as broker,
+        overheard(broker, "out/#") as heard,
+        LoneIntake(tmp_path, broker.url).subscribed() as intake,
+    ):
+        intake.tell(states)
+        eventually(lambda: len(heard) == 12)
+        assert intake.subscribed().status.connections == 1
+
+
 def test_a_broker_with_no_qos_1_no_retained_messages_and_small_packets_is_obeyed(tmp_path):
     with (
         Mosquitto(
