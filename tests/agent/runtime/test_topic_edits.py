@@ -1,8 +1,10 @@
 """Messages that wait, in the journal or at the broker, while a monitor's `topic` is edited."""
 
+import contextlib
 import signal
 
 import msgspec
+import psutil
 
 from offnominal_agent.clock import now
 from offnominal_agent.core.message import Message
@@ -50,15 +52,15 @@ def test_a_backlog_is_scored_under_the_topics_that_it_was_sent_to(site, broker, 
 
 def test_monitors_that_swap_topics_at_a_reload_each_keep_their_own_backlog(site, broker):
     site.configure(monitors(pump="plant/one", fan="plant/other")).start()
-    worker = site.processes()["sensors"]
+    worker, intake = site.processes()["sensors"], site.processes()["intake"]
     worker.suspend()
     send(broker, "one", 0, 100)
     with Journal(site.folder / "data/agent") as journal:
         eventually(lambda: sum(bool(each.topic) for each in journal.read("sensors", 0, 1000)[1]) == 100)
     site.configure(monitors(pump="plant/other", fan="plant/one")).agent.send_signal(signal.SIGHUP)
-    intake = site.processes().get("intake")
-    eventually(lambda: not (intake and intake.is_running()))
-    worker.kill()
+    eventually(lambda: not intake.is_running())
+    with contextlib.suppress(psutil.NoSuchProcess):
+        worker.kill()
     eventually(lambda: "loaded the config again" in site.log)
     site.wait_until_ready()
     send(broker, "one", 100, 130)

@@ -16,9 +16,10 @@ from offnominal_agent.sources.mqtt.filters import covers
 from offnominal_agent.store.files import write_atomically
 from offnominal_agent.text import listed
 
-_LOOK_SECONDS = 2
-_BACKLOG_MESSAGES = 200
-"""So many between two looks."""
+_LOOK_SECONDS, _BACKLOG_MESSAGES = 1, 100
+_QUIET_LOOKS = 2
+"""In a row, with fewer messages than that. One could be intake's own stall."""
+_HANG_UPS = 3
 _LONGEST_STAY_SECONDS = 120
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,8 @@ class OldFilters:
         self._filters, self._file = filters, folder / "subscriptions"
         self._leaving: set[int] = set()
         self._is_old = lru_cache(maxsize=100_000)(self._matches)
-        self._count, self._look_at, self._leave_at = 0, 0.0, 0.0
+        self._count = self._quiet_looks = self._hang_ups = 0
+        self._look_at = self._leave_at = 0.0
 
     @property
     def is_pending(self) -> bool:
@@ -40,11 +42,10 @@ class OldFilters:
         known = set(path.read_text("utf-8", "replace").split("\0")) - {""} if path.exists() else set()
         if not known.issuperset(self._filters):
             self._note(sorted(known.union(self._filters)))
-        self.staying, self._leaving, self._count = sorted(known.difference(self._filters)), set(), 0
-        self._look_at, self._leave_at = (
-            time.monotonic() + _LOOK_SECONDS,
-            time.monotonic() + _LONGEST_STAY_SECONDS,
-        )
+        self.staying, self._leaving = sorted(known.difference(self._filters)), set()
+        self._count = self._quiet_looks = 0
+        self._look_at = time.monotonic() + _LOOK_SECONDS
+        self._leave_at = time.monotonic() + _LONGEST_STAY_SECONDS
         if connection.modern or not connection.terms.session_present:
             self._leave(connection)
 
@@ -54,7 +55,8 @@ class OldFilters:
     def leave_if_drained(self, connection: Connection) -> None:
         if not self.staying or time.monotonic() < self._look_at:
             return
-        if self._count < _BACKLOG_MESSAGES:
+        self._quiet_looks = self._quiet_looks + 1 if self._count < _BACKLOG_MESSAGES else 0
+        if self._quiet_looks >= _QUIET_LOOKS:
             self._leave(connection)
         elif time.monotonic() >= self._leave_at:
             log.warning(
@@ -67,6 +69,13 @@ class OldFilters:
         if self._leaving == {mid}:
             self._note(self._filters)
         self._leaving.discard(mid)
+
+    def hung_up(self) -> None:
+        """A broker may hang up at the mention of a filter that it never granted."""
+        self._hang_ups += bool(self._leaving)
+        if self._leaving and self._hang_ups == _HANG_UPS:
+            log.warning("the broker does not let us unsubscribe from the filters of an earlier config")
+            self._note(self._filters)
 
     def _leave(self, connection: Connection) -> None:
         for some in control.in_packets(self.staying, connection.terms):

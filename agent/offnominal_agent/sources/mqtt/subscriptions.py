@@ -88,6 +88,7 @@ class Subscriptions:
 
     def hung_up(self) -> str | None:
         """The broker has ended the connection without a word. Returns what it may have been refusing."""
+        self.old.hung_up()
         if self._rejoining:
             self._rejoin_hang_ups += 1
             return "a topic of an earlier config"

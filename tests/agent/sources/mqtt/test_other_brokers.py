@@ -70,6 +70,13 @@ def test_what_nats_has_queued_under_a_filter_arrives_before_it_is_given_up(tmp_p
         assert intake.status.received >= 3000
 
 
+def test_a_filter_that_nats_refuses_is_named_and_can_be_taken_out_again(tmp_path, nats):
+    with LoneIntake(tmp_path, nats.url, topic=["plant", "spBv1.0/#"]) as intake:
+        intake.complains_of("refused the subscription to spBv1.0")
+    with LoneIntake(tmp_path, nats.url, topic="plant").subscribed() as intake:
+        assert intake.status.connected
+
+
 def test_an_assets_topic_that_nats_refuses_is_percent_encoded(tmp_path, nats):
     with overheard(nats, "out/#") as heard, LoneIntake(tmp_path, nats.url) as intake:
         intake.publish([Publication("out/fleet.a", b"1", qos=0), Publication("out/fleet.b", b"2")])
