@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -12,6 +11,7 @@ import msgspec
 
 from offnominal_agent.clock import now
 from offnominal_agent.core.timestamps import iso_seconds
+from offnominal_agent.store import drafts
 from offnominal_agent.store.compression import decompress
 from offnominal_agent.store.files import locked
 from offnominal_agent.store.sqlite import SIDE_FILES, SqliteFile, is_damage, turn_file
@@ -46,10 +46,10 @@ def damage(path: Path) -> str | None:
 def salvage(path: Path, create: Callable[[Path], SqliteFile]) -> Path:
     """Returns where the damaged file now is. `create` makes an empty one of its kind in a folder."""
     aside = path.with_name(f"{path.name}{SET_ASIDE}{iso_seconds(now()).replace(':', '')}")
-    with locked(turn_file(path)), tempfile.TemporaryDirectory(prefix=".salvage-", dir=path.parent) as scratch:
-        with create(Path(scratch)) as empty:
+    with locked(turn_file(path)), drafts.folder(path.parent) as scratch:
+        with create(scratch) as empty:
             backfill = empty.backfill
-        fresh = Path(scratch, path.name)
+        fresh = scratch / path.name
         with closing(_readable(path, fresh)) as old, closing(_connect(fresh)) as new:
             new.execute("PRAGMA journal_mode = DELETE")
             with new:
