@@ -51,7 +51,7 @@ class Recording:
             for batch in samples.batches():
                 outcome = self.pipeline.feed(batch)
                 history.append(self.database, self.name, outcome.accepted)
-                for episode in outcome.episodes:
+                for episode in outcome.episodes + (outcome.late_steps.episodes if outcome.late_steps else []):
                     episodes.save(self.database, self.name, episode)
                     found[episode.id] = episode
         return list(found.values())

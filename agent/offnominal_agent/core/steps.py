@@ -1,8 +1,9 @@
 """From samples to the steps that a detector may see. Fitting and scoring both go through here."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import compress, pairwise
+from typing import Any
 
 import numpy as np
 from msgspec import Struct, field
@@ -22,7 +23,7 @@ from offnominal_agent.core.sensor_health import SensorFault, SensorHealth
 from offnominal_detectors.contract import Array, Floats
 
 SETTLING_STEPS = 30
-_VALUES_IN_A_PIECE = 2**20
+_VALUES_IN_A_PIECE = 2**17
 RESET = 0.1
 """A counter that falls below this share of its total has been reset. A smaller fall is a dip."""
 
@@ -42,6 +43,16 @@ class Steps:
     """(steps, the stepper's columns): the values that have not been heard since an absence."""
     lapsed: Array | None = None
     """Where the run condition says "off", but has been silent for too long to be believed."""
+
+    def batches(self, length: int) -> Iterator["Steps"]:
+        """None is empty."""
+        if 0 < len(self.times) <= length:
+            yield self
+            return
+        columns = [getattr(self, each.name) for each in fields(self)]
+        for start in range(0, len(self.times), length):
+            cut: list[Any] = [None if each is None else each[start : start + length] for each in columns]
+            yield Steps(*cut)
 
 
 class StepperState(Struct, kw_only=True):
@@ -86,7 +97,7 @@ class Stepper:
     def pieces(self, samples: Samples) -> Iterator[Samples]:
         """Cut so that each makes a bounded number of steps. On a grid, one row may close thousands."""
         layout, aligner = self._layout, self.state.aligner
-        most = max(_VALUES_IN_A_PIECE // layout.width, 1)
+        most = max(_VALUES_IN_A_PIECE // layout.width, 256)
         if layout.rule == "rows" or not len(samples):
             yield samples
             return

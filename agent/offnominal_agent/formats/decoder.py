@@ -89,7 +89,12 @@ class Decoder:
         for each in self._formats:
             each.forget()
 
+    def requests(self, now: int) -> list[tuple[str, bytes]]:
+        return [request for each in self._formats for request in each.requests(now)]
+
     def release(self, asset: str) -> None:
+        for each in self._formats:
+            each.release(asset)
         self._decoding.known.pop(asset, None)
         self._decoding.owners.pop(asset, None)
         self._decoding.claims += 1

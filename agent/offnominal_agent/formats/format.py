@@ -62,3 +62,10 @@ class Format(ABC):
 
     def forget(self) -> None:  # noqa: B027
         """Messages may have been lost."""
+
+    def requests(self, now: int) -> list[tuple[str, bytes]]:
+        """The topics and payloads that would bring back what it has forgotten."""
+        return []
+
+    def release(self, asset: str) -> None:  # noqa: B027
+        """The asset has left, and must not come back unless it speaks."""

@@ -33,11 +33,8 @@ def back_up(data_dir: Path, target: Path) -> int:
         raise UserError(f"the folder {target.parent} does not exist.")
     with drafts.folder(target.parent) as scratch:
         _check_room(data_dir, target.parent)
-        with replacing(scratch / "archive", mode=0o600) as file:
-            count = _pack(data_dir, file, scratch)
-        (scratch / "archive").replace(target)
-    os.sync()
-    return count
+        with replacing(target, mode=0o600) as file:
+            return _pack(data_dir, file, scratch)
 
 
 def restore(source: Path, data_dir: Path) -> Path | None:

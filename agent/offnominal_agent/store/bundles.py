@@ -8,7 +8,6 @@ models/MONITOR/VERSION/arrays.safetensors
 
 import hashlib
 import secrets
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -25,6 +24,7 @@ from offnominal_agent.core.mismatches import differences
 from offnominal_agent.core.model import FitReport, Model
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
+from offnominal_agent.store import drafts
 from offnominal_agent.store.files import file_name, write_atomically
 from offnominal_detectors.contract import Array
 
@@ -115,16 +115,12 @@ class Bundles:
         tensors = safetensors.numpy.save(arrays)
         manifest = _Manifest(FORMAT, hashlib.sha256(described + tensors).hexdigest(), msgspec.Raw(described))
         self.make_folder()
-        draft = self.folder / f".draft-{version}"
-        try:
-            draft.mkdir()
+        with drafts.folder(self.folder) as draft:
             write_atomically(draft / "arrays.safetensors", tensors)
             write_atomically(draft / "model.json", msgspec.json.encode(manifest))
             for name, body in more_files.items():
                 write_atomically(draft / name, body)
             draft.rename(self.folder / version)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
         return model
 
     def activate(self, version: str | None) -> None:

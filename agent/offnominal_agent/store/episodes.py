@@ -82,6 +82,7 @@ class Period(NamedTuple):
     raised: int | None
     open: bool
     drivers: list[Driver]
+    late: bool | None
 
 
 class SavedEpisode(NamedTuple):

@@ -3,12 +3,13 @@
 import fcntl
 import hashlib
 import os
-import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote
+
+from offnominal_agent.store import drafts
 
 LONGEST_FILE_NAME = 255
 
@@ -31,16 +32,14 @@ def write_atomically(path: Path, body: bytes) -> None:
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """After a crash or a power cut the file holds all that was written, or what it held before."""
-    draft = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}")
-    try:
-        draft.touch(mode, exist_ok=False)
+    with drafts.folder(path.parent) as scratch:
+        draft = scratch / "file"
+        draft.touch(mode)
         with draft.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(folder)

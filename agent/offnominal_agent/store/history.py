@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from offnominal_agent.core.model import FOREVER
-from offnominal_agent.core.samples import Samples, gathered
+from offnominal_agent.core.samples import Flag, Samples, gathered
 from offnominal_agent.store.compression import compress, decompress
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.packing import pack, unpack
@@ -14,6 +14,7 @@ _SEALED_BYTES = 2**20
 CHUNK_VALUES = _SEALED_BYTES // 8
 _READ_VALUES = 2**20
 _UNSAVED_VALUES = 2**20
+_SET_ASIDE = int(Flag.HISTORICAL)
 _LOOSE = "FROM history WHERE monitor = ? AND sealed = 0"
 
 
@@ -76,11 +77,18 @@ def read(
         " ORDER BY sealed DESC, id"
     )
     chunks = (
-        unpack(decompress(body) if sealed else body, Samples)
+        _unpacked(sealed, body)
         for first, last, sealed, body in database.execute(query, monitor, *reach)
         if any(first <= end and last >= start for start, end in spans)
     )
     yield from gathered(chunks, _READ_VALUES)
+
+
+def read_live(
+    database: Database, monitor: str, spans: Sequence[tuple[int, int]] | None = None
+) -> Iterator[Samples]:
+    """Without the rows that were late, or wrongly dated."""
+    return filter(len, (chunk.without(_SET_ASIDE) for chunk in read(database, monitor, spans)))
 
 
 def rows(database: Database, monitor: str) -> int:
@@ -111,9 +119,15 @@ def _insert(database: Database, monitor: str, chunk: _Chunk) -> None:
     database.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", monitor, *chunk)
 
 
+def _unpacked(sealed: bool, body: bytes) -> Samples:
+    return unpack(decompress(body) if sealed else body, Samples)
+
+
 def last_recorded(database: Database, name: str) -> int | None:
-    """The time, by the source's clock, of the last sample or frame to arrive."""
-    samples = "SELECT last FROM history WHERE id = (SELECT max(id) FROM history WHERE monitor = ?1)"
-    frames = "SELECT max(time) FROM frames WHERE monitor = ?1"
-    time: int | None = database.execute(f"SELECT coalesce(({samples}), ({frames}))", name).fetchone()[0]
+    """The time, by the source's clock, of the last live sample or the last frame to arrive."""
+    for (chunk,) in database.execute("SELECT id FROM history WHERE monitor = ? ORDER BY id DESC", name):
+        row = database.execute("SELECT sealed, body FROM history WHERE id = ?", chunk).fetchone()
+        if len(live := _unpacked(*row).without(_SET_ASIDE)):
+            return int(live.times.max())
+    time: int | None = database.execute("SELECT max(time) FROM frames WHERE monitor = ?", name).fetchone()[0]
     return time

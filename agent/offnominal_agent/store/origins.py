@@ -6,13 +6,13 @@ models/MONITOR/reference             the one that the first release kept, for ve
 """
 
 import hashlib
-import shutil
 from collections.abc import Collection
 from pathlib import Path
 
 import msgspec
 
 from offnominal_agent.core.model import Model
+from offnominal_agent.store import drafts
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.files import locked, write_atomically
 from offnominal_agent.store.training_records import Baselines
@@ -71,10 +71,10 @@ def sweep(bundles: Bundles, needed: Collection[str | None]) -> None:
             if path not in kept and path.exists() and (size := path.stat().st_size) <= room:
                 kept.add(path)
                 room -= size
-        for path in {_file_of(bundles, None), *bundles.folder.glob("references/*")} - kept:
+        for path in {_file_of(bundles, None), *bundles.folder.glob("references/[!.]*")} - kept:
             path.unlink(missing_ok=True)
-        for draft in bundles.folder.glob(".draft-*"):
-            shutil.rmtree(draft)
+        for folder in (bundles.folder, bundles.folder / "references"):
+            drafts.remove_abandoned(folder)
 
 
 def _file_of(bundles: Bundles, origin: Origin | None) -> Path:

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 from msgspec import structs
 
-from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.samples import SECOND, join
 from offnominal_agent.store import origins, training_records
+from offnominal_detectors.contract import silent
+from offnominal_training.data.time_ranges import Selection
+from offnominal_training.kinds import trainer_for
 from offnominal_training.retrain import baseline
 from tests.support import plant
-from tests.support.recording import Recording, alarms, running
+from tests.support.recording import Recording, alarms, at, running
 
 WARM = (200, 500, "temperature", 5)
 LEAK = (900, 1050, "flow", -4)
@@ -38,6 +41,28 @@ def test_only_the_episode_labelled_normal_is_learned_and_the_fault_is_still_caug
 
     repeat, no_gate = pump.retrain()
     assert (repeat.outcome, no_gate, pump.model.version) == ("kept", None, fact.version)
+
+
+def test_late_rows_are_learned_only_where_their_episode_is_labelled(pump):
+    pump.record(running(900, 10_000))
+    old = running(2400, 0, WARM, LEAK, DIP)
+    old = replace(old, received=np.full(2400, at(10_900)))
+    warm, leak, _ = alarms(pump.record(join([old, running(20, 10_900)])))
+    assert warm.late
+    pump.label([warm], "normal")
+    pump.label([leak], "fault")
+    fact, gate = pump.retrain()
+    assert (fact.outcome, gate.normal, gate.faults) == ("promoted", [warm.id], [leak.id])
+    again = alarms(pump.episodes_in(running(2400, 5000, WARM, LEAK, DIP)))
+    assert [episode.drivers[0].channel for episode in again] == ["flow", "pressure"]
+
+
+def test_a_row_dated_next_year_moves_neither_a_baseline_nor_the_end_of_a_reference(pump):
+    rows = running(900)
+    pump.record(replace(rows, times=rows.times + 10**14 * (np.arange(900) == 890)))
+    [declared] = baseline.declare(pump.config, "pump", None, "1h", "test", "").values()
+    reference = trainer_for(pump.monitor, "pump").read_recorded(pump.database, Selection(), silent)
+    assert (declared.since, reference.last) == (at(899) + 1, at(899))
 
 
 def test_a_slow_ramp_is_still_flagged_after_weekly_retrains(pump):

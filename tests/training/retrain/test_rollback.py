@@ -171,7 +171,7 @@ def test_references_are_shared_and_go_with_their_versions_or_over_their_budget(p
         other = structs.replace(reference, created=created)
         model = retained_data.save_version(pump.bundles, pump.model, other, training_records.Baselines())
         pump.bundles.activate(model.version)
-    (pump.bundles.folder / ".draft-of-a-killed-fit").mkdir()
+    (pump.bundles.folder / ".offnominal-draft-of-a-killed-fit").mkdir()
     versions.prune(pump.database, pump.bundles)
     assert stored() == len(pump.bundles.versions()) == versions.KEPT
     assert not list(pump.bundles.folder.glob(".*"))

@@ -186,6 +186,10 @@ class Trainer(ABC):
     @abstractmethod
     def recorded_steps(self, database: Database, current: Model, progress: Progress) -> Recorded: ...
 
+    def late_steps(self, database: Database, current: Model, span: tuple[int, int]) -> Recorded:
+        """Those of this time that came late, if `recorded_steps` leaves them out."""
+        return iter(())
+
     def can_learn(self, segment: Segment, current: Model) -> bool:
         return True
 

@@ -3,15 +3,16 @@
 Recorded history is read once, and its steps are sorted by what people have said of them.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from offnominal_agent.core.episodes.tracker import EpisodeRule
 from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.model import FOREVER, Model
-from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.samples import SECOND, Times
 from offnominal_agent.store import episodes, training_records
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
@@ -83,6 +84,7 @@ def build_dataset(
     rule = trainer.kind.episode_rule(current.layout.period)
     sorter = _Sorter(rule, current, found, fixed.values.shape[1], most)
     sorter.sort(trainer.recorded_steps(database, current, progress), reference.last)
+    sorter.sort_late(partial(trainer.late_steps, database, current))
     fresh = sorter.labelled_episodes()
     fresh += _from_pictures(database, sorter.labelled, {each.episode for each in fresh})
     stored, shape = retained_data.labelled(own), _shape(current)
@@ -139,16 +141,30 @@ class _Sorter:
             )
             self.flagged.add(steps, first, later & within(times, self._unlabelled))
             starts, ends = self._labelled_spans.T
-            clear = ~within(times, self._doubtful)
             for index in np.flatnonzero((starts <= times.max()) & (ends >= times.min())):
-                episode = self.labelled[index].period
-                wanted = (times >= starts[index]) & (times <= ends[index])
-                if episode.label == "normal":
-                    wanted &= clear & (received <= (episode.labelled_at or 0) + LABEL_LASTS)
-                if episode.id not in self._by_episode:
-                    self._by_episode[episode.id] = self._sampler(self._most // len(self.labelled))
-                self._by_episode[episode.id].add(steps, first, wanted)
+                self._add_to_episode(int(index), steps, first, received)
             first += len(steps)
+
+    def sort_late(self, late_steps: Callable[[tuple[int, int]], Recorded]) -> None:
+        """Late rows are learned only where a person has looked at them."""
+        for index, each in enumerate(self.labelled):
+            first, (start, end) = 0, self._labelled_spans[index].tolist()
+            for steps, received in late_steps((start, end)) if each.period.late else ():
+                if not first:
+                    self._by_episode.pop(each.period.id, None)
+                self._add_to_episode(index, steps, first, received)
+                first += len(steps)
+
+    def _add_to_episode(self, index: int, steps: Segment, first: int, received: Times) -> None:
+        episode, (start, end) = self.labelled[index].period, self._labelled_spans[index]
+        wanted = (steps.times >= start) & (steps.times <= end)
+        if episode.label == "normal":
+            wanted &= ~within(steps.times, self._doubtful) & (
+                received <= (episode.labelled_at or 0) + LABEL_LASTS
+            )
+        if episode.id not in self._by_episode:
+            self._by_episode[episode.id] = self._sampler(self._most // len(self.labelled))
+        self._by_episode[episode.id].add(steps, first, wanted)
 
     def labelled_episodes(self) -> list[LabelledEpisode]:
         latest = []

@@ -75,7 +75,7 @@ def _moved_channels(database: Database, name: str, monitor: Monitor, model: Mode
     stepper = Stepper(monitor, layout, None, is_continuous=kinds.of(monitor).is_continuous)
     beyond = [np.zeros((0, len(layout.channels)), bool)]
     for chunk in history.read(database, name, [(since, latest)]):
-        for steps in map(stepper.feed, chunk.batches()):
+        for steps in map(stepper.feed, stepper.pieces(chunk)):
             values = steps.values[(steps.reasons == 0) & (steps.times >= since), : len(layout.channels)]
             beyond.append((values < layout.usual[0]) | (values > layout.usual[1]))
     outside = np.concatenate(beyond)

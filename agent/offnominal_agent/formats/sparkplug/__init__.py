@@ -6,6 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.topics import SPARKPLUG
@@ -45,6 +46,21 @@ class Sparkplug(Format):
     def forget(self) -> None:
         """A birth with new aliases may be among what was lost."""
         self._births.distrust()
+
+    def requests(self, now: int) -> list[tuple[str, bytes]]:
+        """A node whose values do not change would never send the data that prompts a request."""
+        if not self._births.distrusted:
+            return []
+        from offnominal_agent.formats.sparkplug.messages import rebirth_requests
+
+        return rebirth_requests(self._births, sorted(self._births.distrusted), now)
+
+    def release(self, asset: str) -> None:
+        """Its node's next death would otherwise mark its channels as missing."""
+        for name, node in self._births.nodes.items():
+            for device, source in node.sources.items():
+                if source.spoken and self._addresses.route(name, device).asset == asset:
+                    self._births.put(node, device, replace(source, spoken={}))
 
 
 @cache

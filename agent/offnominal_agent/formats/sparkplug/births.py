@@ -39,6 +39,8 @@ class Births:
         self.sequence: dict[str, int] = {}
         self.asked: dict[str, int] = {}
         """When each node was last asked for a rebirth."""
+        self.distrusted: set[str] = set()
+        """The nodes that were alive before an absence, and have been neither born nor dead since."""
         self._sources = sum(1 + len(node.sources) for node in nodes.values())
         self._metrics = sum(source.size() for node in nodes.values() for source in node.sources.values())
 
@@ -63,8 +65,10 @@ class Births:
 
     def distrust(self) -> None:
         self.sequence.clear()
-        for node in self.nodes.values():
+        for name, node in self.nodes.items():
             self.start_session(node, None)
+            if any(source.spoken for source in node.sources.values()):
+                self.distrusted.add(name)
 
     def _make_room(self, *, sources: int, metrics: int) -> None:
         if self._sources + sources > MAX_SOURCES:

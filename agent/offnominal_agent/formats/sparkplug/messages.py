@@ -1,6 +1,7 @@
 """Sparkplug B: births, data and deaths."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -46,6 +47,8 @@ class MessageReader:
         kind, name, device, route, _ = self._address
         payload = self._parse()
         node = self._births.node(name)
+        if kind in ("NBIRTH", "NDEATH"):
+            self._births.distrusted.discard(name)
         if kind == "NDEATH":
             self._node_dies(node, _session(payload))
             return
@@ -154,15 +157,21 @@ class MessageReader:
         return last is not None and self._address.kind != "NBIRTH" and (payload.seq - last) % 256 > 1
 
     def _ask_for_rebirth(self, name: str) -> None:
-        now, last = self._message.received, self._births.asked.get(name)
-        if not self._fields.monitor.request_rebirth or (last is not None and abs(now - last) < REBIRTH_PAUSE):
-            return
-        self._births.asked[name] = now
-        request = Payload(timestamp=now // 1000)
-        request.metrics.add(
-            name="Node Control/Rebirth", timestamp=now // 1000, datatype=_BOOLEAN, boolean_value=True
-        )
-        self._batch.decoded.publish.append((command_topic(name), request.SerializeToString()))
+        if self._fields.monitor.request_rebirth:
+            self._batch.decoded.publish += rebirth_requests(self._births, [name], self._message.received)
+
+
+def rebirth_requests(births: Births, nodes: Iterable[str], now: int) -> list[tuple[str, bytes]]:
+    """For those of the nodes that have not been asked lately."""
+    due = [
+        name for name in nodes if name not in births.asked or abs(now - births.asked[name]) >= REBIRTH_PAUSE
+    ]
+    births.asked.update(dict.fromkeys(due, now))
+    request = Payload(timestamp=now // 1000)
+    request.metrics.add(
+        name="Node Control/Rebirth", timestamp=now // 1000, datatype=_BOOLEAN, boolean_value=True
+    )
+    return [(command_topic(name), request.SerializeToString()) for name in due]
 
 
 def _session(payload: Any) -> int | None:

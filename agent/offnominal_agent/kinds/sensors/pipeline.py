@@ -30,6 +30,7 @@ from offnominal_detectors.contract import Array
 
 _NO_STEP = int(Flag.RETAINED | Flag.DOUBTED)
 _BY_RECEIPT = int(Flag.UNTIMED | Flag.TICK)
+_WINDOW_VALUES = 2**23
 _REMEMBERED_WORDS = 256
 
 
@@ -188,7 +189,7 @@ class SensorPipeline(Pipeline[Samples]):
             outcome = without_model(rows.times[is_step])
         else:
             made = map(self._stepper.feed, self._stepper.pieces(rows))
-            outcome = joined([self.score(steps) for steps in made if len(steps.times)])
+            outcome = joined([outcome for steps in made for outcome in self.score_in_batches(steps)])
         if self.monitor.alarm_when:
             episodes, breached = self.state.fixed_limits.feed(self.monitor, rows, outcome.times)
             outcome.episodes += episodes
@@ -196,6 +197,12 @@ class SensorPipeline(Pipeline[Samples]):
                 breached & (outcome.verdicts > 0), np.uint8(Verdict.ANOMALY), outcome.verdicts
             )
         return outcome
+
+    def score_in_batches(self, steps: Steps) -> Iterator[SensorOutcome]:
+        """Scoring may copy the window of every step, which bounds how many it takes at once."""
+        assert self.loaded is not None
+        model = self.loaded.model
+        return map(self.score, steps.batches(max(_WINDOW_VALUES // (model.window * model.layout.width), 1)))
 
     def score(self, steps: Steps) -> SensorOutcome:
         """The later half of `feed`, for steps that are already made."""

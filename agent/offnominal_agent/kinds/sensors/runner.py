@@ -209,6 +209,8 @@ class SensorRunner(MonitorRunner[_Asset]):
                 asset.interrupt(received, session_kept=session_kept)
 
     def tick(self, online: bool) -> None:
+        if online and self._monitor.request_rebirth:
+            self._send(self._decoder.requests(now()))
         with self._context.watchdog.running(self._name):
             for asset in self._assets.values():
                 asset.tick(online)

@@ -6,6 +6,7 @@ import pytest
 from offnominal_agent.config import Condition
 from offnominal_agent.core.samples import SECOND, word_code
 from offnominal_agent.formats.sparkplug.schema import Payload
+from offnominal_agent.store import forget_requests
 from tests.support.live import FAULTY, LATE_ALARM, LIVE_ALARM, NORMAL, LiveMonitor, row, stream, told
 from tests.support.models import fit_model
 from tests.support.plant import CHANNELS, monitor, samples
@@ -186,3 +187,32 @@ def test_historical_metrics_are_scored_apart(node):
         node.data((FAULTY if 100 <= at < 130 else NORMAL)[at], at - 3600, is_historical=True)
     stream(node.live, NORMAL[60:70], node.data)
     assert (told(node.live.episodes), node.live.status.state) == ([LATE_ALARM], "normal")
+
+
+def test_a_silent_node_is_asked_for_its_births_after_an_absence_until_it_answers(tmp_path, pump_model):
+    with LiveMonitor(tmp_path, pump_model, topic="spBv1.0/plant/+/gw1/pump", request_rebirth=True) as live:
+
+        def requests_after(seconds):
+            live.time += seconds
+            live.turn()
+            return sum(each.topic == "spBv1.0/plant/NCMD/gw1" for each in live.published)
+
+        Node(live).birth()
+        assert requests_after(1) == 0
+        live.restart()
+        assert [requests_after(seconds) for seconds in (0, 200, 200)] == [1, 1, 2]
+        Node(live).birth()
+        assert requests_after(400) == 2
+
+
+def test_a_device_that_is_forgotten_does_not_come_back_at_its_nodes_death(tmp_path, pump_model):
+    with LiveMonitor(tmp_path, pump_model, topic="spBv1.0/plant/+/gw1/{asset}") as live:
+        Node(live).birth()
+        live.turn()
+        with live.database.writing():
+            forget_requests.add(live.database, "pump.pump", "test")
+        live.runner.refresh()
+        live.turn()
+        Node(live).send("NDEATH")
+        live.turn()
+        assert [each.name for each in live.runner.statuses()] == ["pump"]

@@ -13,11 +13,12 @@ from offnominal_agent.core.adaptation.drift import DriftModel
 from offnominal_agent.core.channel_names import label_column
 from offnominal_agent.core.dedup import Deduplicator
 from offnominal_agent.core.episodes.faults import mode_name
+from offnominal_agent.core.late_rows import LateRows
 from offnominal_agent.core.limits import Codes
 from offnominal_agent.core.mismatches import missing_channels, too_slow
 from offnominal_agent.core.model import FOREVER, Layout, Model, ModeModel
 from offnominal_agent.core.run_lengths import steps_in
-from offnominal_agent.core.samples import ABSENT, SECOND, Samples
+from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.steps import Stepper, Steps
 from offnominal_agent.core.timestamps import iso_seconds
@@ -100,7 +101,7 @@ class SensorTrainer(Trainer):
             )
         if doubted := doubted_spans(database, self.name, selection.purpose):
             self.notes.append(f"Left out {len(doubted)} episodes that nobody has labelled normal.")
-        chunks = counted(history.read(database, self.name, selection.use or None), rows, progress, len)
+        chunks = counted(history.read_live(database, self.name, selection.use or None), rows, progress, len)
         return _reference(Selection(selection.use, [*selection.skip, *doubted]).cut(chunks), self.notes)
 
     def fit(self, reference: Reference, progress: Progress) -> Model:
@@ -264,6 +265,13 @@ class SensorTrainer(Trainer):
         rows, chunks = history.rows(database, self.name), history.read(database, self.name)
         return self._steps(counted(chunks, rows, progress, len), current)
 
+    def late_steps(self, database: Database, current: Model, span: tuple[int, int]) -> Recorded:
+        rows = LateRows()
+        for chunk in history.read(database, self.name, [span]):
+            is_late = (chunk.flags & int(Flag.HISTORICAL) != 0) & within(chunk.times, [span])
+            rows.add(chunk.take(is_late))
+        return self._steps(rows.take_runs(FOREVER) if rows.waiting else [], current)
+
     def _steps(self, chunks: Iterable[Samples], model: Model) -> Recorded:
         """As a fit sees them: no sensor counts as stuck, and no condition as new."""
         never = np.full(len(model.layout.channels), FOREVER)
@@ -317,13 +325,11 @@ class SensorTrainer(Trainer):
 
     def predictor(self, model: Model, *, adapts: bool = False) -> Predictor:
         loaded = self._load(model)
-        length = max(2**21 // (model.window * len(model.layout.channels)), 1)
 
         def verdicts(segment: Segment) -> Codes:
-            batches = (segment.rows(slice(at, at + length)).steps for at in range(0, len(segment), length))
             pipeline = self._pipeline(loaded)
             pipeline.adapts, pipeline.shows_changes = adapts, False
-            return offline.collect(self.monitor, map(pipeline.score, batches)).steps.verdicts
+            return offline.collect(self.monitor, pipeline.score_in_batches(segment.steps)).steps.verdicts
 
         return verdicts
 
