@@ -27,8 +27,7 @@ def covers(wide: str, narrow: str) -> bool:
     if wide.startswith("$") != narrow.startswith("$"):
         return False
     # Every topic has a first level.
-    levels = ["+", "#"] if narrow == "#" else narrow.split("/")
-    for a, b in zip([*wide.split("/"), None], [*levels, None], strict=False):
+    for a, b in zip(_levels(wide), _levels("+/#" if narrow == "#" else narrow), strict=False):
         if a == "#":
             return True
         if a != b and (a != "+" or b in ("#", None)):
@@ -39,12 +38,18 @@ def covers(wide: str, narrow: str) -> bool:
 def overlap(one: str, other: str) -> bool:
     if one.startswith("$") != other.startswith("$"):
         return False
-    for a, b in zip([*one.split("/"), None], [*other.split("/"), None], strict=False):
+    for a, b in zip(_levels(one), _levels(other), strict=False):
         if "#" in (a, b):
             return True
         if a != b and (None in (a, b) or "+" not in (a, b)):
             return False
     return True
+
+
+@lru_cache(maxsize=10_000)
+def _levels(text: str) -> tuple[str | None, ...]:
+    """With None for the end. Each filter is compared with every other."""
+    return (*text.split("/"), None)
 
 
 class Crossings:

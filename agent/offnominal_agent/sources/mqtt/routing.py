@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from msgspec.structs import asdict, replace
 
@@ -26,10 +26,12 @@ class Router:
             for topic in each.subscriptions:
                 self._exact.setdefault(topic, []).append(name)
         self._own = re.compile(re.escape(prefix) + r"/(agents/[^/]+|[^/]+/(state|episode|verdict))")
-        self.subscriptions = without_covered(
-            topic for each in topics.values() for topic in each.subscriptions
-        )
+        self._filters = [topic for each in topics.values() for topic in each.subscriptions]
         self.monitors = lru_cache(maxsize=100_000)(self._monitors)
+
+    @cached_property
+    def subscriptions(self) -> list[str]:
+        return without_covered(self._filters)
 
     def misdelivery(self, topic: str) -> str | None:
         """For a topic that no monitor takes: the cause, if the broker has changed it on the way."""
