@@ -207,11 +207,13 @@ class _Placing:
 
     def _behind(self, row: _Row, newest: ChannelClock) -> None:
         keeps_its_lead = abs(row.time - row.received - (newest.time - newest.received)) <= self._slack
+        # Sparkplug marks what it has buffered, and dates a birth by the node but a change by the device.
+        is_from_a_device = row.flag & Flag.REPORT_BY_EXCEPTION and row.received - row.time > MAX_CLOCK_JUMP
         if row.time == newest.time:
             # A value that has not changed may be sent again with the time of its last change.
             self._times[row.at] = self._line.clock
             self._pass_on(row, self._line.clock, row.flag)
-        elif newest is _UNKNOWN or (row.time > newest.time and keeps_its_lead):
+        elif newest is _UNKNOWN or (row.time > newest.time and (keeps_its_lead or is_from_a_device)):
             self._accept_as_of_now(row)
         else:
             self._old(row, newest)
@@ -244,7 +246,7 @@ class _Placing:
     def _ahead(self, row: _Row, newest: ChannelClock) -> None:
         line, time = self._line, row.time + newest.offset
         # A slow series that is replayed fast gains on the box at every row.
-        if time - line.clock <= 10 * line.stride or abs(time - row.received) <= MAX_CLOCK_JUMP:
+        if time - line.clock <= 10 * line.stride or self._lands_at_the_boxs_time(time, row.received):
             self._accept(row, newest.offset)
             return
         leap = self._leap_before(row, time)
@@ -257,6 +259,11 @@ class _Placing:
         else:
             self._suspect = row
             self._set_aside(row, time)
+
+    def _lands_at_the_boxs_time(self, time: int, received: int) -> bool:
+        """A wrong date would hardly do so."""
+        leap = time - self._line.clock if self._line.clock > NEVER else 0
+        return -max(MAX_CLOCK_JUMP, leap // 10) <= time - received <= MAX_CLOCK_JUMP
 
     def _leap_before(self, row: _Row, time: int) -> Leap | None:
         """One that was not borne out, if this row follows on from it."""

@@ -86,17 +86,23 @@ class _Asset(AssetRunner):
         self._online, moment = online, now()
         self.flush(moment)
         saved, state, loaded = self.saved, self.saved.state, self.pipeline.loaded
-        if not (
-            online and loaded and state.steps and state.steps.aligner.on_grid and saved.stats.last_sample
-        ):
+        if not (online and loaded and state.steps and saved.stats.last_sample):
             return
-        if state.timeline.clock == NEVER or state.backlog.is_draining(moment):
+        aligner, period = state.steps.aligner, loaded.model.layout.period
+        # Whole rows need no grid. But a source that is alive may send a fault once, and nothing after it.
+        is_unsettled = aligner.alive and (state.machine.flagged > 0 or aligner.unheard is not None)
+        if not (aligner.on_grid or is_unsettled) or not self._may_tick(moment):
             return
-        period = loaded.model.layout.period
         source_time = moment + state.timeline.lead - 2 * max(saved.spread, 0) - SECOND // 2
-        next_step = -(-state.steps.aligner.clock // period) * period
+        next_step = -(-aligner.clock // period) * period + (0 if aligner.on_grid else 2 * period)
         if source_time > next_step and moment - saved.stats.last_sample <= self._stale_after():
+            aligner.on_grid = True
             self._keep(self.pipeline.feed(marker(source_time, moment, Flag.TICK)))
+
+    def _may_tick(self, moment: int) -> bool:
+        """A row that is held back may be a change, and the old value must not be scored meanwhile."""
+        timeline, backlog = self.saved.state.timeline, self.saved.state.backlog
+        return timeline.clock > NEVER and not timeline.suspect and not backlog.is_draining(moment)
 
     def _keep(self, outcome: SensorOutcome) -> None:
         stats, set_aside = self.stats, self.stats.saved.tally.set_aside
@@ -155,7 +161,7 @@ class _Asset(AssetRunner):
 
     def _stale_after(self) -> int:
         monitor, loaded, steps = self.pipeline.monitor, self.pipeline.loaded, self.saved.state.steps
-        if steps and steps.aligner.alive and self._online:
+        if steps and steps.aligner.alive and self._online and not self.saved.state.timeline.suspect:
             return FOREVER
         if monitor.stale_after:
             return monitor.stale_after.micros

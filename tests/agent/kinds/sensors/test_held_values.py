@@ -182,6 +182,16 @@ def test_a_node_that_is_reborn_with_another_clock_is_watched_at_once(node):
     assert (node.live.status.state, node.live.status.tally.set_aside["late"]) == ("anomaly", 0)
 
 
+@pytest.mark.parametrize(
+    ("skew", "state"), [(0, "anomaly"), (-100, "anomaly"), (-86_400, "waiting"), (86_400, "stale")]
+)
+def test_a_lone_change_by_any_clock_never_leaves_the_state_normal(node, skew, state):
+    node.live.wait(150)
+    node.data(NORMAL[60] * 3, skew)
+    node.live.wait(15)
+    assert node.live.status.state == state
+
+
 def test_historical_metrics_are_scored_apart(node):
     for at in range(200):
         node.data((FAULTY if 100 <= at < 130 else NORMAL)[at], at - 3600, is_historical=True)

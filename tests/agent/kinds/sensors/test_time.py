@@ -63,6 +63,15 @@ def test_buffered_rows_between_live_faulty_ones_are_recorded_and_the_live_ones_a
     assert len(pump.recorded("amps")) == 500
 
 
+@pytest.mark.parametrize(("behind", "future"), [(200, 0), (300 * 86_400, 1), (-7 * 3600, 10)])
+def test_live_rows_are_found_among_buffered_ones_that_were_the_first_ever_heard(pump, behind, future):
+    for at in range(200):
+        pump.send(row(NORMAL[at], at - behind - HOURS))
+        pump.send(row(FAULTY[at + 200], at - behind))
+    assert (pump.status.state, pump.status.tally.set_aside["future"]) == ("anomaly", future)
+    assert len(pump.recorded("amps")) == 400
+
+
 @pytest.mark.parametrize("as_one_message", [True, False])
 def test_old_normal_rows_do_not_close_an_alarm(pump, as_one_message):
     stream(pump, FAULTY[:100])
