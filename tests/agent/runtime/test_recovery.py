@@ -34,11 +34,11 @@ POISONED_DECODER = """
 import sys
 if sys.orig_argv[-1] == "sensors":
     from offnominal_agent.formats.decoder import Decoder
-    def decode(self, messages, sound=Decoder.decode):
+    def pieces(self, messages, sound=Decoder.pieces):
         if any(message.payload == b"poison" for message in messages):
             raise MemoryError
         return sound(self, messages)
-    Decoder.decode = decode
+    Decoder.pieces = pieces
 """
 
 
