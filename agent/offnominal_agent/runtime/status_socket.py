@@ -12,6 +12,7 @@ import msgspec
 
 from offnominal_agent.config import Config
 from offnominal_agent.errors import UserError
+from offnominal_agent.queries.broker_status import BrokerStatus
 from offnominal_agent.queries.status import AgentStatus, MonitorStatus
 from offnominal_agent.runtime.shard import WHOLE, Shard
 
@@ -82,7 +83,7 @@ def ask_all(config: Config) -> AgentStatus | None:
             names = filter(shard.has, config.monitors)
             monitors += [MonitorStatus(name=name, state="stopped", detail=detail) for name in names]
     return AgentStatus(
-        broker=min((status.broker for status in each), key=lambda broker: broker.problem is None),
+        broker=min((status.broker for status in each), key=_is_well),
         processes={
             f"{name} {shard}": one for shard in running for name, one in running[shard].processes.items()
         },
@@ -90,3 +91,7 @@ def ask_all(config: Config) -> AgentStatus | None:
         config_problem=next(filter(None, (status.config_problem for status in each)), None),
         notices=[notice for status in each for notice in status.notices],
     )
+
+
+def _is_well(broker: BrokerStatus) -> bool:
+    return not (broker.problem or broker.misdelivery or broker.outbox.problem)
