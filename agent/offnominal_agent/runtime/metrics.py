@@ -41,7 +41,7 @@ _MONITOR: list[Row[MonitorStatus]] = [
     ("messages_processed_total", "Messages that were read and used.", lambda m: m.tally.processed),
     ("messages_refused_total", "Messages that could not be used.", lambda m: m.tally.refused, "reason"),
     ("frames_skipped_total", "Video frames passed over for a newer one.", lambda m: m.tally.skipped),
-    ("samples_set_aside_total", "Samples that were not scored as live.", lambda m: m.tally.set_aside, "reason"),
+    ("samples_set_aside_total", "Samples not scored as live.", lambda m: m.tally.set_aside, "reason"),
     ("last_sample_timestamp_seconds", "When something new last came.", lambda m: _seconds(m.last_sample)),
     ("clock_skew_seconds", "How far the source's clock is ahead of the box's.", lambda m: m.skew),
     ("model_info", "1 for the model in use.", lambda m: _ones([m.model]), "version"),
