@@ -63,7 +63,7 @@ class Rhythm(Struct):
             self.places[name] = max(self.places.get(name, 0), place)
 
 
-class Queue(Struct):
+class QueuedRounds(Struct):
     start: int
     pace: int
     received: int
@@ -96,7 +96,7 @@ class Backlog(Struct):
     """Given to the last row or tick."""
     received: int = -FOREVER
     rhythm: Rhythm = field(default_factory=Rhythm)
-    queue: Queue | None = None
+    queue: QueuedRounds | None = None
     undecided: Samples | None = None
     """Rows that may be the start of a queue. The next row or tick shows."""
 
@@ -144,7 +144,7 @@ class Backlog(Struct):
         if received - self.received > pause and not samples.flags[row] & Flag.TICK:
             pace = self._pace(layout)
             start = self.time + pace if self.time > -FOREVER else received
-            self.queue = Queue(start, pace, received, self.rhythm.pace is not None)
+            self.queue = QueuedRounds(start, pace, received, self.rhythm.pace is not None)
             self.rhythm.start_over()
 
     def _date(self, layout: Layout, samples: Samples, *, may_wait: bool) -> Samples:
@@ -162,7 +162,7 @@ class Backlog(Struct):
             self.time, self.received = times[-1], int(samples.received[len(times) - 1])
         return self._with_live_rows(samples, len(times)) if len(times) < len(samples) else samples
 
-    def _queued_times(self, layout: Layout, queue: Queue, samples: Samples) -> list[int]:
+    def _queued_times(self, layout: Layout, queue: QueuedRounds, samples: Samples) -> list[int]:
         """Of the first rows, for as long as they belong to the queue."""
         times, present = [], samples.values != ABSENT
         # A grid needs a period for each round, and a counter its rise in one. So if more has queued than the

@@ -21,7 +21,7 @@ _ROW_OVERHEAD_BYTES = 100
 _PUBLICATIONS = msgpack.Decoder(list[Publication])
 
 
-class Row(NamedTuple):
+class OutboxRow(NamedTuple):
     id: int
     total: int
     done: int
@@ -60,10 +60,10 @@ def discard(database: Database, destination: str) -> None:
     database.execute("DELETE FROM outbox WHERE destination = ?", destination)
 
 
-def following(database: Database, destination: str, after: int, most_rows: int) -> list[Row]:
+def following(database: Database, destination: str, after: int, most_rows: int) -> list[OutboxRow]:
     query = "SELECT id, total, done, body FROM outbox WHERE destination = ? AND id > ? ORDER BY id LIMIT ?"
     rows = database.execute(query, destination, after, most_rows).fetchall()
-    return [Row(row, total, done, _decoded(body)[done:]) for row, total, done, body in rows]
+    return [OutboxRow(row, total, done, _decoded(body)[done:]) for row, total, done, body in rows]
 
 
 def confirm(database: Database, destination: str, row: int, done: int) -> None:

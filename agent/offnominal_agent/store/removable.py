@@ -29,7 +29,7 @@ class Item(NamedTuple):
     """A labelled episode between these two times keeps it."""
 
 
-class Records(NamedTuple):
+class Removable(NamedTuple):
     """One sort of thing that grows for as long as the agent runs."""
 
     name: str
@@ -42,7 +42,7 @@ class Records(NamedTuple):
 
 # A worker may have sealed a chunk since it was listed, and given its id to a newer one.
 _SAME = "id = :id AND length(body) = :size AND monitor = :monitor"
-HISTORY = Records(
+HISTORY = Removable(
     "history",
     # A chunk's own span is added at both ends, so that the steps that lead up to an episode stay with it.
     "SELECT monitor, id, received, length(body), 2 * first - last, 2 * last - first FROM history"
@@ -50,13 +50,13 @@ HISTORY = Records(
     (f"DELETE FROM history WHERE received = :time AND {_SAME}",),
     "history",
 )
-FRAMES = Records(
+FRAMES = Removable(
     "frames",
     "SELECT monitor, id, time, length(body), time, time FROM frames WHERE monitor = ? ORDER BY id",
     (f"DELETE FROM frames WHERE time = :time AND {_SAME}",),
     "frames",
 )
-TREND = Records(
+TREND = Removable(
     "the score trend",
     f"SELECT monitor, max(minute), max(minute) * {MINUTE}, count(*) * (length(monitor) + {_TREND_ROW_BYTES})"
     " FROM trend WHERE monitor = ? GROUP BY minute / 1440 ORDER BY 2",
@@ -65,13 +65,13 @@ TREND = Records(
 )
 _UNLABELLED = "label IS NULL AND NOT open"
 _STILL_UNLABELLED = f"episode = :id AND (SELECT {_UNLABELLED} FROM episodes WHERE id = :id)"
-ORIGINALS = Records(
+ORIGINALS = Removable(
     "full-size frames",
     "SELECT monitor, id, recorded, length(body) FROM pictures CROSS JOIN episodes ON id = episode"
     f" WHERE name = 'original' AND {_UNLABELLED} ORDER BY episode",
     (f"DELETE FROM pictures WHERE name = 'original' AND {_STILL_UNLABELLED}",),
 )
-EVIDENCE = Records(
+EVIDENCE = Removable(
     "evidence",
     "SELECT monitor, id, recorded, sum(size) FROM ("
     " SELECT episode, length(body) AS size FROM evidence"
@@ -101,13 +101,13 @@ class _Labelled:
         return begun > 0 and self._reach[begun - 1] >= item.first
 
 
-def monitors(database: Database, records: Records) -> Iterator[str]:
+def monitors(database: Database, records: Removable) -> Iterator[str]:
     following, monitor = f"SELECT min(monitor) FROM {records.table} WHERE monitor > ?", ""
     while monitor := database.execute(following, monitor).fetchone()[0]:
         yield monitor
 
 
-def items(database: Database, records: Records) -> Iterator[Item]:
+def items(database: Database, records: Removable) -> Iterator[Item]:
     """Each monitor's oldest first."""
     if records.table is None:
         yield from (Item(*row) for row in database.execute(records.listing))
@@ -116,7 +116,7 @@ def items(database: Database, records: Records) -> Iterator[Item]:
         yield from items_of(database, records, monitor)
 
 
-def items_of(database: Database, records: Records, monitor: str) -> Generator[Item, None, None]:
+def items_of(database: Database, records: Removable, monitor: str) -> Generator[Item, None, None]:
     """Oldest first. Close it before writing: until then it holds a snapshot."""
     labelled = _Labelled(database, monitor)
     with closing(database.execute(records.listing, monitor)) as rows:
@@ -125,7 +125,7 @@ def items_of(database: Database, records: Records, monitor: str) -> Generator[It
                 yield item
 
 
-def remove(database: Database, records: Records, going: Iterable[Item]) -> Iterator[int]:
+def remove(database: Database, records: Removable, going: Iterable[Item]) -> Iterator[int]:
     """Yields the bytes removed by each small transaction."""
     for monitor, own in groupby(sorted(going, key=lambda item: item.monitor), lambda item: item.monitor):
         waiting = list(own)[::-1]

@@ -14,7 +14,7 @@ from offnominal_agent.core.samples import MINUTE
 from offnominal_agent.store import removable, space
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.files import locked, write_atomically
-from offnominal_agent.store.removable import EVIDENCE, FRAMES, HISTORY, ORIGINALS, TREND, Records
+from offnominal_agent.store.removable import EVIDENCE, FRAMES, HISTORY, ORIGINALS, TREND, Removable
 from offnominal_agent.store.sqlite import turn_file
 
 _TREND_ROWS = 2000
@@ -98,14 +98,14 @@ def believable_time(data_dir: Path, running_for: int) -> int:
     return min(reached, time)
 
 
-def _trim_before(database: Database, records: Records, monitor: str, cutoff: int) -> Iterator[int]:
+def _trim_before(database: Database, records: Removable, monitor: str, cutoff: int) -> Iterator[int]:
     """What came after something young is young too, whatever a wrong clock wrote on it."""
     with closing(removable.items_of(database, records, monitor)) as items:
         old = list(takewhile(lambda each: each.time < cutoff, items))
     yield from removable.remove(database, records, old)
 
 
-def _sizes(database: Database, records: Records) -> Counter[str]:
+def _sizes(database: Database, records: Removable) -> Counter[str]:
     """The bytes that each monitor could lose."""
     sizes: Counter[str] = Counter()
     for item in removable.items(database, records):
@@ -114,7 +114,7 @@ def _sizes(database: Database, records: Records) -> Counter[str]:
 
 
 def _trim_to_budget(
-    database: Database, records: Records, sizes: Counter[str], budget: float
+    database: Database, records: Removable, sizes: Counter[str], budget: float
 ) -> Iterator[int]:
     if sizes.total() <= budget:
         return

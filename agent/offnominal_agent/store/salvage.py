@@ -85,13 +85,21 @@ def _readable(path: Path, fresh: Path) -> sqlite3.Connection:
         if not is_damage(error):
             raise
     old.close()
-    with closing(_connect(fresh)) as new, fresh.open("rb") as file:
-        first_page = bytearray(file.read(new.execute("PRAGMA page_size").fetchone()[0]))
-    # With no page count in the header, SQLite goes by the file's size.
-    first_page[_PAGE_COUNT] = bytes(4)
     with shutil.copyfile(path, fresh.with_name("patched")).open("r+b") as file:
-        file.write(first_page)
+        file.write(_first_page(fresh))
     return _tolerant(fresh.with_name("patched"))
+
+
+def _first_page(fresh: Path) -> bytearray:
+    """It lists the tables alone. With their indexes, the list would run on to pages that differ by file."""
+    with closing(_connect(fresh)) as new, closing(_tolerant(fresh.with_name("listing"))) as listing:
+        tables = new.execute("SELECT * FROM sqlite_master WHERE type = 'table'").fetchall()
+        with listing:
+            listing.executemany("INSERT INTO sqlite_master VALUES (?, ?, ?, ?, ?)", tables)
+    page = bytearray(fresh.with_name("listing").read_bytes())
+    # With no page count in the header, SQLite goes by the file's size.
+    page[_PAGE_COUNT] = bytes(4)
+    return page
 
 
 def _tolerant(path: Path) -> sqlite3.Connection:

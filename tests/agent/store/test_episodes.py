@@ -11,6 +11,7 @@ from offnominal_agent.core.timestamps import iso
 from offnominal_agent.runtime.db_metrics import read_records
 from offnominal_agent.store import backup, episodes, labels, retention, salvage
 from offnominal_agent.store.database import Database
+from offnominal_agent.store.packing import pack
 from tests.support import labelling
 from tests.support.episodes import DAY, START, change, fixed_limit, new_conditions
 
@@ -67,6 +68,8 @@ def test_a_backup_in_format_1_is_restored_over_format_2_and_migrated(released, t
 @pytest.mark.parametrize("migrated", [False, True])
 @pytest.mark.parametrize("lost_bytes", [0, 4096])
 def test_a_salvaged_file_of_either_format_has_its_times(released, migrated, lost_bytes):
+    with Released(released) as old, old.writing():
+        old.execute("INSERT INTO evidence VALUES (1, ?)", pack(bytes(100_000)))
     if migrated:
         Database(released).close()
     with (released / "offnominal.db").open("r+b") as file:

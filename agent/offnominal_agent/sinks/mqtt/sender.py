@@ -14,7 +14,7 @@ from pathlib import Path
 
 from offnominal_agent.core.message import Publication
 from offnominal_agent.queries.broker_status import OutboxStatus
-from offnominal_agent.sinks.mqtt.backlog import Backlog, Place
+from offnominal_agent.sinks.mqtt.outbox_reader import OutboxPosition, OutboxReader
 from offnominal_agent.sinks.mqtt.refusals import Refusals
 from offnominal_agent.sources.mqtt import control
 from offnominal_agent.sources.mqtt.connection import Connection
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 @dataclass(slots=True)
 class _Sending:
     publication: Publication
-    place: Place | None = None
+    place: OutboxPosition | None = None
     ping: int = 0
     """At QoS 0, the ping whose answer confirms it."""
     tries: int = 0
@@ -44,7 +44,7 @@ class Sender:
         self._presence, self._on_cleared = presence, on_cleared
         self._given_up = OutboxStatus().given_up
         self._loss, self._lost_at = "", -float("inf")
-        self.backlog = Backlog(data_dir, destination, self._lose)
+        self.backlog = OutboxReader(data_dir, destination, self._lose)
         self._refusals = Refusals()
         self._connection: Connection | None = None
         self._states: dict[str, Publication] = {}
@@ -91,7 +91,7 @@ class Sender:
             connection.ping()
         self._settle(connection)
 
-    def answered(self, mid: int, refusal: control.Reason | None) -> None:
+    def answered(self, mid: int, refusal: control.BrokerReason | None) -> None:
         if (sending := self._by_mid.pop(mid, None)) is None:
             return
         if refusal is None:
@@ -152,7 +152,7 @@ class Sender:
     def _must_wait(self, topic: str) -> bool:
         return bool(self._sent) and topic in self._refusals.suspects and not self._refusals.ban(topic)
 
-    def _note(self, publication: Publication, place: Place | None = None) -> _Sending:
+    def _note(self, publication: Publication, place: OutboxPosition | None = None) -> _Sending:
         self._sent.append(_Sending(publication, place))
         return self._sent[-1]
 

@@ -59,7 +59,7 @@ _OLD_TERMS = Terms(receive_maximum=100, has_subscription_ids=0)
 """MQTT 3.1.1 cannot say how many publications a broker takes at once. AWS IoT's limit is 100."""
 
 
-class Reason(NamedTuple):
+class BrokerReason(NamedTuple):
     packet: int
     code: int
     words: str = ""
@@ -135,30 +135,32 @@ def acknowledgement(mid: int) -> bytes:
     return (0x4002_0000 | mid).to_bytes(4)
 
 
-def read_connack(body: bytes, *, modern: bool) -> tuple[Reason, Terms]:
+def read_connack(body: bytes, *, modern: bool) -> tuple[BrokerReason, Terms]:
     present, code = bool(body[0] & 1), body[1]
     if not modern or code in _OLD_REFUSALS:
-        return Reason(CONNACK, _OLD_REFUSALS.get(code, code)), _OLD_TERMS._replace(session_present=present)
+        return BrokerReason(CONNACK, _OLD_REFUSALS.get(code, code)), _OLD_TERMS._replace(
+            session_present=present
+        )
     stated = {_TERMS[key]: value for key, value in _read_properties(body, 2) if key in _TERMS}
-    return Reason(CONNACK, code, _words(body, 2)), Terms(present, **stated)  # type: ignore[arg-type]
+    return BrokerReason(CONNACK, code, _words(body, 2)), Terms(present, **stated)  # type: ignore[arg-type]
 
 
-def read_puback(body: bytes) -> tuple[int, Reason | None]:
+def read_puback(body: bytes) -> tuple[int, BrokerReason | None]:
     """The packet id, and the reason if it is a refusal."""
     mid = body[0] << 8 | body[1]
-    return mid, Reason(PUBACK, body[2], _words(body, 3)) if len(body) > 2 and body[2] >= 0x80 else None
+    return mid, BrokerReason(PUBACK, body[2], _words(body, 3)) if len(body) > 2 and body[2] >= 0x80 else None
 
 
-def read_suback(body: bytes, *, modern: bool) -> list[Reason]:
+def read_suback(body: bytes, *, modern: bool) -> list[BrokerReason]:
     """One for each filter."""
     if not modern:
-        return [Reason(SUBACK, code) for code in body[2:]]
+        return [BrokerReason(SUBACK, code) for code in body[2:]]
     length, start = variable_integer(body, 2)
-    return [Reason(SUBACK, code, _words(body, 2)) for code in body[start + length :]]
+    return [BrokerReason(SUBACK, code, _words(body, 2)) for code in body[start + length :]]
 
 
-def read_disconnect(body: bytes) -> Reason:
-    return Reason(DISCONNECT, body[0] if body else 0, _words(body, 1))
+def read_disconnect(body: bytes) -> BrokerReason:
+    return BrokerReason(DISCONNECT, body[0] if body else 0, _words(body, 1))
 
 
 def subscription_ids(data: bytes, at: int) -> set[int | bytes]:

@@ -25,11 +25,11 @@ _UNSUPPORTED_PROTOCOL_VERSION, _TAKEN_OVER, _NO_RETAIN, _NO_QOS = 0x84, 0x8E, 0x
 log = logging.getLogger(__name__)
 
 
-class Publisher(Protocol):
+class SessionPublisher(Protocol):
     def write(self, connection: Connection) -> None:
         """Called often, once the subscriptions stand."""
 
-    def answered(self, mid: int, refusal: control.Reason | None) -> None: ...
+    def answered(self, mid: int, refusal: control.BrokerReason | None) -> None: ...
 
     def disconnected(self, connection: Connection, cause: str | None) -> str | None:
         """With a `cause` the broker ended it. Returns what it may have been refusing."""
@@ -44,7 +44,7 @@ class Session:
         folder: Path,
         on_open: Callable[[bool], None],
         on_message: OnPublish,
-        publisher: Publisher,
+        publisher: SessionPublisher,
     ) -> None:
         """`on_open` is told whether the broker still had our session."""
         self.problem: str | None = "connecting"
@@ -183,7 +183,7 @@ class Session:
             log.warning("the broker retains nothing, so a late subscriber sees no state until it changes")
         self._subscriptions.start(connection)
 
-    def _refused(self, reason: control.Reason) -> None:
+    def _refused(self, reason: control.BrokerReason) -> None:
         self._will_is_retained &= reason.code != _NO_RETAIN
         self._will_qos *= reason.code != _NO_QOS
         too_new = reason.code == _UNSUPPORTED_PROTOCOL_VERSION
@@ -191,7 +191,7 @@ class Session:
             f"{self._broker.url} refused the connection: {reason}", older_protocol=too_new and self._modern
         )
 
-    def _dismissed(self, reason: control.Reason) -> None:
+    def _dismissed(self, reason: control.BrokerReason) -> None:
         problem = f"{self._broker.url} ended the connection: {reason}"
         if reason.code == _TAKEN_OVER:
             problem += f', so another client is using the id "{self._client_id}"'

@@ -72,7 +72,7 @@ class Subscriptions:
             self._ask(some)
         self._ask_for_sys_if_last()
 
-    def subscribed(self, mid: int, reasons: Sequence[control.Reason]) -> None:
+    def subscribed(self, mid: int, reasons: Sequence[control.BrokerReason]) -> None:
         if mid == self._sys_mid:
             self._sys_mid, self._sys_hang_ups = None, 0
         self._rejoining.discard(mid)

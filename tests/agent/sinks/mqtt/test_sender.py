@@ -4,7 +4,7 @@ import time
 
 from offnominal_agent.core.message import Publication
 from offnominal_agent.runtime.ipc import Command
-from offnominal_agent.sinks.mqtt import backlog, sender
+from offnominal_agent.sinks.mqtt import outbox_reader, sender
 from offnominal_agent.store import outbox, salvage
 from offnominal_agent.store.database import Database
 from tests.agent.runtime.rig import Cable, LoneIntake
@@ -92,7 +92,7 @@ def test_what_a_broker_puts_off_for_its_quota_is_sent_again(tmp_path, monkeypatc
 
 
 def test_a_full_outbox_gives_up_the_oldest_verdicts_before_any_episode(tmp_path, monkeypatch):
-    monkeypatch.setattr(backlog, "_MOST_BYTES", 30_000)
+    monkeypatch.setattr(outbox_reader, "_MOST_BYTES", 30_000)
     episodes, verdicts = numbered(5, "episode"), numbered(5000, "verdict", expendable=True)
     with LoneIntake(tmp_path, "mqtt://127.0.0.1:1").publish(episodes + verdicts) as intake:
         dropped = intake.complains_of("the oldest verdicts go").status.outbox.given_up["full"]

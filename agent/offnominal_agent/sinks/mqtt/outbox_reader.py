@@ -24,7 +24,7 @@ _TIDY_SECONDS = 1
 _CLOSING_SECONDS = 2
 
 
-class Place(NamedTuple):
+class OutboxPosition(NamedTuple):
     """Just after a publication."""
 
     file: int
@@ -33,17 +33,17 @@ class Place(NamedTuple):
     done: int
 
 
-class Backlog:
+class OutboxReader:
     def __init__(self, data_dir: Path, destination: str, on_loss: Callable[[str, int, str], None]) -> None:
         """`on_loss` takes the reason, the count of publications, and what to tell people."""
-        self.next: deque[tuple[Publication, Place]] = deque()
-        self.confirmed: Place | None = None
+        self.next: deque[tuple[Publication, OutboxPosition]] = deque()
+        self.confirmed: OutboxPosition | None = None
         self.waiting = 0
         self.has_grown = True
         self._data_dir, self._destination, self._on_loss = data_dir, destination, on_loss
         self._reader: ReadOnlyDatabase | None = None
         self._writer: Database | None = None
-        self._read_to = self._removed_to = Place(0, 0, 0)
+        self._read_to = self._removed_to = OutboxPosition(0, 0, 0)
         self._read_error: Exception | None = None
         self._write_error: Exception | None = None
         self._closing = threading.Event()
@@ -85,8 +85,8 @@ class Backlog:
             if not row.publications:
                 self._on_loss("damaged", row.total - row.done, "a row of the outbox was damaged")
             for done, publication in enumerate(row.publications, row.done + 1):
-                self.next.append((publication, Place(database.inode, row.id, done)))
-            self._read_to = Place(database.inode, row.id, row.total)
+                self.next.append((publication, OutboxPosition(database.inode, row.id, done)))
+            self._read_to = OutboxPosition(database.inode, row.id, row.total)
 
     def _last_read(self, database: Database) -> int:
         place = self._read_to
