@@ -127,6 +127,28 @@ def test_a_change_on_one_tag_is_scored_though_nothing_follows_it(site, broker, p
     assert (episode["drivers"][0]["channel"], episode["drivers"][0]["actual"]) == ("amps", 25.5)
 
 
+def test_a_fault_in_a_buffer_is_late_and_one_among_queued_bare_values_alarms(site, broker, pump_model):
+    install(site, pump_model)
+    install(site, pump_model, "tags")
+    site.configure(PUMP + '[monitors.tags]\ntopic = "plant/tags/+"\ndetector = "rapp"').start().stop()
+    values = readings(400, seed=3)
+    values[300:, 2] += 5
+    live = payloads(readings(400), 3 * 3600)
+    broker.publish(TOPIC, [row for pair in zip(live, payloads(values), strict=True) for row in pair])
+    bare = (zip(CHANNELS, row, strict=True) for row in values.tolist())
+    broker.flood((f"plant/tags/{name}", b"%r" % value) for row in bare for name, value in row)
+    site.start()
+
+    def alarms():
+        found = [each for each in site.episodes() if each["verdict"] == "anomaly"]
+        return sorted((each["monitor"], each["late"], each["open"]) for each in found)
+
+    eventually(lambda: alarms() == [("pump", True, False), ("tags", False, True)])
+    eventually(lambda: site.metric("alarm", monitor="tags"))
+    assert site.metric("alarm", monitor="pump") == 0
+    assert len(site.table("offnominal", "export", "pump")) == 800
+
+
 def test_a_wildcard_watches_each_asset_up_to_the_limit_and_publishes_its_episodes(site, broker, pump_model):
     install(site, pump_model)
     site.configure(PUMP.replace(TOPIC, "plant/+/data") + "max_assets = 2").start()
