@@ -107,6 +107,12 @@ class Aligner(Struct):
         self._keep_unheard(unheard[-1])
         return unheard
 
+    def _blank(self, steps: Floats, times: Times, awaited: Array, width: int) -> None:
+        """Rows from within the absence have queued, as any change of run condition or mode would have."""
+        is_blank = awaited.copy()
+        is_blank[times < self.resumed, width:] = False
+        steps[is_blank] = MISSING
+
     def _each_row(self, layout: Layout, times: Times, values: Floats, flags: Array) -> Aligned:
         width, known = len(layout.channels), np.vstack([self.values, values])
         filled = np.where(known == ABSENT, MISSING, known)
@@ -124,7 +130,8 @@ class Aligner(Struct):
         self.values = np.concatenate([np.full(width, MISSING), filled[-1, width:]])
         made = filled[1:][steps]
         if awaited is not None:
-            awaited[:, :width], made[awaited] = False, MISSING
+            awaited[:, :width] = False
+            self._blank(made, times[steps], awaited, width)
         return Aligned(times[steps], made, np.zeros(len(made), bool), heard[steps], awaited)
 
     def _complete_rows(self, times: Times, values: Floats, restarts: Array) -> Aligned:
@@ -200,7 +207,7 @@ class Aligner(Struct):
         awaited = None
         if unheard is not None:
             awaited = unheard[state] & ((ages >= layout.period) | np.isnan(steps))
-            steps[awaited] = MISSING
+            self._blank(steps, step_times, awaited, width)
             waited = np.minimum(ages[:, :width], step_times[:, None] - self.resumed)
             awaited[:, :width] &= (waited <= layout.hold) | alive[state, None]
         outages = np.cumsum(np.concatenate([[self.broken], outage]))

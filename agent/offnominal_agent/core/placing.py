@@ -197,6 +197,8 @@ class _Placing:
         line.has_offsets |= offset != 0
         for name in heard if line.streaks else ():
             line.streaks.pop(name, None)
+        if time - self._now(row) > self._slack and time - line.clock > 10 * line.stride:
+            line.jumped = row.received
         line.advance(time, row.received)
         self._times[row.at], self._flags[row.at] = time, row.flag
         self._pass_on(row, time, row.flag, outdated)
@@ -207,13 +209,15 @@ class _Placing:
 
     def _behind(self, row: _Row, newest: ChannelClock) -> None:
         keeps_its_lead = abs(row.time - row.received - (newest.time - newest.received)) <= self._slack
+        # Otherwise it is one tag's buffer, which another's has gone ahead of.
+        was_left_behind = keeps_its_lead and newest.received <= self._line.jumped
         # Sparkplug marks what it has buffered, and dates a birth by the node but a change by the device.
         is_from_a_device = row.flag & Flag.REPORT_BY_EXCEPTION and row.received - row.time > MAX_CLOCK_JUMP
         if row.time == newest.time:
             # A value that has not changed may be sent again with the time of its last change.
             self._times[row.at] = self._line.clock
             self._pass_on(row, self._line.clock, row.flag)
-        elif newest is _UNKNOWN or (row.time > newest.time and (keeps_its_lead or is_from_a_device)):
+        elif newest is _UNKNOWN or (row.time > newest.time and (was_left_behind or is_from_a_device)):
             self._accept_as_of_now(row)
         else:
             self._old(row, newest)
@@ -249,6 +253,10 @@ class _Placing:
         if time - line.clock <= 10 * line.stride or self._lands_at_the_boxs_time(time, row.received):
             self._accept(row, newest.offset)
             return
+        if newest is _UNKNOWN and line.clock > NEVER and abs(time - row.received) < abs(line.lead):
+            # Of two clocks, the monitor keeps the one that is nearer to the box's.
+            self._accept(row, 0)
+            return
         leap = self._leap_before(row, time)
         is_credible = leap and (time <= row.received or leap.count_so_far >= _LEAPS)
         if line.clock > NEVER and (newest is _UNKNOWN or (leap and leap.before == newest.time)):
@@ -279,3 +287,6 @@ class _Placing:
         count = before.count_so_far + 1 if (before := self._leap_before(suspect, time)) else 1
         self._line.leaps[suspect.names[0]] = Leap(time, suspect.received, newest.time, count)
         self._future += 1
+        if not self._is_continuous:
+            # Every part needs its verdict.
+            self._late.append(suspect.at)

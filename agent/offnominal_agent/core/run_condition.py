@@ -27,26 +27,35 @@ class RunConditionWatch(Struct):
     silent_steps: int = 0
     longest: int = 0
     """In steps."""
+    since_heard: int = 0
+    longest_gap: int = 0
+    """The same two, whether the machine is off or not."""
 
     def feed(self, layout: Layout, aligned: Aligned, is_off: Array) -> Array:
         """The steps at which "off" is no longer believed."""
         is_heard = np.diff(aligned.heard, prepend=self.heard) != 0
         repeats = self.repeats + np.cumsum(is_heard & ~np.diff(is_off, prepend=self.was_off))
         self.heard, self.was_off, self.repeats = int(aligned.heard[-1]), bool(is_off[-1]), int(repeats[-1])
+        since_heard, longest_gap = _runs(~is_heard, is_heard, self.since_heard, self.longest_gap)
+        self.since_heard, self.longest_gap = int(since_heard[-1]), int(longest_gap[-1])
         is_silent = is_off & ~is_heard
         if not (self.silent_steps or any_true(is_silent)):
             return np.zeros(len(is_off), bool)
 
         is_periodic = repeats >= _REPEATS_IN_A_HABIT
-        silent_steps = run_length(
-            is_silent & (is_periodic | _looks_running(layout, aligned)), self.silent_steps
-        )
-        ended = np.concatenate([[self.silent_steps], silent_steps[:-1]]) * is_heard
-        longest = np.maximum(np.maximum.accumulate(ended), self.longest)
+        is_suspect = is_silent & (is_periodic | _looks_running(layout, aligned))
+        silent_steps, longest = _runs(is_suspect, is_heard, self.silent_steps, self.longest)
         self.silent_steps, self.longest = int(silent_steps[-1]), int(longest[-1])
-        least = np.where(is_periodic, _LEAST_STEPS, max(_LEAST_STEPS, _COASTING // layout.period))
-        lapsed: Array = silent_steps > np.maximum(least, 3 * longest)
+        allowed = np.where(is_periodic, 3 * longest_gap, np.maximum(3 * longest, _COASTING // layout.period))
+        lapsed: Array = silent_steps > np.maximum(allowed, _LEAST_STEPS)
         return lapsed
+
+
+def _runs(counts: Array, is_heard: Array, before: int, longest: int) -> tuple[Array, Array]:
+    """The length of the run so far, and of the longest that has ended with the tag being heard."""
+    lengths = run_length(counts, before)
+    ended = np.concatenate([[before], lengths[:-1]]) * is_heard
+    return lengths, np.maximum(np.maximum.accumulate(ended), longest)
 
 
 def _looks_running(layout: Layout, aligned: Aligned) -> Array:

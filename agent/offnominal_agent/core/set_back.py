@@ -25,6 +25,6 @@ def streak_after(before: LateStreak | None, time: int, received: int) -> LateStr
     """Takes one more late message. The caller drops the streak when a live one comes."""
     if before and received == before.received:
         return before
-    if before and abs(time - received - before.lead) <= (received - before.since) // 2 + SECOND:
+    if before and abs(time - received - before.lead) <= (received - before.since) // 10 + SECOND:
         return before._replace(received=received, messages=before.messages + 1)
     return LateStreak(time - received, received, received)

@@ -118,6 +118,12 @@ class Stepper:
         unheard = self.state.aligner.unheard
         return [] if unheard is None else list(dict.fromkeys(compress(self.columns, unheard)))
 
+    @property
+    def fading(self) -> list[str]:
+        """The channels that have been held for over half of their hold time."""
+        aligner, hold = self.state.aligner, self._layout.hold
+        return list(compress(self.columns, aligner.clock - aligner.seen[: len(hold)] > hold // 2))
+
     def feed(self, samples: Samples) -> Steps:
         state, width = self.state, len(self._layout.channels)
         columns = samples.columns(self.columns)

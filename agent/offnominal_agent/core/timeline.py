@@ -49,6 +49,8 @@ class Timeline(Struct):
     heard: int = 0
     """When the last live row came."""
     resumed: int = NEVER
+    jumped: int = NEVER
+    """When a row last took the clock far ahead of where it was going."""
     channels: dict[str, ChannelClock] = {}
     whole: tuple[tuple[str, ...], ChannelClock] | None = None
     """Stands in for as many entries of `channels`, while the same channels keep coming together."""
@@ -88,6 +90,12 @@ class Timeline(Struct):
         self._note_lead(int(leads.max()))
         self._note_channels(samples)
         return True
+
+    def newest_time(self, channel: str) -> int:
+        self.spread_whole()
+        known = (clock for name, clock in self.channels.items() if name.casefold() == channel.casefold())
+        clock = self.channels.get(channel) or next(known, None)
+        return clock.time + clock.offset if clock else NEVER
 
     def _note_channels(self, samples: Samples) -> None:
         if self.whole and self.whole[0] != samples.channels:

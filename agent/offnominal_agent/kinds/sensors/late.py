@@ -3,8 +3,8 @@
 from copy import deepcopy
 from typing import TYPE_CHECKING
 
-from offnominal_agent.core.samples import MINUTE, SECOND, Samples
-from offnominal_agent.core.timeline import slack_for
+from offnominal_agent.core.samples import ABSENT, MINUTE, SECOND, Flag, Samples
+from offnominal_agent.core.timeline import NEVER, slack_for
 from offnominal_agent.kinds.sensors.outcome import SensorOutcome, joined
 from offnominal_agent.kinds.sensors.state import PipelineState
 
@@ -38,7 +38,21 @@ def _score_run(live: "SensorPipeline", run: Samples) -> SensorOutcome:
     if state is not before:
         # A season, or a level that a person has accepted, is no fault in late rows either.
         state.adaptation = deepcopy(live.state.adaptation)
+        pipeline.restate(_unchanged(live, run), int(run.times[0]))
     is_stray = not goes_on and len(run) == 1 and run.received[0] - rows.scored_at < _UNDER_WAY
     if not is_stray:
         live.state.late, rows.scored_to, rows.scored_at = state, int(run.times[-1]), int(run.received.max())
     return pipeline.score_rows(run)
+
+
+def _unchanged(live: "SensorPipeline", run: Samples) -> dict[str, float]:
+    """The held values that already stood when the run began. A buffer has only what changed."""
+    timeline, start, held = live.state.timeline, run.times[0], live.held
+    # A Sparkplug birth restates them, so their times say nothing.
+    is_restated = run.flags[0] & Flag.REPORT_BY_EXCEPTION
+    is_buffered = (run.columns(tuple(held)) != ABSENT).any(axis=0)
+    return {
+        name: value
+        for (name, value), has_rows in zip(held.items(), is_buffered, strict=True)
+        if NEVER < timeline.newest_time(name) <= start or (is_restated and not has_rows)
+    }

@@ -4,6 +4,7 @@ Repeats are dropped, a backlog with no times is dated, and the rest are placed o
 live ones become steps, which are scored and followed by episodes. The late ones are scored apart.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -112,6 +113,29 @@ class SensorPipeline(Pipeline[Samples]):
     def unheard(self) -> list[str]:
         return self._stepper.unheard if self._stepper else []
 
+    @property
+    def held(self) -> dict[str, float]:
+        """The latest value of each field that has one."""
+        if not self._stepper:
+            return {}
+        pairs = zip(self._stepper.columns, self._stepper.state.aligner.values.tolist(), strict=True)
+        return {name: value for name, value in pairs if not math.isnan(value)}
+
+    def restate(self, values: Mapping[str, float], time: int) -> list[Episode]:
+        """Takes them as the latest values, though not as samples."""
+        rows = Samples.of(list(values), np.array([time]), np.array(list(values.values())), Flag.RETAINED)
+        return self.score_rows(rows).episodes if values else []
+
+    @property
+    def _switches(self) -> tuple[str, ...]:
+        """The fields whose value stands for as long as nothing else is said."""
+        limited = (limit.channel for limit in self.monitor.alarm_when)
+        return tuple(dict.fromkeys((*self.monitor.operation, *limited)))
+
+    @property
+    def _channels(self) -> tuple[str, ...]:
+        return self.loaded.model.layout.channels if self.loaded else ()
+
     def expire(self, received: int) -> None:
         """Values may have changed unheard until now, so none is held any longer."""
         state = self.state
@@ -126,30 +150,33 @@ class SensorPipeline(Pipeline[Samples]):
         repeated = state.dedup.repeats(batch)
         if batch.words:
             state.words = dict(list((state.words | batch.words).items())[-_REMEMBERED_WORDS:])
+        heard_again = []
         if any_true(repeated):
-            self._hear_again(batch.take(repeated))
-            batch = batch.take(~repeated)
+            heard_again, batch = self._hear_again(batch.take(repeated)), batch.take(~repeated)
         outcome = self._feed_new(batch)
         outcome.repeated = repeated
+        outcome.episodes += heard_again
         return outcome
 
-    def _hear_again(self, repeats: Samples) -> None:
-        """A repeat is no sample, but it shows that a value which is unheard has not changed."""
-        state = self.state
-        if not (self._stepper and (unheard := tuple(self.unheard))):
-            return
+    def _hear_again(self, repeats: Samples) -> list[Episode]:
+        """A repeat is no sample, but it shows that a value which is unheard or long held has not changed."""
+        timeline, fading = self.state.timeline, self._stepper.fading if self._stepper else []
+        if not (names := tuple(dict.fromkeys((*self.unheard, *fading)))):
+            return []
         flags = np.full(len(repeats), Flag.RETAINED, np.uint8)
-        rows = replace(repeats, channels=unheard, values=repeats.columns(unheard), flags=flags)
-        rows = rows.take((rows.values != ABSENT).any(axis=1))
-        self._stepper.feed(place(state.timeline, rows, self.period, is_continuous=True).live)
+        rows = replace(repeats, channels=names, values=repeats.columns(names), flags=flags)
+        rows = rows.take((rows.values != ABSENT).any(axis=1) & (rows.times <= timeline.clock))
+        return self.score_rows(place(timeline, rows, self.period, is_continuous=True).live).episodes
 
-    def flush(self, now: int) -> SensorOutcome | None:
+    def flush(self, now: int, *, in_any_case: bool = False) -> SensorOutcome | None:
         """Takes the rows that have waited long enough for others to follow."""
         state = self.state
-        rows = None if state.backlog.is_draining(now) else state.backlog.release()
-        if rows is None and not state.late_rows.are_due(now):
+        rows = None if state.backlog.is_draining(now) and not in_any_case else state.backlog.release()
+        if rows is None and state.reorder.waiting and (in_any_case or state.reorder.is_due(now)):
+            rows = state.reorder.release(state.timeline.channels)
+        if rows is None and not (state.late_rows.newest or state.late_rows.are_due(now, self._channels)):
             return None
-        outcome = self._feed_dated(marker(0, 0, Flag.TICK).take(slice(0)) if rows is None else rows, now)
+        outcome = self._feed_dated(_NO_ROWS if rows is None else rows, now)
         outcome.repeated = np.zeros(0, bool)
         return outcome
 
@@ -165,6 +192,12 @@ class SensorPipeline(Pipeline[Samples]):
             rows = state.backlog.feed(layout, rows)
         elif (undecided := state.backlog.release()) is not None:
             rows = join([undecided, rows])
+        if self.kind.is_continuous and not may_have_queued:
+            width = len(self._channels) or max(len(state.timeline.channels), len(rows.channels))
+            if state.reorder.keeps(rows, width):
+                rows = (
+                    state.reorder.release(state.timeline.channels) if state.reorder.is_due(now) else _NO_ROWS
+                )
         return self._feed_dated(rows, now)
 
     def _feed_dated(self, rows: Samples, now: int) -> SensorOutcome:
@@ -173,13 +206,24 @@ class SensorPipeline(Pipeline[Samples]):
         outcome = self.score_rows(placed.live)
         outcome.accepted, outcome.live, outcome.future = placed.recorded, placed.live, placed.future
         if placed.late is not None:
-            outcome.late = len(placed.late)
-            state.late_rows.add(placed.late)
+            outcome.late = len(placed.late) - (0 if self.kind.is_continuous else placed.future)
+            state.late_rows.add(placed.late, self._switches)
         # A line may be waiting for a part's verdict.
-        if state.late_rows.are_due(now) or (placed.late is not None and not self.kind.is_continuous):
+        if state.late_rows.are_due(now, self._channels) or (
+            placed.late is not None and not self.kind.is_continuous
+        ):
             outcome.late_steps = late.score(self)
         elif state.late and now - state.late_rows.scored_at > late.longest_gap(self):
             state.late = None
+        if state.late_rows.newest:
+            # The buffer is through, and no live row has said otherwise.
+            newest, timeline = state.late_rows.take_newest(now).items(), state.timeline
+            values = {
+                name: value
+                for name, (at, value) in newest
+                if timeline.newest_time(name) < at <= timeline.clock
+            }
+            outcome.episodes += self.restate(values, timeline.clock)
         return outcome
 
     def score_rows(self, rows: Samples) -> SensorOutcome:
@@ -255,3 +299,6 @@ class SensorPipeline(Pipeline[Samples]):
 def marker(time: int, received: int, flag: Flag) -> Samples:
     """A row with no values: a TICK or a BREAK."""
     return Samples((), np.array([time]), np.array([received]), np.zeros((1, 0)), np.array([flag], np.uint8))
+
+
+_NO_ROWS = marker(0, 0, Flag.TICK).take(slice(0))

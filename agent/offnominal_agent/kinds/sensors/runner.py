@@ -12,7 +12,7 @@ from offnominal_agent.core.limits import Reason
 from offnominal_agent.core.message import Message, Publication
 from offnominal_agent.core.mismatches import missing_channels, too_slow
 from offnominal_agent.core.model import FOREVER
-from offnominal_agent.core.samples import SECOND, Flag, Samples
+from offnominal_agent.core.samples import SECOND, Flag, Samples, Times
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.timeline import NEVER
 from offnominal_agent.formats.common.batch import Decoded
@@ -35,6 +35,7 @@ from offnominal_agent.store.database import Database
 from offnominal_agent.text import listed
 
 _FIRST_SLICE = 16
+_BURST = 3 * SECOND // 2
 _WIDENING_SHOWN = 1.5
 _LEAST_STALE_AFTER = 10 * SECOND
 _NO_SIGN_OF_LIFE = int(Flag.RETAINED | Flag.DOUBTED)
@@ -56,6 +57,8 @@ class _Asset(AssetRunner):
         self.pipeline: SensorPipeline = kind.pipeline(self.saved.state)
         self._unsaved = history.Unsaved()
         self._online = False
+        self._burst = (0, 0, 0)
+        """The last silence: how long it was, when it ended, and the time of the row that ended it."""
         self._since_step: dict[str, None] = {}
         """The channels that have come since the last step."""
 
@@ -67,7 +70,7 @@ class _Asset(AssetRunner):
             self._keep(self.pipeline.feed(batch))
 
     def interrupt(self, received: int, *, session_kept: bool) -> None:
-        self.flush(received)
+        self.flush(received, in_any_case=True)
         if not session_kept and (clock := self.saved.state.timeline.clock) > NEVER:
             self._keep(self.pipeline.feed(marker(clock, received, Flag.BREAK)))
         steps = self.saved.state.steps
@@ -77,8 +80,8 @@ class _Asset(AssetRunner):
         self.pipeline.expire(received)
         self.stats.unsaved |= self.saved.stats.last_sample is not None
 
-    def flush(self, moment: int) -> None:
-        if outcome := self.pipeline.flush(moment):
+    def flush(self, moment: int, *, in_any_case: bool = False) -> None:
+        if outcome := self.pipeline.flush(moment, in_any_case=in_any_case):
             self._keep(outcome)
 
     def tick(self, online: bool) -> None:
@@ -101,8 +104,9 @@ class _Asset(AssetRunner):
 
     def _may_tick(self, moment: int) -> bool:
         """A row that is held back may be a change, and the old value must not be scored meanwhile."""
-        timeline, backlog = self.saved.state.timeline, self.saved.state.backlog
-        return timeline.clock > NEVER and not timeline.suspect and not backlog.is_draining(moment)
+        state = self.saved.state
+        holds_rows_back = state.timeline.suspect or state.reorder.waiting or state.backlog.is_draining(moment)
+        return state.timeline.clock > NEVER and not holds_rows_back
 
     def _keep(self, outcome: SensorOutcome) -> None:
         stats, set_aside = self.stats, self.stats.saved.tally.set_aside
@@ -112,19 +116,34 @@ class _Asset(AssetRunner):
         stats.unsaved = True
         if len(outcome.accepted):
             self._unsaved.add(outcome.accepted)
-        if outcome.live.channels and len(live := outcome.live.without(_NO_SIGN_OF_LIFE)):
-            received, newest = int(live.received[-1]), int(live.times[-1])
-            stats.saved.last_sample, stats.saved.skew = received, newest - received
-            self.saved.spread = newest - int(live.times[live.received.searchsorted(received) % len(live)])
         if len(outcome.times):
             self._since_step = {}
             stats.record(outcome, int(outcome.live.received[-1]))
         else:
             stats.note(outcome.episodes)
+        if outcome.live.channels and len(live := outcome.live.without(_NO_SIGN_OF_LIFE)):
+            self._note_life(live, outcome.times)
         if outcome.late_steps and self.pipeline.kind.is_continuous:
             stats.note(outcome.late_steps.episodes)
         elif outcome.late_steps:
             stats.count(outcome.late_steps, late=True)
+
+    def _note_life(self, live: Samples, steps: Times) -> None:
+        saved, stats = self.saved, self.saved.stats
+        first, received, newest = int(live.received[0]), int(live.received[-1]), int(live.times[-1])
+        silence = first - (stats.last_sample or first)
+        if silence > _BURST:
+            self._burst = silence, first, int(live.times[0])
+            is_unscored = not len(steps) or steps[-1] < live.times[0]
+            if is_unscored and not stats.reason and silence > self._stale_after():
+                # The last verdict is from before the silence.
+                stats.reason = int(Reason.WARMING_UP)
+        stats.last_sample, stats.skew = received, newest - received
+        saved.spread = newest - int(live.times[live.received.searchsorted(received) % len(live)])
+        silence, began, oldest = self._burst
+        if received - began < _BURST and newest - oldest <= silence + _BURST:
+            # A gateway that flushes now and then sends what it read in the silence, a message each.
+            saved.spread = max(saved.spread, newest - oldest)
 
     def _save_recordings(self, database: Database) -> None:
         self._unsaved.save(database, self.name)

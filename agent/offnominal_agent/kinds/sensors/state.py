@@ -11,6 +11,7 @@ from offnominal_agent.core.episodes.fixed_limits import FixedLimits
 from offnominal_agent.core.episodes.machine import MachineEpisodes
 from offnominal_agent.core.episodes.new_conditions import NewConditions
 from offnominal_agent.core.late_rows import LateRows
+from offnominal_agent.core.reorder import Reorder
 from offnominal_agent.core.score_buffer import ScoreBuffer
 from offnominal_agent.core.steps import StepperState
 from offnominal_agent.core.timeline import Timeline
@@ -31,6 +32,7 @@ class PipelineState(Struct):
     new_conditions: NewConditions = struct_field(default_factory=NewConditions)
     fixed_limits: FixedLimits = struct_field(default_factory=FixedLimits)
     backlog: Backlog = struct_field(default_factory=Backlog)
+    reorder: Reorder = struct_field(default_factory=Reorder)
     timeline: Timeline = struct_field(default_factory=Timeline)
     late_rows: LateRows = struct_field(default_factory=LateRows)
     late: "PipelineState | None" = None

@@ -113,6 +113,60 @@ def test_a_run_condition_that_says_stop_and_falls_silent_is_a_fault_unless_the_s
         assert (pump.status.state, pump.status.open) == ("normal", {})
 
 
+@pytest.fixture
+def switched(tmp_path, running_model):
+    with LiveMonitor(tmp_path, running_model, run_when=RUN_WHEN) as live:
+        yield live
+
+
+def say(live, state, second, **marks):
+    live.send(row([state], second, ["state"]), **marks)
+
+
+def test_a_fault_that_queued_ahead_of_the_retained_run_condition_alarms(switched):
+    say(switched, "RUN", 0)
+    stream(switched, NORMAL[:60])
+    switched.restart(200)
+    for at in range(60, 260):
+        switched.send(row((FAULTY if 150 <= at < 180 else NORMAL)[at], at + 1))
+    assert told(switched.episodes) == [LIVE_ALARM]
+    assert "normal" not in {each["verdict"] for each in switched.verdicts[-190:]}
+
+
+def test_late_rows_are_scored_with_a_run_condition_that_did_not_change(switched):
+    say(switched, "RUN", 0)
+    switched.time = 1000
+    stream(switched, NORMAL[:60])
+    switched.send([row((FAULTY if 150 <= at < 180 else NORMAL)[at], at) for at in range(60, 260)])
+    stream(switched, NORMAL[60:70])
+    assert told(switched.episodes) == [LATE_ALARM]
+
+
+def test_a_start_that_is_heard_late_counts_once_the_buffer_is_through(switched):
+    say(switched, "STOP", 0)
+    stream(switched, NORMAL[:200] * [0, 0, 0, 1])
+    say(switched, "RUN", 100)
+    stream(switched, FAULTY[:120])
+    assert switched.status.state == "anomaly"
+
+
+def test_a_run_condition_with_a_slow_heartbeat_is_no_fault_at_a_stop(switched):
+    for minute in range(15):
+        say(switched, "RUN" if minute < 12 else "STOP", switched.time + 0.5)
+        stream(switched, NORMAL[60 * minute :][:60] * (1 if minute < 12 else [0, 0, 0, 1]))
+    assert (switched.status.state, told(switched.episodes)) == ("machine_off", [])
+
+
+@pytest.mark.parametrize("skew", [0, -120, 7200])
+def test_a_value_repeated_with_the_time_of_its_last_change_is_held_and_sets_no_clock(
+    tmp_path, setpoint_model, skew
+):
+    with LiveMonitor(tmp_path, setpoint_model) as live:
+        unchanged = row([50], -3 * 86_400, ["setpoint"])
+        stream(live, NORMAL[:100], lambda each: live.send([unchanged, row(each, live.time + skew)]))
+        assert (live.status.state, live.status.skew) == ("normal", pytest.approx(skew, abs=1))
+
+
 class Node:
     """A Sparkplug node with the pump as its one device."""
 

@@ -106,6 +106,82 @@ def test_a_fault_during_an_outage_reaches_the_queue_as_late_and_raises_no_live_a
     assert (pump.status.state, pump.status.alarm) == ("normal", False)
 
 
+def with_fault(first, last):
+    return np.vstack([NORMAL[:first], FAULTY[first:last], NORMAL[last:]])
+
+
+def send_stretch(live, values, column, seconds, *, as_one_message=True):
+    records = [row([values[at, column]], at, ["value"]) for at in seconds]
+    for payload in [records] if as_one_message else records:
+        live.send(payload, f"{TOPIC}/{CHANNELS[column]}")
+
+
+def send_scan(live, values, second):
+    for column in range(4):
+        send_stretch(live, values, column, [second], as_one_message=False)
+
+
+@pytest.mark.parametrize("every", [10, 120])
+@pytest.mark.parametrize("how", ["a list a tag", "tag by tag", "in order"])
+def test_tags_that_are_sent_now_and_then_give_the_faults_own_episode_and_no_other(tags, every, how):
+    values = with_fault(300, 340)
+    for end in range(every, 601, every):
+        seconds = range(end - every, end)
+        tags.time = end
+        for second in seconds if how == "in order" else ():
+            send_scan(tags, values, second)
+        for column in range(4) if how != "in order" else ():
+            send_stretch(tags, values, column, seconds, as_one_message=how == "a list a tag")
+            tags.turn()
+        tags.wait(8)
+    [episode] = tags.episodes
+    assert (episode["started"], episode["ended"]) == tuple(iso((START + at) * SECOND) for at in (300, 339))
+    assert (abs(tags.status.skew) < 2, tags.status.tally.set_aside["late"]) == (True, 0)
+
+
+def test_one_tags_buffer_after_another_never_takes_the_clock_ahead(tags):
+    stream(tags, range(100), lambda at: send_scan(tags, NORMAL, at))
+    tags.time = 1000
+    for start in range(100, 1000, 100):
+        for column in range(4):
+            send_stretch(tags, NORMAL, column, range(start, start + 100))
+            tags.wait(2)
+    assert tags.history().times.max() <= tags.now
+
+
+@pytest.mark.parametrize("how", ["newest first, slowly", "a tag every five seconds"])
+def test_a_late_fault_is_found_however_the_buffer_is_ordered(tags, how):
+    values, pending = with_fault(200, 240), list(range(100, 300))
+    for second in range(1000, 1070):
+        tags.time = second
+        send_scan(tags, NORMAL, second)
+        if how == "newest first, slowly":
+            for _ in range(5 if pending else 0):
+                send_scan(tags, values, pending.pop())
+        elif second in range(1005, 1025, 5):
+            send_stretch(tags, values, second // 5 - 201, pending)
+        tags.turn()
+    assert [(each["late"], each["started"]) for each in tags.episodes] == [
+        (True, iso((START + 200) * SECOND))
+    ]
+
+
+def test_a_buffer_that_drains_a_little_faster_than_real_time_is_no_clock_set_back(pump):
+    stream(pump, FAULTY[:100])
+    for at in range(200):
+        pump.time += 0.7
+        pump.send(row(NORMAL[at], at - HOURS))
+    assert (told(pump.episodes), pump.status.tally.set_aside["late"]) == ([LIVE_ALARM], 200)
+
+
+def test_the_verdict_from_before_a_silence_is_not_shown_after_it(tags):
+    stream(tags, range(100), lambda at: send_scan(tags, NORMAL, at))
+    tags.wait(2)
+    tags.time = 500.1
+    send_scan(tags, FAULTY, 500)
+    assert tags.status.state == "warming_up"
+
+
 def test_a_monitor_that_gets_only_old_rows_is_stale(pump):
     stream(pump, NORMAL[:100])
     for at in range(0, 2000, 100):
@@ -133,6 +209,9 @@ def test_a_late_part_gets_its_verdict_at_once_and_an_episode_marked_late(tmp_pat
             ("anomaly", True),
         ]
         assert (told(press.episodes), press.status.state) == ([LATE_ALARM], "normal")
+        press.send(row(NORMAL[7], HOURS))
+        stream(press, NORMAL[8:10])
+        assert (len(press.verdicts), press.status.tally.set_aside["future"]) == (10, 1)
 
 
 @pytest.mark.parametrize(

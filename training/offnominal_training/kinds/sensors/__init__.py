@@ -270,7 +270,7 @@ class SensorTrainer(Trainer):
         for chunk in history.read(database, self.name, [span]):
             is_late = (chunk.flags & int(Flag.HISTORICAL) != 0) & within(chunk.times, [span])
             rows.add(chunk.take(is_late))
-        return self._steps(rows.take_runs(FOREVER) if rows.waiting else [], current)
+        return self._steps(rows.take_runs(FOREVER), current)
 
     def _steps(self, chunks: Iterable[Samples], model: Model) -> Recorded:
         """As a fit sees them: no sensor counts as stuck, and no condition as new."""
