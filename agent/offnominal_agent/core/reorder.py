@@ -52,7 +52,7 @@ class Reorder(Struct):
 
 def _hold_a_stretch(rows: Samples, width: int) -> bool:
     """Three rows running with the same few channels, which come far faster than they were read."""
-    if len(rows) < 3 or (len(rows.channels) >= width and rows.values[[0, -1]].max(initial=0) < ABSENT):
+    if len(rows) < 3 or (len(rows.channels) >= width and ABSENT not in rows.values[-1].tolist()):
         return False
     follows = _FASTER * np.diff(rows.received) < np.diff(rows.times)
     if not any_true(follows):

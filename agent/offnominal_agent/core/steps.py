@@ -101,7 +101,11 @@ class Stepper:
         if layout.rule == "rows" or not len(samples):
             yield samples
             return
-        if samples.times.max() - min(samples.times.min(), aligner.clock) <= most * layout.period:
+        times = samples.times
+        if (
+            int(times[times.argmax()]) - min(int(times[times.argmin()]), aligner.clock)
+            <= most * layout.period
+        ):
             yield samples
             return
         is_alive = aligner.alive or any_true(samples.flags & int(Flag.REPORT_BY_EXCEPTION))

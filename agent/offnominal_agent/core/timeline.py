@@ -80,14 +80,15 @@ class Timeline(Struct):
             self.clock, self.heard = int(times[-1]), int(samples.received[-1])
             return True
         leads = times - samples.received
-        if leads[0] > (self.best_lead or 0) + MAX_CLOCK_JUMP or any_true(
-            leads[1:] - leads[:-1] > MAX_CLOCK_JUMP
-        ):
-            return False
+        highest = int(leads[leads.argmax()])
+        if self.best_lead is None or highest > self.best_lead + MAX_CLOCK_JUMP:
+            gains = leads[1:] - leads[:-1]
+            if leads[0] > (self.best_lead or 0) + MAX_CLOCK_JUMP or any_true(gains > MAX_CLOCK_JUMP):
+                return False
         if earlier := times.searchsorted(times[-1]):
             self.clock = int(times[earlier - 1])
         self.advance(int(times[-1]), int(samples.received[-1]))
-        self._note_lead(int(leads.max()))
+        self._note_lead(highest)
         self._note_channels(samples)
         return True
 
@@ -101,7 +102,7 @@ class Timeline(Struct):
         if self.whole and self.whole[0] != samples.channels:
             self.spread_whole()
         heard = samples.channels
-        if samples.values[-1].max(initial=0) < ABSENT:
+        if ABSENT not in samples.values[-1].tolist():
             self.whole = heard, ChannelClock(int(samples.times[-1]), int(samples.received[-1]))
         else:
             self.spread_whole()
