@@ -14,17 +14,15 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct, field
 
-from offnominal_agent.core.model import FOREVER, Layout
+from offnominal_agent.core.model import Layout
 from offnominal_agent.core.pace import Means, Pace
 from offnominal_agent.core.run_lengths import any_true, ffill_index
-from offnominal_agent.core.samples import ABSENT, MISSING, Flag, Times
-from offnominal_agent.core.timeline import slack_for
+from offnominal_agent.core.samples import ABSENT, MISSING, NO_SAMPLE, Flag, Times
+from offnominal_agent.core.timeline import NEVER, slack_for
 from offnominal_detectors.contract import Array, Floats
 
 _MOST_STEPS_IN_A_GAP = 100_000
 _MOST_VALUES_IN_A_GAP = 2**22
-_NEVER = -FOREVER
-_NO_SAMPLE = int(Flag.RETAINED | Flag.DOUBTED)
 _MARKER = int(Flag.TICK | Flag.BREAK)
 
 
@@ -50,7 +48,7 @@ class Aligner(Struct):
     values: Array
     seen: Array
     """The stream's time when each value came, from which its hold runs."""
-    clock: int = _NEVER
+    clock: int = NEVER
     on_grid: bool = False
     alive: bool = False
     broken: bool = True
@@ -58,12 +56,12 @@ class Aligner(Struct):
     means: Means = field(default_factory=Means)
     unheard: Array | None = None
     """The columns that may have changed since they came. None while there are none."""
-    resumed: int = _NEVER
+    resumed: int = NEVER
     """When the last absence ended. An unheard channel is awaited for its hold time from then."""
 
     @classmethod
     def start(cls, columns: int) -> "Aligner":
-        return cls(np.full(columns, MISSING), np.full(columns, _NEVER))
+        return cls(np.full(columns, MISSING), np.full(columns, NEVER))
 
     def expire(self, time: int) -> None:
         """Until this time, changes may have gone unheard. A sensor that was dead stays dead."""
@@ -116,7 +114,7 @@ class Aligner(Struct):
     def _each_row(self, layout: Layout, times: Times, values: Floats, flags: Array) -> Aligned:
         width, known = len(layout.channels), np.vstack([self.values, values])
         filled = np.where(known == ABSENT, MISSING, known)
-        steps = (values[:, :width] != ABSENT).any(axis=1) & (flags & (_NO_SAMPLE | int(Flag.HISTORICAL)) == 0)
+        steps = (values[:, :width] != ABSENT).any(axis=1) & (flags & (NO_SAMPLE | int(Flag.HISTORICAL)) == 0)
         heard, awaited = times, None
         if values.shape[1] > width:
             source = ffill_index(known != ABSENT)
@@ -147,13 +145,13 @@ class Aligner(Struct):
         """How many of the rows come before one that sets it back."""
         slack = np.where(flags & int(Flag.SET_BACK), 0, slack_for(layout.period))
         clock = self._clock(times, flags)
-        goes_back = np.flatnonzero((times < clock[:-1] - slack) & (flags & _NO_SAMPLE == 0))
+        goes_back = np.flatnonzero((times < clock[:-1] - slack) & (flags & NO_SAMPLE == 0))
         return int(goes_back[0]) if len(goes_back) else len(times)
 
     def _clock(self, times: Times, flags: Array) -> Times:
         """Before the rows and after each. What is no sample does not move it, unless it is a break."""
-        moves = (flags & _NO_SAMPLE == 0) | (flags & int(Flag.BREAK) != 0)
-        clock: Times = np.maximum.accumulate(np.concatenate([[self.clock], np.where(moves, times, _NEVER)]))
+        moves = (flags & NO_SAMPLE == 0) | (flags & int(Flag.BREAK) != 0)
+        clock: Times = np.maximum.accumulate(np.concatenate([[self.clock], np.where(moves, times, NEVER)]))
         return clock
 
     def _set_back(self, layout: Layout, time: int, flag: int) -> Aligned:
@@ -170,10 +168,10 @@ class Aligner(Struct):
         width, fresh, clock = len(layout.channels), values != ABSENT, self._clock(times, flags)
         source = ffill_index(np.vstack([np.ones_like(self.values, bool), fresh]))
         held = np.take_along_axis(np.vstack([self.values, values]), source, axis=0)
-        seen = np.where(source == 0, self.seen, np.maximum(clock, np.concatenate([[_NEVER], times]))[source])
+        seen = np.where(source == 0, self.seen, np.maximum(clock, np.concatenate([[NEVER], times]))[source])
         unheard = self._unheard_after(flags, source)
 
-        reports = fresh[:, :width].any(axis=1) & (flags & _NO_SAMPLE == 0)
+        reports = fresh[:, :width].any(axis=1) & (flags & NO_SAMPLE == 0)
         complete = reports & fresh[:, :width].all(axis=1) & (layout.rule == "series")
         was_fast, quickens = self.pace.is_fast, np.zeros(len(times), bool)
         fast = self.pace.feed(layout, times[complete], flags[complete] & int(Flag.UNTIMED) != 0)

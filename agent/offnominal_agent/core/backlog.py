@@ -13,9 +13,10 @@ from itertools import compress
 import numpy as np
 from msgspec import Struct, field
 
-from offnominal_agent.core.model import FOREVER, Layout
+from offnominal_agent.core.model import Layout
 from offnominal_agent.core.run_lengths import any_true, run_length
 from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples, join
+from offnominal_agent.core.timeline import NEVER
 
 _LONGEST_HICCUP = 3 * SECOND // 10
 """A queue that pauses for longer has ended."""
@@ -92,9 +93,9 @@ class QueuedRounds(Struct):
 
 
 class Backlog(Struct):
-    time: int = -FOREVER
+    time: int = NEVER
     """Given to the last row or tick."""
-    received: int = -FOREVER
+    received: int = NEVER
     rhythm: Rhythm = field(default_factory=Rhythm)
     queue: QueuedRounds | None = None
     undecided: Samples | None = None
@@ -115,7 +116,7 @@ class Backlog(Struct):
 
     def interrupt(self) -> None:
         """A queue may follow, however short the absence was."""
-        self.queue, self.received = None, -FOREVER
+        self.queue, self.received = None, NEVER
 
     def is_draining(self, now: int) -> bool:
         """Whether more of a queue may be about to come."""
@@ -143,7 +144,7 @@ class Backlog(Struct):
         pause = self._silence(layout) if self.rhythm.counts else _LONGEST_HICCUP
         if received - self.received > pause and not samples.flags[row] & Flag.TICK:
             pace = self._pace(layout)
-            start = self.time + pace if self.time > -FOREVER else received
+            start = self.time + pace if self.time > NEVER else received
             self.queue = QueuedRounds(start, pace, received, self.rhythm.pace is not None)
             self.rhythm.start_over()
 

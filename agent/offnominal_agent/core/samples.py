@@ -47,6 +47,10 @@ class Flag(IntFlag):
     """No sample: the channels that it marks as MISSING may have changed unheard."""
 
 
+NO_SAMPLE = int(Flag.RETAINED | Flag.DOUBTED)
+"""Rows that bear on held values, but make no step and are no sign of life."""
+
+
 @dataclass(frozen=True, slots=True)
 class Samples:
     """Rows of readings. A row is what a source said about one instant."""

@@ -17,7 +17,7 @@ from offnominal_agent.core.excuses import excuse
 from offnominal_agent.core.limits import Reason, Verdict
 from offnominal_agent.core.placing import place
 from offnominal_agent.core.run_lengths import any_in_row, any_true
-from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples, join
+from offnominal_agent.core.samples import ABSENT, NO_SAMPLE, SECOND, Flag, Samples, join
 from offnominal_agent.core.score_buffer import ScoreBuffer
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.step_scorer import StepScorer
@@ -29,7 +29,6 @@ from offnominal_agent.kinds.sensors.outcome import SensorOutcome, joined, withho
 from offnominal_agent.kinds.sensors.state import PipelineState
 from offnominal_detectors.contract import Array
 
-_NO_STEP = int(Flag.RETAINED | Flag.DOUBTED)
 _BY_RECEIPT = int(Flag.UNTIMED | Flag.TICK)
 _WINDOW_VALUES = 2**23
 _REMEMBERED_WORDS = 256
@@ -229,7 +228,7 @@ class SensorPipeline(Pipeline[Samples]):
     def score_rows(self, rows: Samples) -> SensorOutcome:
         """For rows that are in order, on one clock."""
         if self._stepper is None:
-            is_step = (rows.values != ABSENT).any(axis=1) & (rows.flags & _NO_STEP == 0)
+            is_step = (rows.values != ABSENT).any(axis=1) & (rows.flags & NO_SAMPLE == 0)
             outcome = without_model(rows.times[is_step])
         else:
             made = map(self._stepper.feed, self._stepper.pieces(rows))

@@ -12,7 +12,7 @@ from offnominal_agent.core.limits import Reason
 from offnominal_agent.core.message import Message, Publication
 from offnominal_agent.core.mismatches import missing_channels, too_slow
 from offnominal_agent.core.model import FOREVER
-from offnominal_agent.core.samples import SECOND, Flag, Samples, Times
+from offnominal_agent.core.samples import NO_SAMPLE, SECOND, Flag, Samples, Times
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.timeline import NEVER
 from offnominal_agent.formats.common.batch import Decoded
@@ -38,7 +38,6 @@ _FIRST_SLICE = 16
 _BURST = 3 * SECOND // 2
 _WIDENING_SHOWN = 1.5
 _LEAST_STALE_AFTER = 10 * SECOND
-_NO_SIGN_OF_LIFE = int(Flag.RETAINED | Flag.DOUBTED)
 
 
 class _Checkpoint(Checkpoint, kw_only=True):
@@ -121,7 +120,7 @@ class _Asset(AssetRunner):
             stats.record(outcome, int(outcome.live.received[-1]))
         else:
             stats.note(outcome.episodes)
-        if outcome.live.channels and len(live := outcome.live.without(_NO_SIGN_OF_LIFE)):
+        if outcome.live.channels and len(live := outcome.live.without(NO_SAMPLE)):
             self._note_life(live, outcome.times)
         if outcome.late_steps and self.pipeline.kind.is_continuous:
             stats.note(outcome.late_steps.episodes)
