@@ -71,10 +71,17 @@ class Monitor(Section, frozen=True, kw_only=True):
     channels: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     rename: dict[str, str] = {}
-    missing: tuple[float, ...] = ()
+    missing: tuple[float | str, ...] = ()
+    encoding: Text | None = None
+    separator: Annotated[str, Meta(pattern=r"^[\t -!#-/:-@^|~]$")] | None = None
+    header_rows: tuple[Count, ...] | None = None
     time_field: str | None = None
+    tag_field: str | None = None
+    value_field: str | None = None
+    quality_field: str | None = None
+    good_quality: tuple[bool | int | str, ...] = ()
     timezone: str = "UTC"
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal[".", ","] | None = None
     asset_field: str | None = None
     max_assets: Count = 1000

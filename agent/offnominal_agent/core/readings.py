@@ -7,6 +7,7 @@ import numpy as np
 
 from offnominal_agent.config import Condition
 from offnominal_agent.core.samples import MISSING, word_code
+from offnominal_agent.errors import UserError
 from offnominal_detectors.contract import Array, Floats
 
 SWITCH_WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
@@ -33,6 +34,10 @@ _OPERATORS = {
     "==": operator.eq,
     "!=": operator.ne,
 }
+
+
+class Unreadable(UserError):
+    """A value that says something, but not for certain. It stops a command, and live it is missing."""
 
 
 def reading(text: str, *, words: bool = False) -> float:

@@ -6,8 +6,8 @@ from collections import Counter
 from functools import lru_cache
 from typing import Literal
 
+from offnominal_agent.core.date_spellings import is_time_of_day, spelling_of
 from offnominal_agent.core.readings import NO_VALUE_WORDS, SWITCH_WORDS
-from offnominal_agent.files.tables.datetime_formats import is_time_of_day, spelling_of
 from offnominal_agent.files.tables.numbers import common_unit, meanings
 from offnominal_agent.files.tables.raw_table import Rows
 

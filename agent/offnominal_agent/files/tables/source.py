@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from offnominal_agent.config.schema import Monitor
+from offnominal_agent.core.date_spellings import spelling_of
+from offnominal_agent.core.numbers import LARGEST
 from offnominal_agent.core.samples import MISSING, SECOND
 from offnominal_agent.errors import UserError
-from offnominal_agent.files.tables.datetime_formats import spelling_of
 from offnominal_agent.files.tables.layout import ColumnRoles
 from offnominal_agent.files.tables.merge import ROW, TAG, TIME, VALUE, column_of
 from offnominal_agent.files.tables.naming import Naming
@@ -17,7 +18,6 @@ from offnominal_agent.files.tables.numbers import AmbiguousNumber, to_readings
 from offnominal_agent.files.tables.raw_table import LINE, RawTable
 from offnominal_agent.files.tables.rows import DataRows
 from offnominal_agent.files.tables.time_column import TimeReader, order_by_custom, order_shown
-from offnominal_agent.formats.common.fields import LARGEST
 
 
 class FileReader:

@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from offnominal_agent.config.schema import Monitor
+from offnominal_agent.core.date_spellings import is_time_of_day, spelling_of
 from offnominal_agent.core.samples import DAY, HOUR, SECOND
 from offnominal_agent.errors import UserError
-from offnominal_agent.files.tables.datetime_formats import LATEST, is_time_of_day, parse, spelling_of
+from offnominal_agent.files.tables.datetime_formats import LATEST, parse
 
 Style = Literal["date", "epoch", "serial", "elapsed", "time of day"]
 _NO_DATE = r"^1899-\S+ "

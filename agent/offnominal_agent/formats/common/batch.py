@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offnominal_agent.core.message import Message
+from offnominal_agent.core.readings import Unreadable
 from offnominal_agent.core.samples import ABSENT, MAX_CHANNELS, Flag, Samples, Times
 from offnominal_agent.formats.common.content import Block, Row, check_cells
 from offnominal_agent.formats.common.errors import MAX_FANNED_CELLS, Refusal
@@ -33,6 +34,8 @@ class Decoded:
     """Messages, by one of REASONS."""
     examples: dict[str, str] = field(default_factory=dict)
     """For each reason, a printable sentence about the first message refused for it."""
+    unread: dict[str, tuple[str, Unreadable]] = field(default_factory=dict)
+    """By channel or flag, a value that was taken for missing because its meaning is in doubt, and why."""
     publish: list[tuple[str, bytes]] = field(default_factory=list)
     """Topics and payloads to send: requests for a Sparkplug rebirth."""
 
@@ -108,6 +111,7 @@ class Batch:
 
     def cut(self) -> None:
         """Ends a piece. What is added next starts another."""
+        self.decoded.unread, self._fields.unread = self._fields.unread, {}
         self._full.append((self.decoded, self._tables))
         self.decoded, self._tables, self._cells = Decoded(), {}, 0
 

@@ -1,22 +1,22 @@
 """What a monitor's settings make of a field's name and value."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from offnominal_agent.config.schema import Monitor
-from offnominal_agent.core.readings import reading
+from offnominal_agent.core import quality
+from offnominal_agent.core.numbers import LARGEST, Notation, meanings, sentinels
+from offnominal_agent.core.readings import Unreadable, reading
 from offnominal_agent.core.samples import ABSENT, MAX_CHANNELS, MISSING, SAMPLE_RATE, word_code
 from offnominal_agent.formats.common.errors import MAX_FIELDS, check_name
 from offnominal_agent.formats.common.json_parse import dotted
+from offnominal_agent.formats.common.timestamps import Calendar
 from offnominal_detectors.contract import Floats
 
-LARGEST = 1e30
-"""Controllers send the largest float32, or the like, for a failed input."""
-ADVANTECH_SENTINEL = 9999.9999
 _MAX_WORD_LETTERS = 100
 
 Features = Callable[[Floats], dict[str, float]]
@@ -37,10 +37,13 @@ class ChannelMap(NamedTuple):
 class Fields:
     def __init__(self, monitor: Monitor, features: Features | None = None) -> None:
         self.monitor, self.features = monitor, features
-        self.zone = ZoneInfo(monitor.timezone)
+        self.calendar = Calendar.of(monitor)
         self.words: dict[float, str] = {}
         """The text of the modes and run states in the current batch."""
-        self._sentinels = [ADVANTECH_SENTINEL, *(number for number in monitor.missing if number != ABSENT)]
+        self.notation = Notation(monitor)
+        self.unread: dict[str, tuple[str, Unreadable]] = {}
+        """By channel, the first value of the current batch that was taken for missing in doubt, and why."""
+        self._sentinels = sentinels(monitor)
         self._context = frozenset(monitor.context)
         self._channels: dict[str, str | None] = {}
         self._channel_maps: dict[tuple[str, ...], ChannelMap] = {}
@@ -86,7 +89,7 @@ class Fields:
 
     def numbers(self, name: str, values: Sequence[Any]) -> Floats:
         """`number` of each value."""
-        numbers = _if_numeric(values)
+        numbers = self._if_numeric(values)
         if numbers is None:
             texts = dict.fromkeys(value for value in values if type(value) is str)
             read = {text: self._text(name, text) for text in texts}
@@ -97,14 +100,14 @@ class Fields:
 
     def matrix(self, names: Sequence[str], cells: Sequence[Any]) -> Floats:
         """`number` of each cell, where the cells run row after row."""
-        numbers = _if_numeric(cells)
+        numbers = self._if_numeric(cells)
         if numbers is not None:
             return numbers.reshape(-1, len(names) or 1)
         return np.column_stack([self.numbers(name, cells[at :: len(names)]) for at, name in enumerate(names)])
 
     def each_number(self, names: Iterable[str], cells: Sequence[Any]) -> Floats:
         """`number` of each cell, where each has a name of its own."""
-        numbers = _if_numeric(cells)
+        numbers = self._if_numeric(cells)
         return np.fromiter(map(self.number, names, cells), np.float64) if numbers is None else numbers
 
     def mark_missing(self, values: Floats) -> None:
@@ -116,21 +119,39 @@ class Fields:
             unusable |= values == sentinel
         values[unusable] = MISSING
 
+    def is_good(self, flag: str, value: Any) -> bool:
+        """What the field of this name says of the readings that it stands beside."""
+        try:
+            return quality.is_good(flag, value, self.monitor)
+        except Unreadable as doubt:
+            self.unread.setdefault(flag, (str(value), doubt))
+            return False
+
     def _text(self, name: str, text: str) -> float:
-        is_context = bool(self._context) and self.channel(name) in self._context
-        number = reading(text, words=is_context)
-        if is_context and number == word_code(text):
-            self.words.setdefault(number, text.strip()[:_MAX_WORD_LETTERS])
-        return number
+        if not self.notation.commas and not math.isnan(number := reading(text)):
+            return number
+        if (channel := self.channel(name)) is None:
+            return MISSING
+        if channel in self._context and not meanings(text):
+            number = reading(text, words=True)
+            if number == word_code(text):
+                self.words.setdefault(number, text.strip()[:_MAX_WORD_LETTERS])
+            return number
+        try:
+            return self.notation.read(channel, text)
+        except Unreadable as doubt:
+            self.unread.setdefault(channel, (text, doubt))
+            return MISSING
 
-
-def _if_numeric(values: Sequence[Any]) -> Floats | None:
-    try:
-        numbers = np.fromiter(values, np.float64, len(values))
-    except (ValueError, TypeError, OverflowError):
-        return None
-    numbers[np.isinf(numbers)] = MISSING
-    return numbers
+    def _if_numeric(self, values: Sequence[Any]) -> Floats | None:
+        if self.notation.commas and str in map(type, values):
+            return None
+        try:
+            numbers = np.fromiter(values, np.float64, len(values))
+        except (ValueError, TypeError, OverflowError):
+            return None
+        numbers[np.isinf(numbers)] = MISSING
+        return numbers
 
 
 def _number_off(prefix: str, count: int) -> tuple[str, ...]:

@@ -76,7 +76,7 @@ class Reader:
         return trial
 
     def time(self, value: object) -> int:
-        return stamp(value, self.fields.zone, self.received)
+        return stamp(value, self.fields.calendar, self.received)
 
     def asset(self, named: Any) -> str:
         """The asset, given the value of `asset_field` or None."""
@@ -104,7 +104,7 @@ class Reader:
         content = self.contents[asset]
         if len(times) >= MANY:
             check_cells(len(times), len(names))
-            when = stamps(times, self.fields.zone, self.received)
+            when = stamps(times, self.fields.calendar, self.received)
             content.add_block(Block(when, names, self.fields.matrix(names, cells)))
             return
         for row, time in enumerate(times):

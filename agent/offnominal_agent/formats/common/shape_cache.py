@@ -71,7 +71,7 @@ class ShapeCache:
         else:
             written = [way.form.time(record) for way, record in zip(ways, records, strict=True)]
         try:
-            times = stamps(written, self._fields.zone, [message.received for message in run])
+            times = stamps(written, self._fields.calendar, [message.received for message in run])
         except Refusal:
             return start, end + 1
         if is_uniform:

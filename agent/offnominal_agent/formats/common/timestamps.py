@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import repeat
 from operator import sub
-from typing import Any
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from offnominal_agent.config.schema import Monitor
+from offnominal_agent.core.date_spellings import ORDERS, has_day_first_by_custom, moment_of
 from offnominal_agent.core.samples import DAY, SECOND, Times
 from offnominal_agent.core.timestamps import EPOCH
 from offnominal_agent.formats.common.errors import Refusal
@@ -22,33 +25,46 @@ _FEW = 4
 """This many are read sooner one by one than as an array."""
 # A count of seconds stays below the first bound until the year 5138, and milliseconds passed it in 1973.
 _MILLISECONDS, _MICROSECONDS, _NANOSECONDS = 10**11, 10**14, 10**17
+_NEAR = 10 * DAY
+"""Of the dates that 01/02/2026 may be, one this near to its receipt is meant. The others are a month off."""
 
 
-def stamp(value: Any, zone: tzinfo, received: int) -> int:
+class Calendar(NamedTuple):
+    """The settings by which a written time is read."""
+
+    zone: tzinfo = UTC
+    order: str | None = None
+
+    @classmethod
+    def of(cls, monitor: Monitor) -> "Calendar":
+        return cls(ZoneInfo(monitor.timezone), monitor.date_order)
+
+
+def stamp(value: Any, calendar: Calendar, received: int) -> int:
     """The time that a field holds, or UNSET."""
     if value is None or value == "":
         return UNSET
     try:
-        time = _from_text(value, zone, received) if type(value) is str else _from_epoch(value)
+        time = _from_text(value, calendar, received) if type(value) is str else _from_epoch(value)
         # A clock that has just started at 1970, east of Greenwich, reads a few hours before it.
         if -DAY < time < LATEST:
             return time
     except (ValueError, OverflowError):
         pass
-    raise Refusal("bad_time", f"the time {value!r:.40} is neither ISO 8601 nor a count since 1970")
+    raise Refusal("bad_time", f"the time {value!r:.40} is neither a date nor a count since 1970")
 
 
-def stamps(values: Sequence[Any], zone: tzinfo, received: Sequence[int] | int) -> Times:
+def stamps(values: Sequence[Any], calendar: Calendar, received: Sequence[int] | int) -> Times:
     """`stamp` of each value."""
     if len(values) > _FEW:
         if values[0] is None and values.count(None) == len(values):
             return np.full(len(values), UNSET)
         with suppress(ValueError, TypeError, OverflowError):
-            times = _from_texts(values, zone) if type(values[0]) is str else _from_epochs(values)
+            times = _from_texts(values, calendar.zone) if type(values[0]) is str else _from_epochs(values)
             if times.min() >= 0 and times.max() < LATEST:
                 return times
     each_received = repeat(received) if isinstance(received, int) else received
-    return np.fromiter(map(stamp, values, repeat(zone), each_received), np.int64, len(values))
+    return np.fromiter(map(stamp, values, repeat(calendar), each_received), np.int64, len(values))
 
 
 def _from_epoch(count: float) -> int:
@@ -63,10 +79,26 @@ def _microseconds_in_unit(count: float) -> int:
     return SECOND if count < _MILLISECONDS else 1000 if count < _MICROSECONDS else 1
 
 
-def _from_text(text: str, zone: tzinfo, received: int) -> int:
-    if text.replace(".", "", 1).isdigit():
+def _from_text(text: str, calendar: Calendar, received: int) -> int:
+    text = text.strip()
+    # Fourteen digits are too late for milliseconds, and are a date with no marks.
+    if text.replace(".", "", 1).isdigit() and not (len(text) == 14 and text.isdigit()):
         return _from_epoch(float(text) if "." in text else int(text))
-    moment = datetime.fromisoformat(text.strip().upper())
+    with suppress(ValueError):
+        if not text.isdigit():
+            return _placed(datetime.fromisoformat(text.upper()), calendar.zone, received)
+    orders = [calendar.order] if calendar.order else ORDERS
+    moments = {order: moment_of(text, order, str(calendar.zone)) for order in orders}
+    times = {order: _placed(moment, calendar.zone, received) for order, moment in moments.items() if moment}
+    nearest = min(times.values(), key=lambda time: abs(time - received))
+    if abs(nearest - received) < _NEAR or len(set(times.values())) == 1:
+        return nearest
+    if "dmy" in times and has_day_first_by_custom(text):
+        return times["dmy"]
+    raise Refusal("bad_time", f'"{text:.40}" may have the day, the month or the year first. Set date_order')
+
+
+def _placed(moment: datetime, zone: tzinfo, received: int) -> int:
     if moment.tzinfo:
         return _microseconds(moment - EPOCH)
     # The two differ only in the hour that autumn repeats or spring skips.

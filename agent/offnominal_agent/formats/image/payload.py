@@ -5,7 +5,6 @@ import re
 from codecs import BOM_UTF8
 from contextlib import suppress
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from offnominal_agent.config import Monitor
 from offnominal_agent.core.frame import JPEG, PNG, Frame
@@ -13,7 +12,7 @@ from offnominal_agent.core.message import Message
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.formats.common.errors import MAX_DEPTH, MAX_NAME, Refusal, check_name, check_width
 from offnominal_agent.formats.common.json_parse import Node, dotted, parse
-from offnominal_agent.formats.common.timestamps import UNSET, stamp
+from offnominal_agent.formats.common.timestamps import UNSET, Calendar, stamp
 from offnominal_agent.formats.json.keys import keys_of
 
 REASONS = (
@@ -43,7 +42,7 @@ class UnreadablePart(Refusal):
 
 class FrameReader:
     def __init__(self, monitor: Monitor) -> None:
-        self._monitor, self._topics, self._zone = monitor, Topics(monitor), ZoneInfo(monitor.timezone)
+        self._monitor, self._topics, self._calendar = monitor, Topics(monitor), Calendar.of(monitor)
         self.per_asset = self._topics.per_asset
 
     def read(self, message: Message) -> tuple[str, Frame]:
@@ -96,7 +95,7 @@ class FrameReader:
         """A part needs its verdict more than its time, so one that cannot be read counts as none."""
         if key := keys_of(fields, self._monitor.time_field).time_key(fields):
             with suppress(Refusal):
-                return stamp(fields[key], self._zone, received)
+                return stamp(fields[key], self._calendar, received)
         return UNSET
 
     def _asset(self, message: Message, fields: Node) -> str:

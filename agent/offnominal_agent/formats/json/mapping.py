@@ -226,7 +226,7 @@ class DocumentMapper:
     def _add_columns(self, times: list[Any], columns: dict[str, list[Any]], place: Place) -> None:
         check_cells(len(times), len(columns))
         values = np.column_stack([self._fields.numbers(name, column) for name, column in columns.items()])
-        own = stamps(times[:1] if self._bursts else times, self._fields.zone, self._reader.received)
+        own = stamps(times[:1] if self._bursts else times, self._fields.calendar, self._reader.received)
         block = Block(np.where(own == UNSET, place.time, own), tuple(columns), values)
         self._add_block(self._reader.asset(place.asset), block, place)
 

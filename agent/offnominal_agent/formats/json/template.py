@@ -6,7 +6,6 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import UTC
 from functools import lru_cache
 from itertools import count
 from operator import attrgetter
@@ -21,7 +20,7 @@ from offnominal_agent.formats.common.fields import Fields
 from offnominal_agent.formats.common.json_parse import dotted
 from offnominal_agent.formats.common.plan import Label, Plan
 from offnominal_agent.formats.common.reader import Reader
-from offnominal_agent.formats.common.timestamps import LATEST, UNSET, stamp, stamps
+from offnominal_agent.formats.common.timestamps import LATEST, UNSET, Calendar, stamp, stamps
 from offnominal_agent.formats.json.keys import EARLIEST, TIME_TEXT
 from offnominal_agent.formats.json.shape import MAX_LEAVES, Branch, Role, Shape, shape_of
 
@@ -79,10 +78,10 @@ class Template:
         *times, _ = self._all_times(record)
         own, spare = times[: len(self._times)], times[len(self._times) :]
         # A time of zero would give way to the one around it.
-        if not own or own.count(own[0]) < len(own) or stamp(own[0], UTC, 0) == UNSET:
+        if not own or own.count(own[0]) < len(own) or stamp(own[0], Calendar(), 0) == UNSET:
             raise ValueError("its readings are not of one time")
         for written in spare:
-            stamp(written, UTC, 0)
+            stamp(written, Calendar(), 0)
         return record
 
     def label_columns(self, records: list[TypedRecord]) -> list[list[Any]]:
@@ -93,11 +92,11 @@ class Template:
         written = _column(self._times[0])(records) if self.is_timed else [None] * len(records)
         if any(_column(path)(records) != written for path in self._times[1:]):
             raise ValueError("their readings are not of one time each")
-        times = stamps(written, reader.fields.zone, reader.received)
+        times = stamps(written, reader.fields.calendar, reader.received)
         if len(self._every_time) > self.is_timed and (times == UNSET).any():
             raise ValueError("some readings have no time of their own")
         for path in self._spare_times:
-            stamps(_column(path)(records), reader.fields.zone, reader.received)
+            stamps(_column(path)(records), reader.fields.calendar, reader.received)
         return times
 
     def cells(self, records: list[TypedRecord]) -> list[Any]:

@@ -60,7 +60,7 @@ class MessageReader:
         is_birth = kind.endswith("BIRTH")
         if kind == "DDEATH":
             self._mark_dead(
-                node, [device], stamp(payload.timestamp, self._fields.zone, self._message.received)
+                node, [device], stamp(payload.timestamp, self._fields.calendar, self._message.received)
             )
             return
         if follows_a_gap or not (is_birth or (device in node.sources and node.sources[device].born)):
@@ -120,7 +120,7 @@ class MessageReader:
         session = _session(payload)
         if node.session not in (None, session):
             # Its death was missed. The devices are dead until each is born again, just after this.
-            born = stamp(payload.timestamp, self._fields.zone, self._message.received)
+            born = stamp(payload.timestamp, self._fields.calendar, self._message.received)
             self._mark_dead(node, [device for device in node.sources if device], born and born - 1)
         self._births.start_session(node, session)
 

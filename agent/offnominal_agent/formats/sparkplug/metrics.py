@@ -13,7 +13,7 @@ from offnominal_agent.core.samples import MISSING, Flag
 from offnominal_agent.formats.common.bursts import MIN_SAMPLES, Bursts
 from offnominal_agent.formats.common.content import Block, Content, Row, Values, numbered, pivot
 from offnominal_agent.formats.common.errors import MAX_DEPTH, Refusal, check_name, check_width, too_deep
-from offnominal_agent.formats.common.fields import LARGEST, Fields
+from offnominal_agent.formats.common.fields import Fields
 from offnominal_agent.formats.common.json_parse import dotted
 from offnominal_agent.formats.common.timestamps import stamp, stamps
 from offnominal_agent.formats.json.keys import is_good
@@ -46,7 +46,6 @@ class MetricReader:
         self._source = source
         self._prefix = f"{prefix}." if prefix else ""
         self._is_birth = is_birth
-        self._float_sentinels = float_sentinels(fields)
         self._bursts = Bursts(fields, fields.features) if fields.features else None
 
     def read(self, payload: Any, received: int, flag: int) -> None:
@@ -70,7 +69,7 @@ class MetricReader:
         if row:
             named = {self._prefix + name: value for name, value in row.items()} if self._prefix else row
             self.spoken.update(dict.fromkeys(named))
-            time = stamp(moment[0] or sent, self._fields.zone, received)
+            time = stamp(moment[0] or sent, self._fields.calendar, received)
             self.content.add(time, named, flag | _HISTORICAL if moment[1] else flag)
 
     def _named(
@@ -109,9 +108,7 @@ class MetricReader:
             row.update(dict.fromkeys(parts or [name], MISSING))
             return
         value = getattr(metric, holder)
-        if holder == "float_value" and value in self._float_sentinels:
-            value = None
-        elif holder in ("int_value", "long_value"):
+        if holder in ("int_value", "long_value"):
             value = whole_number(value, self._type(name, metric))
         elif holder == "bytes_value" and (datatype := self._type(name, metric)) in _ARRAYS:
             row.update(self._array(name, value, _ARRAYS[datatype]))
@@ -143,11 +140,6 @@ class MetricReader:
             part = spoken.removeprefix(self._prefix)
             parts[part.rpartition(".")[0]].append(part)
         return parts
-
-
-def float_sentinels(fields: Fields) -> set[float]:
-    """A sentinel such as -999.9 is not the same number once it has been a 32-bit float."""
-    return {float(np.float32(number)) for number in fields.monitor.missing if abs(number) < LARGEST}
 
 
 def whole_number(value: int, datatype: int) -> int | None:
@@ -198,9 +190,9 @@ def read_columns(
     channels = [dotted(prefix, name) for name in distinct] if prefix else distinct
     if positions is None:
         numbers = map(fields.number, channels, values)
-        return Row(stamp(times[0], fields.zone, 0), dict(zip(channels, numbers, strict=True)), flag)
+        return Row(stamp(times[0], fields.calendar, 0), dict(zip(channels, numbers, strict=True)), flag)
     readings = fields.numbers("", values)[:, None]
-    block = pivot(channels, positions[:, None], stamps(times, fields.zone, 0), readings)
+    block = pivot(channels, positions[:, None], stamps(times, fields.calendar, 0), readings)
     return block and block._replace(flag=flag)
 
 
@@ -211,8 +203,6 @@ def _values(
     if not types <= _HOLDERS.keys():
         return None
     held = {holder: getattr(columns, holder)[:] for holder in map(_HOLDERS.__getitem__, types)}
-    if "float_value" in held and (sentinels := float_sentinels(fields)):
-        held["float_value"] = [None if value in sentinels else value for value in held["float_value"]]
     if len(held) == 1:
         [values] = held.values()
     else:
