@@ -32,7 +32,7 @@ _NO_NUMBER = re.compile(r"#DIV/0!|-?1[.,]#(INF|IND|QNAN|SNAN)0*|Err:5\d\d")
 
 def meanings(text: str) -> dict[str, float]:
     """The number that a text spells under each decimal mark. Empty if it is no bare number."""
-    text = _plain(text)
+    text = text.strip() if text.isascii() else _plain(text)
     if text.endswith("-") or (text.startswith("(") and text.endswith(")")):
         text = "-" + text.strip("()").removesuffix("-")
     if re.fullmatch(r"(0[xX]|16#)[0-9a-fA-F]{1,13}", text):
@@ -83,23 +83,33 @@ def ambiguous(text: str) -> Unreadable:
     )
 
 
+def beside_bare_numbers(channel: str, text: str) -> Unreadable:
+    return Unreadable(
+        f'"{text}" has a unit, and other readings of "{channel}" have none. Say what they are in, '
+        f'as in units = {{ "{channel}" = "W" }}. For plain counts, the unit is "1".',
+        "units",
+    )
+
+
 def sentinels(monitor: Monitor) -> list[float]:
     """The numbers that mean no value. One such as -999.9 is slightly different once stored in 32 bits."""
-    listed = [float(each) for each in monitor.missing if not isinstance(each, str) and abs(each) <= LARGEST]
+    numbers = (reading(str(each)) for each in monitor.missing)
+    listed = [number for number in numbers if abs(number) <= LARGEST]
     return list({_ADVANTECH_SENTINEL, *listed, *(float(np.float32(each)) for each in listed)})
 
 
 class Notation:
     """Reads the texts of a monitor's channels, and remembers each channel's unit and decimal mark.
 
-    A channel's unit is the one in `units`, or else its model's, or else the first that it is seen with.
+    A channel's unit is its model's, or else the one in `units`, or else the first that it is seen with.
     Every reading is given in that unit, so "2.5 kW" is 2500 in a channel that began with "700 W".
     """
 
     def __init__(self, monitor: Monitor, known: Mapping[str, str] | None = None) -> None:
         self.units = dict(known or {})
+        """A model has "" for a channel whose history held bare numbers."""
         self.commas: set[str] = set()
-        """The channels that have shown a decimal comma. In them, "1.402" is over a thousand."""
+        """The channels that have shown a number such as "1.402,5". In them, "1.402" is over a thousand."""
         self._monitor = monitor
         self._no_value = tuple(each for each in monitor.missing if isinstance(each, str))
 
@@ -121,7 +131,7 @@ class Notation:
                 'list it in missing, where * stands for any text: missing = ["<*"].',
                 "missing",
             )
-        if list(found) == [","]:
+        if list(found) == [","] and "." in text:
             self.commas.add(channel)
         if len(set(found.values())) == 1:
             number = next(iter(found.values()))
@@ -132,19 +142,28 @@ class Notation:
         return number * self.scale(channel, unit, text) if unit else number
 
     def scale(self, channel: str, unit: str, text: str = "") -> float:
-        """What brings a reading in this unit to the channel's. Raises Unreadable where nothing does."""
+        """What brings a reading in this unit to the channel's. Raises Unreadable where nothing does.
+
+        `text` is given where the unit is part of it. A unit that stands apart, in a field or a row of its
+        own, is spelled more freely, so only two known units can then be at odds.
+        """
         declared = self._monitor.unit_of(channel)
         # What people are shown, such as "degrees", may be no spelling of what the source writes.
-        if declared and units.is_known(declared) and units.is_known(unit):
+        if declared and not self.units.get(channel) and units.are_comparable(unit, declared):
             self.units[channel] = declared
         wanted = self.units.setdefault(channel, unit)
-        if (scale := units.factor(unit, wanted)) is None:
+        if not wanted:
+            if text and units.is_multiple(unit):
+                raise beside_bare_numbers(channel, text)
+            return 1.0
+        scale = units.factor(unit, wanted)
+        if scale is None and (text or units.are_comparable(unit, wanted)):
             raise Unreadable(
                 f'"{text or unit}" is not in "{wanted}", the unit of "{channel}". Give the channel one unit, '
                 "or units that differ only by a prefix such as k or m.",
                 "units",
             )
-        return scale
+        return scale or 1.0
 
     def _mark_for(self, text: str) -> str | None:
         return self._monitor.decimal if "," in text else "."
@@ -152,7 +171,5 @@ class Notation:
 
 def _plain(text: str) -> str:
     # NFKC would also make "m3" of "m³", and "102" of "10²".
-    parts = (
-        part if part in "²³" else unicodedata.normalize("NFKC", part) for part in re.split("([²³])", text)
-    )
-    return "".join(parts).strip().replace("−", "-").replace("–", "-")
+    text = re.sub("[^²³]+", lambda part: unicodedata.normalize("NFKC", part[0]), text)
+    return text.strip().replace("−", "-").replace("–", "-")

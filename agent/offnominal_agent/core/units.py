@@ -21,6 +21,7 @@ _OTHERS = {
     **dict.fromkeys(("rpm", "RPM", "1/min", "U/min"), (1.0, "rpm")),
     **dict.fromkeys(("%", "%H", "%RH"), (1.0, "%")),
     **{"t": (1e6, "g"), "psi": (1.0, "psi"), "°": (1.0, "°"), "ppm": (1.0, "ppm"), "dB": (1.0, "dB")},
+    "1": (1.0, ""),
     **{"k": (1e3, ""), "K": (1e3, ""), "M": (1e6, ""), "Mil": (1e6, ""), "G": (1e9, ""), "Bil": (1e9, "")},
 }
 """Each as so many of a base. The last are bare multiples, as dashboards write 1,200 as "1.2 K"."""
@@ -38,6 +39,11 @@ def _split(unit: str) -> tuple[float, str] | None:
 
 def is_known(unit: str) -> bool:
     return _split(unit) is not None
+
+
+def are_comparable(unit: str, other: str) -> bool:
+    """Whether it can be told if they are the same."""
+    return (is_known(unit) and is_known(other)) or unit.casefold() == other.casefold()
 
 
 def is_multiple(unit: str) -> bool:

@@ -169,7 +169,7 @@ def test_the_repeated_hour_in_autumn_is_told_apart_by_receipt():
 
 
 @pytest.mark.parametrize(
-    "written", ["yesterday", "03/02/2026", -5, 1e300, True, {"a": 1}, "9999-01-01T00:00Z"]
+    "written", ["yesterday", "07/08/2026", -5, 1e300, True, {"a": 1}, "9999-01-01T00:00Z"]
 )
 def test_an_unreadable_time_refuses_that_message_alone(written):
     good = [{"time": EPOCH, "a": 1}] * 5
