@@ -35,8 +35,12 @@ def run(config_path: Path, shard: str) -> None:
 @json_option
 def check(config: Config, as_json: bool) -> None:
     """Check the config, and that each model loads and matches it."""
+    from offnominal_agent.config.characters import unseen
+    from offnominal_agent.config.load import config_text
     from offnominal_agent.runtime.checks import check_models, check_settings
 
+    for note in unseen(config_text(config.path)):
+        click.echo(f"Note: {note}", err=True)
     check_settings(config)
     models = check_models(config)
     if as_json:

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from offnominal_agent import kinds
+from offnominal_agent.config import characters
 from offnominal_agent.config.schema import Broker, Config, Metrics, Monitor, Retention, Section, Web
 from offnominal_agent.errors import UserError
 from offnominal_agent.formats.registry import FORMATS
@@ -30,18 +31,35 @@ _SECTIONS: dict[str, type[Section]] = {
 def load_config(path: Path) -> Config:
     """The config, with absolute paths and each monitor's kind filled in."""
     try:
-        config = parse_config(path.read_text(encoding="utf-8-sig"), path.resolve().parent)
+        config = parse_config(config_text(path), path.resolve().parent)
         return replace(config, path=path.resolve())
     except FileNotFoundError:
         raise UserError(
             f"{path} does not exist. Go to its folder, name it with -c, "
             "or write one with: offnominal init HISTORY_FILE"
         ) from None
-    except (UserError, UnicodeDecodeError) as error:
+    except UserError as error:
         raise UserError(f"{path}: {error}") from None
 
 
+def config_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise UserError(f"line {line} is not UTF-8. Save the file with the encoding UTF-8.") from None
+
+
 def parse_config(text: str, folder: Path) -> Config:
+    try:
+        return _parsed(text, folder)
+    except UserError as error:
+        if odd := characters.at_fault(text, str(error)):
+            raise UserError(re.sub(r"(?<![.?])\Z", ".", str(error)) + odd) from None
+        raise
+
+
+def _parsed(text: str, folder: Path) -> Config:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -1,4 +1,5 @@
 import pytest
+from click.testing import CliRunner
 
 from offnominal_agent.cli import main as agent
 from offnominal_agent.config.load import parse_config
@@ -29,6 +30,13 @@ from tests.support.commands import PUMP, refusal
         ('[broker]\nusername = "a"\npassword_env = "NOT_SET_HERE"\n' + PUMP, "NOT_SET_HERE"),
         ('[web]\nlisten = "8750"\n' + PUMP, "not an address"),
         ("[monitors.pump", "not valid TOML"),
+        (PUMP + "delay =\u00a03", "Line 5 has an invisible character (U+00A0, no-break space)"),
+        (PUMP + "\u200bdelay = 3", "U+200B, zero width space"),
+        (PUMP + "mode = \u201crecipe\u201d", "left double quotation mark). Use straight quotes"),
+        (PUMP + 'mode = "recipe\u201d\n', "right double quotation mark"),
+        (PUMP + "missing = [\u2212999]", "minus sign"),
+        (PUMP + 'run_when = "amps \u2265 2"', "Line 5 has \u2265 (U+2265, greater-than or equal to)"),
+        (PUMP.replace("rapp", "rapp\u2060"), "Line 3 has an invisible character (U+2060, word joiner)"),
         ("monitors = 3", "a table of its own"),
         ("", "no monitors"),
     ],
@@ -63,3 +71,15 @@ def test_an_option_that_names_a_folder_is_relative_to_the_config(tmp_path, optio
     assert parse_config(config, tmp_path).monitor("line").options_for("patches") == {
         "backbone": str(tmp_path / "net")
     }
+
+
+def test_check_names_an_invisible_character_inside_a_valid_topic(workdir):
+    (workdir / "offnominal.toml").write_text("# pasted\u00a0\n" + PUMP.replace("plant/", "plant/\u200b"))
+    done = CliRunner().invoke(agent, ["check"])
+    assert (done.exit_code, done.stderr.count("Note")) == (0, 1)
+    assert "Line 3 has an invisible character (U+200B, zero width space)" in done.stderr
+
+
+def test_a_config_in_another_encoding_is_told_how_to_be_saved(workdir):
+    (workdir / "offnominal.toml").write_text(f"{PUMP}# 20 °C", encoding="cp1252")
+    assert "line 5 is not UTF-8. Save" in refusal(agent, "check")
