@@ -10,6 +10,8 @@ from offnominal_detectors.contract import Array
 
 BLACK, WHITE = 20, 245
 DEEPEST = 2**16 - 1
+_ROUNDING, _NOISE = 1, 16
+"""How many levels the pixels of a flat frame span: from a decoder, and at most from a covered lens."""
 
 
 class Light(NamedTuple):
@@ -18,14 +20,21 @@ class Light(NamedTuple):
     shadows: float
     highlights: float
     white_share: float
+    contrast: float
+    """From the least to the greatest pixel, in the colour that varies most."""
+    is_white: bool
 
     @classmethod
     def of(cls, pixels: Array) -> "Light":
+        colours = [pixels] if pixels.ndim == 2 else list(np.ascontiguousarray(np.moveaxis(pixels, 2, 0)))
+        # In the frame's own depth, since a thermal image may lie within one level of 8 bits.
+        contrast = max(int(np.ptp(colour)) for colour in colours)
         # By its brightest colour, so that a scene under red or blue light is not taken for dark.
-        levels = pixels if pixels.ndim == 2 else np.maximum.reduce(list(np.moveaxis(pixels, 2, 0)))
+        levels = eight_bit(np.maximum.reduce(colours))
         shares = np.cumsum(np.bincount(levels.ravel(), minlength=256)) / levels.size
         shadows, highlights = np.searchsorted(shares, [0.001, 0.999]).tolist()
-        return cls(shadows, highlights, float(1 - shares[WHITE - 1]))
+        is_white = shadows >= WHITE and int(pixels.min()) >= WHITE
+        return cls(shadows, highlights, float(1 - shares[WHITE - 1]), contrast, is_white)
 
 
 class Exposure(Struct, frozen=True):
@@ -34,16 +43,20 @@ class Exposure(Struct, frozen=True):
     least_highlights: float = BLACK
     most_shadows: float = WHITE
     most_white: float = 0.5
+    flat_contrast: float = _ROUNDING
 
     @classmethod
     def fit(cls, lights: list[Light]) -> "Exposure":
-        shadows, highlights, _ = np.median(lights, axis=0).tolist()
+        shadows, highlights, _, contrast, _ = np.median(lights, axis=0).tolist()
         white = float(np.quantile([light.white_share for light in lights], 0.9))
-        return cls(max(highlights / 4, BLACK), min(2 * shadows, WHITE), (1 + white) / 2)
+        flat = min(max(contrast / 8, _ROUNDING), _NOISE)
+        return cls(max(highlights / 4, BLACK), min(2 * shadows, WHITE), (1 + white) / 2, flat)
 
     def fault(self, light: Light) -> CameraFault | None:
         if light.highlights < self.least_highlights:
             return CameraFault.DARK
+        if light.contrast <= self.flat_contrast and not light.is_white:
+            return CameraFault.FLAT
         # A backlit part with a piece missing also shows more white, but its shadows stay as they were.
         if light.white_share >= self.most_white and light.shadows >= self.most_shadows:
             return CameraFault.BLOWN_OUT

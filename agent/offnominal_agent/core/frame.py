@@ -6,11 +6,14 @@ from msgspec import Struct
 
 JPEG = b"\xff\xd8\xff"
 PNG = b"\x89PNG"
+BMP = b"BM"
+TIFF = (b"II*\0", b"MM\0*")
+IMAGE_FORMATS = "JPEG, PNG, BMP or TIFF"
 
 
 class Frame(Struct, frozen=True):
     body: bytes
-    """A JPEG or a PNG. Empty for a part whose message held none."""
+    """An image file. Empty for a part whose message held none."""
     time: int = 0
     part: str | None = None
     name: str = ""
@@ -28,8 +31,10 @@ class CameraFault(StrEnum):
     MISSING = "missing or unreadable"
     OVERSIZED = "oversized"
     OUTSIDE_ROI = "too small for the roi"
+    TOO_DEEP = "not of 8 or 16 bits"
     DARK = "dark"
     BLOWN_OUT = "blown out"
+    FLAT = "one flat colour"
     FROZEN = "frozen"
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from offnominal_agent.core.frame import Frame
+from offnominal_agent.core.frame import IMAGE_FORMATS, Frame
 from offnominal_agent.core.message import MAX_PAYLOAD_BYTES
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.paths import by_number, matching
 from offnominal_agent.text import listed, printable
 
-_SUFFIXES = (".jpg", ".jpeg", ".png")
+_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
 
 
 class ImageFolder:
@@ -25,7 +25,7 @@ class ImageFolder:
                 self.paths.append(file)
             else:
                 strays.append(printable(file))
-        self.notes = [f"Skipped what is not a JPEG or PNG image: {listed(strays)}."] if strays else []
+        self.notes = [f"Skipped what is not a {IMAGE_FORMATS} image: {listed(strays)}."] if strays else []
         if not self.paths:
             problem = f"{path} holds no {', '.join(_SUFFIXES)} file. Give a folder of images, or a pattern."
             raise UserError(" ".join([problem, *self.notes]))

@@ -4,6 +4,7 @@ import glob
 import re
 from pathlib import Path
 
+from offnominal_agent.core.frame import IMAGE_FORMATS
 from offnominal_agent.errors import UserError
 
 _TABLES = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", ".xlsx")
@@ -30,6 +31,7 @@ def find_files(path: Path, notes: list[str]) -> list[Path]:
         cause = f"holds no {', '.join(_TABLES)} file" if path.is_dir() else "matches no file"
         raise UserError(
             f"{path} {cause}. Give a history file, a folder of them, or a pattern such as logs/*.csv."
+            + f" A camera's pictures must be {IMAGE_FORMATS}." * path.is_dir()
         )
     return sorted(files, key=by_number)
 

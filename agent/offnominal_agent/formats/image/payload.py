@@ -1,4 +1,4 @@
-"""Finds the frame in a message: a JPEG or a PNG, raw or as base64, alone or in JSON."""
+"""Finds the frame in a message: an image file, raw or as base64, alone or in JSON."""
 
 import base64
 import re
@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.frame import JPEG, PNG, Frame
+from offnominal_agent.core.frame import BMP, IMAGE_FORMATS, JPEG, PNG, TIFF, Frame
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.formats.common.errors import MAX_DEPTH, MAX_NAME, Refusal, check_name, check_width
@@ -25,8 +25,8 @@ REASONS = (
     "too_many_assets",
     "unreadable",
 )
-_BASE64_IMAGE = re.compile(r"(?:data:[^,]{0,100},)?(?=/9j/|_9j_|iVBORw)")
-"""Up to where the base64 of a JPEG or a PNG starts."""
+_BASE64_IMAGE = re.compile(r"(?:data:[^,]{0,100},)?(?=/9j/|_9j_|iVBORw|Qk.{6}AAAA|SUkqA|TU0AK)")
+"""Up to where the base64 of an image starts."""
 _PART_KEYS = ("partid", "serial", "serialnumber", "serialno", "barcode", "part")
 _SHORT_FIELD = re.compile(rb'"[^"]{1,256}"\s*:\s*(?:"(?:[^"\\]|\\.){0,256}"|[-+.\deE]{1,32})(?=\s*[,}])')
 _LEGIBLE_BYTES = 4096
@@ -51,7 +51,7 @@ class FrameReader:
             raise Refusal("retained", "it is a retained frame, which may be of any age")
         if message.oversized:
             return self._frame(message, _legible(message.payload), b"")
-        if message.payload.startswith((JPEG, PNG)):
+        if _is_image(message.payload):
             return self._frame(message, {}, message.payload)
         text = message.payload.removeprefix(BOM_UTF8).strip()
         if not text:
@@ -108,6 +108,11 @@ class FrameReader:
         return asset
 
 
+def _is_image(payload: bytes) -> bool:
+    # Text may begin with a BMP's two letters, but not with the zeros that follow them.
+    return payload.startswith((JPEG, PNG, *TIFF)) or (payload.startswith(BMP) and payload[6:9] == bytes(3))
+
+
 def _flattened(node: Node, prefix: str = "", depth: int = 0) -> Node:
     """With dotted names for nested fields."""
     check_name(prefix)
@@ -136,4 +141,4 @@ def _unpacked(text: Any) -> bytes:
         with suppress(ValueError):
             # Some senders leave the padding off, and too much of it does no harm.
             return base64.urlsafe_b64decode(text[start.end() :] + "==")
-    raise Refusal("unreadable", "it holds no JPEG or PNG, raw or as base64")
+    raise Refusal("unreadable", f"it holds no {IMAGE_FORMATS}, raw or as base64")

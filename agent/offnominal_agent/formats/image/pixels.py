@@ -5,11 +5,13 @@ import math
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
+from PIL.BmpImagePlugin import BmpImageFile
 from PIL.ImageFile import ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
+from PIL.TiffImagePlugin import TiffImageFile
 
-from offnominal_agent.core.frame import JPEG, CameraFault, FaultyFrame, Frame
+from offnominal_agent.core.frame import BMP, JPEG, TIFF, CameraFault, FaultyFrame, Frame
 from offnominal_agent.formats.image import jpeg
 from offnominal_detectors.contract import Array
 
@@ -32,7 +34,10 @@ def decode(frame: Frame, roi: Roi | None) -> Array:
     try:
         if frame.body.startswith(JPEG):
             return _whole_jpeg(frame.body, roi)
-        return _pixels(PngImageFile(io.BytesIO(frame.body)), roi)
+        if frame.body.startswith(TIFF):
+            return _pixels(TiffImageFile(io.BytesIO(frame.body)), roi)
+        reader = BmpImageFile if frame.body.startswith(BMP) else PngImageFile
+        return _pixels(reader(io.BytesIO(frame.body)), roi)
     except FaultyFrame:
         raise
     except Exception as error:  # Pillow has no one class for what a damaged file raises.
@@ -57,7 +62,10 @@ def _whole_jpeg(body: bytes, roi: Roi | None) -> Array:
 def _pixels(file: ImageFile, roi: Roi | None) -> Array:
     if file.width * file.height > MOST_PIXELS:
         raise FaultyFrame(CameraFault.OVERSIZED)
-    sideways = file.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
+    if file.mode in ("F", "I"):
+        raise FaultyFrame(CameraFault.TOO_DEEP)
+    # Pillow gives a TIFF's size as it is when upright.
+    sideways = file.format != "TIFF" and file.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
     full_width, full_height = file.size[::-1] if sideways else file.size
     left, top, width, height = roi or (0, 0, full_width, full_height)
     if not (0 <= left < left + width <= full_width and 0 <= top < top + height <= full_height):

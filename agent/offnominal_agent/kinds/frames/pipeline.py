@@ -67,7 +67,9 @@ class CameraPipeline(Pipeline[Sequence[Frame]]):
 
         view = self.loaded.model.view if self.loaded else None
         seen.pixels = conformed(decoded, view.shape, view.levels) if view else eight_bit(decoded)
-        seen.fault = (view.exposure if view else Exposure()).fault(Light.of(seen.pixels))
+        seen.fault = (
+            view.exposure.fault(Light.of(seen.pixels)) if view else Exposure().fault(Light.of(decoded))
+        )
         if not seen.fault and state.identical >= FROZEN_AFTER:
             seen.fault = CameraFault.FROZEN
         if seen.fault:

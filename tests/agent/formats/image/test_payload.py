@@ -35,6 +35,13 @@ def test_the_image_is_found_unaided(payload):
     assert (frame.body, frame.time, frame.part) == (JPEG, RECEIVED, None)
 
 
+@pytest.mark.parametrize("form", ["BMP", "TIFF"])
+def test_a_bmp_or_a_tiff_is_found_raw_and_in_json(form):
+    body = encoded(scene(0), form)
+    assert read(body)[1].body == body
+    assert read({"serial": "Qk3-104420", "image": base64.b64encode(body).decode()})[1].body == body
+
+
 def test_the_part_and_the_time_are_found_unaided():
     _, frame = read({"image": base64.b64encode(PNG).decode(), "partId": 17, "ts": 1_700_000_000})
     assert (frame.body, frame.part, frame.time) == (PNG, "17", 1_700_000_000_000_000)
@@ -60,7 +67,8 @@ def test_the_asset_comes_from_the_topic_or_a_field():
     ("payload", "settings", "reason", "advice"),
     [
         (b"", {}, "empty", "empty"),
-        (b"online", {}, "unreadable", "no JPEG or PNG"),
+        (b"online", {}, "unreadable", "no JPEG, PNG, BMP or TIFF"),
+        (b"BME280,site=a temp=21", {}, "unreadable", "no JPEG"),
         (b'{"image": "/9j/', {}, "bad_json", "JSON"),
         ({"a": TEXT, "b": TEXT}, {}, "unreadable", "set image_field"),
         ({"a": TEXT}, {"image_field": "b"}, "unreadable", "check image_field"),

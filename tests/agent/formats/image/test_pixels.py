@@ -61,8 +61,10 @@ def test_damage_gives_pixels_or_a_fault(form, at, damage):
     )
 
 
-def test_a_cut_off_png_is_a_fault():
-    body = encoded(COLOUR)
+@pytest.mark.parametrize("form", ["PNG", "BMP", "TIFF"])
+def test_a_lossless_frame_decodes_exactly_and_is_a_fault_if_cut_off(form):
+    body = encoded(COLOUR, form)
+    assert np.array_equal(decode(Frame(body), None), COLOUR)
     assert fault_of(body[: len(body) * 6 // 10]) == CameraFault.CUT_OFF
 
 
@@ -75,7 +77,7 @@ def test_an_oversized_frame_is_refused_before_decoding(monkeypatch):
     assert fault_of(jpeg[:size_at] + (30_000).to_bytes(2) * 2 + jpeg[size_at + 4 :]) == CameraFault.OVERSIZED
 
 
-@pytest.mark.parametrize("form", ["JPEG", "PNG"])
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "TIFF"])
 def test_the_roi_is_in_the_pixels_of_the_upright_frame(form):
     upright = np.full((2000, 3000), 50, np.uint8)
     upright[400:1200, 1000:2600] = 200
@@ -93,3 +95,10 @@ def test_sixteen_bits_are_kept_and_alpha_is_dropped():
     deep = scene(0).astype(np.uint16) + 30_000
     assert np.array_equal(decode(Frame(encoded(deep)), None), deep)
     assert np.array_equal(decode(Frame(encoded(np.dstack([COLOUR, COLOUR[..., 0]]))), None), COLOUR)
+
+
+def test_a_tiff_keeps_sixteen_bits_in_either_byte_order_and_one_of_floats_is_a_fault():
+    deep = scene(0).astype(np.uint16) + 30_000
+    for body in (encoded(deep, "TIFF", compression="tiff_lzw"), encoded(deep.astype(">u2"), "TIFF")):
+        assert np.array_equal(decode(Frame(body), None), deep)
+    assert fault_of(encoded(deep.astype(np.float32), "TIFF")) == CameraFault.TOO_DEEP

@@ -30,6 +30,23 @@ def test_faulty_and_repeated_frames_are_named_and_leave_the_model_as_it_was():
     }
 
 
+def test_a_flat_frame_of_any_colour_is_a_camera_fault_and_a_speck_on_a_plain_part_is_not():
+    def plain(colour, seed=0, noise=0):
+        return (np.random.default_rng(seed).integers(0, noise + 1, (48, 64, 3)) + colour).astype(np.uint8)
+
+    flat = [encoded(plain(colour), "JPEG") for colour in ((0, 135, 0), (0, 0, 255), (128, 128, 128))]
+    model = fit_frames(camera(), good(30) + flat)
+    assert "Left out 3 as one flat colour: image 31, image 32, image 33." in model.report.lines
+    covered = encoded(plain((90, 80, 70), noise=8))
+    assert set(score_frames(camera(), model, [*flat, covered]).reasons) == {Reason.BAD_INPUT}
+
+    model = fit_frames(camera(), [encoded(plain(120, seed, noise=4)) for seed in range(30)])
+    speck = plain(120, 40, noise=4)
+    speck[9, 9] = 0
+    scored = score_frames(camera(), model, [encoded(plain(120, 41, noise=4)), encoded(speck)])
+    assert (scored.reasons.tolist(), scored.verdicts[1]) == ([0, 0], Verdict.ANOMALY)
+
+
 def test_too_few_frames_are_refused_with_the_number_needed():
     with pytest.raises(UserError, match=r"At least 20 .* has 3\. Left out 27 as the same"):
         fit_frames(camera(), good(3) * 10)
@@ -87,10 +104,10 @@ def test_a_long_history_is_thinned_evenly(monkeypatch):
 def test_a_folder_is_read_in_order_and_its_stray_files_are_named(tmp_path):
     folder = tmp_path / "shift [1]"
     folder.mkdir()
-    for name in ("10.PNG", "2.png", "._2.png", "Thumbs.db"):
+    for name in ("10.PNG", "2.png", "3.bmp", "4.tif", "._2.png", "Thumbs.db"):
         (folder / name).write_bytes(name.encode())
     images = ImageFolder(folder)
-    assert [frame.body for frame in images] == [b"2.png", b"10.PNG"]
+    assert [frame.body for frame in images] == [b"2.png", b"3.bmp", b"4.tif", b"10.PNG"]
     assert "Thumbs.db" in images.notes[0]
     assert "._2.png" in images.notes[0]
     with pytest.raises(UserError, match="holds no"):

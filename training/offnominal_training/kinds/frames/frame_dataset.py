@@ -13,7 +13,6 @@ from offnominal_agent.core.camera_view import (
     Exposure,
     Light,
     conformed,
-    eight_bit,
     full_scale,
 )
 from offnominal_agent.core.frame import FaultyFrame, Frame
@@ -95,7 +94,7 @@ def _decoded(monitor: Monitor, frames: Iterable[Frame], left_out: _LeftOut) -> t
             continue
         # A copy among the held-out frames would score as seen, and pull the limits down.
         picture = digest(pixels)
-        if flaw := Exposure().fault(Light.of(eight_bit(pixels))) or (picture in known and _REPEAT):
+        if flaw := Exposure().fault(Light.of(pixels)) or (picture in known and _REPEAT):
             left_out[flaw].append(name)
             continue
         known.add(picture)
