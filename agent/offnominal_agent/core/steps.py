@@ -13,6 +13,7 @@ from offnominal_agent.config import Monitor
 from offnominal_agent.core.align import Aligned, Aligner, most_steps_in_a_gap
 from offnominal_agent.core.angles import about
 from offnominal_agent.core.conditions import RunningMeans
+from offnominal_agent.core.counters import CounterFalls
 from offnominal_agent.core.limits import Codes, Reason
 from offnominal_agent.core.model import FOREVER, Layout
 from offnominal_agent.core.readings import holds
@@ -24,8 +25,6 @@ from offnominal_detectors.contract import Array, Floats
 
 SETTLING_STEPS = 30
 _VALUES_IN_A_PIECE = 2**17
-RESET = 0.1
-"""A counter that falls below this share of its total has been reset. A smaller fall is a dip."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +63,7 @@ class StepperState(Struct, kw_only=True):
     mode: float | None = None
     disturbed_at: int = -FOREVER
     age: int = 0
-    dipped: Array | None = None
+    falls: CounterFalls | None = None
     headings: Array | None = None
     lags: RunningMeans | None = None
     run_condition: RunConditionWatch = field(default_factory=RunConditionWatch)
@@ -234,18 +233,15 @@ class Stepper:
         return max(settle.micros, 1)
 
     def _with_rates(self, aligned: Aligned, values: Floats) -> Floats:
-        """Counters as their rise in a second. A reset, or the first step after an outage, has no rate."""
+        """Counters as their rise in a second. A fall, or the first step after an outage, has no rate."""
         state = self.state
         # Steps that share a time keep the rate of the first of them.
         moved = np.diff(aligned.times, prepend=state.totals_at) != 0
         totals = np.vstack([state.totals, values[moved][:, self._counters]])
         times = np.concatenate([[state.totals_at], aligned.times[moved]])
         rise, seconds = np.diff(totals, axis=0), np.diff(times)[:, None] / SECOND
-        # The step after a dip makes up for it, and so is as wrong.
-        before = np.zeros(len(self._counters), bool) if state.dipped is None else state.dipped
-        dipped = np.vstack([before, (rise < 0) & (totals[1:] > RESET * totals[:-1])])
-        state.dipped = dipped[-1].copy()
-        sound = (rise >= 0) & (seconds > 0) & ~aligned.restarts[moved, None] & ~dipped[:-1]
+        state.falls = state.falls or CounterFalls.start(state.totals)
+        sound = (seconds > 0) & ~aligned.restarts[moved, None] & ~state.falls.doubted(totals[1:])
         rates = np.vstack([state.rates, np.where(sound, rise / seconds, MISSING)])
         state.totals, state.rates, state.totals_at = totals[-1].copy(), rates[-1].copy(), int(times[-1])
         values = values.copy()

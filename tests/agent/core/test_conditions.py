@@ -103,9 +103,9 @@ def with_direction(degrees, start=0):
     return plant.samples(values, start, (*plant.CHANNELS, "direction"))
 
 
-@pytest.mark.parametrize("middle", [345, 0, 170])
-def test_angle_scores_alike_on_both_sides_of_north(middle):
-    random, monitor = np.random.default_rng(0), plant.monitor(angles=("direction",))
+@pytest.mark.parametrize(("middle", "angles"), [(345, ()), (0, ()), (170, ("direction",))])
+def test_angle_scores_alike_on_both_sides_of_north(middle, angles):
+    random, monitor = np.random.default_rng(0), plant.monitor(angles=angles)
     fitted = fit_model(monitor, [with_direction(middle + random.normal(0, 8, 900))])
 
     def anomalies(turn):
@@ -122,3 +122,9 @@ def test_angle_that_goes_all_round_is_watched_as_its_turn():
     later = np.cumsum(random.normal(0.5, 2, 1500)) + 120 * (np.arange(1500) >= 1400)
     [episode] = run_model(monitor, fitted, [with_direction(later, 5000)]).episodes
     assert (leader(episode), episode.started) == ("direction", (plant.START + 6400) * 10**6)
+
+
+def test_fit_says_what_to_set_for_a_channel_that_jumps_a_whole_turn():
+    values = np.column_stack([plant.readings(300), np.random.default_rng(0).normal(0, 9, 300) % 360])
+    fitted = fit_model(plant.monitor(), [plant.samples(values, 0, (*plant.CHANNELS, "Wa"))])
+    assert "If these are degrees that wrap, list them under `angles`: Wa." in fitted.report.lines

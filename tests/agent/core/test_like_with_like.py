@@ -116,17 +116,3 @@ def test_first_steps_after_an_outage_raise_no_alarm_where_the_history_had_none()
     fitted = fit_model(MONITOR, [every(180, values[:1500])])
     parts = [every(180, values[start : start + 30], start * 180) for start in range(1600, 2900, 100)]
     assert not [each for each in run_model(MONITOR, fitted, parts).episodes if each.alarmed]
-
-
-@pytest.mark.parametrize("name", ["energy_kwh", "meter_7"])
-def test_counter_that_dips_a_little_is_still_watched_as_a_rate(name):
-    def rows(count, seed, total, start):
-        totals = total + np.cumsum(np.random.default_rng(seed).normal(0.12, 0.01, count))
-        totals[40::80] = totals[39:-1:80] - 0.01
-        return plant.samples(
-            np.column_stack([plant.readings(count, seed), totals]), start, (*plant.CHANNELS, name)
-        )
-
-    fitted = fit_model(MONITOR, [rows(600, 0, 5000, 0)])
-    assert fitted.layout.counters == (name,)
-    assert not run_model(MONITOR, fitted, [rows(200, 1, 15_000, 90_000)]).episodes

@@ -8,15 +8,16 @@ from msgspec.structs import replace
 
 from offnominal_agent.config import Duration, Monitor
 from offnominal_agent.config.schema import matches
-from offnominal_agent.core.angles import arc_of
+from offnominal_agent.core.angles import arc_of, is_wrapping_angle, jumps_a_turn
 from offnominal_agent.core.channel_names import is_compass
 from offnominal_agent.core.conditions import MOST_CONDITIONS
+from offnominal_agent.core.counters import CounterFalls
 from offnominal_agent.core.model import FOREVER, Layout
 from offnominal_agent.core.readings import holds
 from offnominal_agent.core.rounding import places
 from offnominal_agent.core.run_lengths import run_length, spans
 from offnominal_agent.core.samples import ABSENT, MINUTE, SECOND, Flag, Samples, Times
-from offnominal_agent.core.steps import RESET, SETTLING_STEPS, Steps
+from offnominal_agent.core.steps import SETTLING_STEPS, Steps
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.kinds.kind import Kind
@@ -32,8 +33,11 @@ _LEAST_SILENCE = 10 * SECOND
 _LONGEST_HOLD = 3600 * SECOND
 _CHANGES_TO_JUDGE = 20
 _STEPS_A_ROW = 10
+_MOST_RESETS = 2
+"""A channel with no counter's name that starts again more often may be a tank."""
 _COUNTER_NAME = re.compile(
-    r"total|count|energy|k?wh(?![a-z])|hours|runtime|cycles|starts|meter|cumul", re.IGNORECASE
+    r"total|count|energy|k?wh(?![a-z])|hours|runtime|cycles|starts|(?<!dia)(?<!para)meter|cumul",
+    re.IGNORECASE,
 )
 
 
@@ -55,10 +59,9 @@ def infer_layout(kind: Kind, samples: Samples, notes: list[str]) -> Layout:
     channels = (*(name for name in channels if name not in conditions), *conditions)
     arcs = {name: arc_of(columns[name]) for name in channels if matches(name, monitor.angles)}
     turning = tuple(name for name, (_, is_round) in arcs.items() if is_round and name not in conditions)
-    if wrapping := [name for name in channels if name not in arcs and is_compass(name)]:
-        notes.append(
-            f"If these are degrees that wrap at north, list them under `angles`: {listed(wrapping)}."
-        )
+    arcs |= _unlisted_arcs(
+        {name: columns[name] for name in channels if name not in (*arcs, *counters)}, notes
+    )
     if turning := turning if kind.is_continuous else ():
         notes.append(f"Angles that go all round, watched as their turn in a step: {', '.join(turning)}.")
 
@@ -99,6 +102,20 @@ def infer_layout(kind: Kind, samples: Samples, notes: list[str]) -> Layout:
         lags=lag_spans(int(np.ptp(times)) // period, period) if conditions and kind.is_continuous else (),
         lags_run_idle=_holds_stops(monitor, samples, period),
     )
+
+
+def _unlisted_arcs(columns: dict[str, Floats], notes: list[str]) -> dict[str, tuple[float, bool]]:
+    """Unwrapping an arc hides nothing. To watch only an angle's turn is left to the user."""
+    found = {name: arc_of(column) for name, column in columns.items() if is_wrapping_angle(name, column)}
+    arcs = {name: found[name] for name, (_, is_round) in found.items() if not is_round}
+    if arcs:
+        notes.append(f"Angles, read so that 359° lies next to 0°: {listed(list(arcs))}.")
+    others = (name for name in columns if name not in arcs)
+    if doubtful := [
+        name for name in others if name in found or is_compass(name) or jumps_a_turn(columns[name])
+    ]:
+        notes.append(f"If these are degrees that wrap, list them under `angles`: {listed(doubtful)}.")
+    return arcs
 
 
 def _check_named(monitor: Monitor, channels: tuple[str, ...], notes: list[str]) -> None:
@@ -183,17 +200,20 @@ def _is_counter(kind: Kind, name: str, readings: Floats) -> bool:
     readings = readings[np.isfinite(readings)]
     change = np.diff(readings)
     rises, falls = (change > 0).sum(), change < 0
-    if not kind.is_continuous or rises < 30 or readings.min() < 0:
+    if not kind.is_continuous or rises < 30 or 5 * falls.sum() > rises:
         return False
-    # A gateway that mixes rounded and stale totals makes a counter step back a little now and then.
-    is_dip = falls & (change >= -10 * np.median(change[change > 0]))
-    are_rare = 20 * is_dip.sum() <= rises
+    doubted = CounterFalls.start(readings[:1]).doubted(readings[1:, None])[:, 0]
+    leaps_back = doubted & (change > 0)
+    # A reading that comes down step by step has many falls that nothing takes back.
+    if 20 * (falls.sum() - leaps_back.sum()) > rises:
+        return False
     if _COUNTER_NAME.search(name):
-        is_reset = readings[1:] < RESET * readings[:-1]
-        return bool((is_reset | is_dip)[falls].all() and 50 * (falls & is_reset).sum() <= rises and are_rare)
-    paces = [third.mean() for third in np.array_split(change, 3)]
-    is_steady = rises >= 0.9 * len(change) and max(paces) < 1.5 * min(paces)
-    return bool(is_dip[falls].all() and are_rare and is_steady)
+        return True
+    is_large = np.abs(change) > 10 * np.median(change[change > 0])
+    resets = (falls & is_large).sum() - (leaps_back & is_large).sum()
+    sound = change[~doubted]
+    paces = [third.mean() for third in np.array_split(sound, 3)]
+    return bool(resets <= _MOST_RESETS and (sound > 0).mean() >= 0.9 and max(paces) < 1.5 * min(paces))
 
 
 def _interval(times: Times) -> int:
