@@ -40,12 +40,50 @@ def _listening_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def _layout_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Each is the setting of the same name, and overrides what init would work out."""
+    options = (
+        click.option("--encoding", help="FILE's code page, such as cp1251."),
+        click.option("--separator", help="What stands between FILE's cells."),
+        click.option("--header-rows", metavar="N,N", callback=_listed, help="The rows of names. 0 for none."),
+        click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How 01/02/26 is meant."),
+        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+        click.option("--time-field", help="The column or field of the time."),
+        click.option("--tag-field", help="The one that names each reading."),
+        click.option("--value-field", help="The one that holds the reading."),
+        click.option("--asset-field", help="The one that names the machine."),
+        click.option("--quality-field", help="The one that says whether a reading is good."),
+        click.option("--good-quality", metavar="CODE,CODE", callback=_listed, help="What it then holds."),
+        click.option(
+            "--missing", metavar="TEXT", multiple=True, help="A number or text that means no value."
+        ),
+        click.option("--ignore", metavar="NAME", multiple=True, help="A column or field to leave out."),
+        click.option(
+            "--units", metavar="NAME=UNIT", multiple=True, callback=_paired, help="A channel's unit."
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _listed(_context: click.Context, _option: click.Parameter, text: str | None) -> list[int | str]:
+    return [
+        int(item) if item.isdecimal() else item for item in map(str.strip, (text or "").split(",")) if item
+    ]
+
+
+def _paired(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter("write it like power=W")
+    return dict(pair.rsplit("=", 1) for pair in pairs)
+
+
 @click.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @click.option("--name", help="The monitor's name. By default, the file's.")
 @click.option("--topic", help="With FILE, where its readings come. Without, where to listen; by default #.")
-@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How FILE means 01/02/2026.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="FILE's decimal mark.")
+@_layout_options
 @_listening_options
 @click.option("--force", is_flag=True, help="Replace the config if it exists.")
 @config_path_option
@@ -65,6 +103,8 @@ def init(
         draft.refuse_overwriting(config_path)
     broker = _broker_settings(given, config_path)
     reading = {key: value for key, value in given.items() if value and key not in _BROKER_KEYS}
+    if reading.get("header_rows") == [0]:
+        reading["header_rows"] = []
     if file:
         drafts = [from_history.draft_for(file, name, topic, reading, config_path)]
     else:
@@ -173,6 +213,7 @@ def _print_drafts(drafts: list["Draft"], config_path: Path) -> None:
         lines += [f'  run_when = "{setting.value}". {setting.why}' for setting in proposed]
         lines += [f"  Warning: {warning}" for warning in each.warnings]
     _print_some(lines)
+    _print_some([f"  {line}" for each in drafts for line in each.shown])
 
 
 def _print_some(lines: list[str]) -> None:

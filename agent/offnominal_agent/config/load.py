@@ -116,6 +116,10 @@ def _monitor(name: str, table: Any, folder: Path) -> Monitor:
         ZoneInfo(monitor.timezone)
     except (KeyError, ValueError, OSError):
         raise UserError(f'{where}: timezone "{monitor.timezone}" is not like "Europe/Berlin"') from None
+    try:
+        b"a".decode(monitor.encoding or "ascii", "replace")
+    except LookupError:
+        raise UserError(f'{where}: encoding "{monitor.encoding}" is not like "cp1252" or "utf-16"') from None
     for key in ("period", "hold", "stale_after", "detector_timeout"):
         if (span := getattr(monitor, key)) is not None and not span.micros:
             raise UserError(f"{where}: {key} must be more than zero")

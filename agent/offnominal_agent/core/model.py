@@ -107,6 +107,8 @@ class Model(Struct, frozen=True, kw_only=True):
     """For a camera, whose layout has no channels."""
     mode_models: list[ModeModel] = field(name="baselines")
     report: FitReport
+    units: dict[str, str] = {}
+    """By channel, the unit that its history file was read in, or "" where that held bare numbers."""
 
     @property
     def least_age(self) -> int:

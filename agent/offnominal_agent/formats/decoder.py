@@ -9,6 +9,7 @@ import msgspec
 
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.message import Message
+from offnominal_agent.core.numbers import Notation
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.formats.common.batch import Batch, Decoded
 from offnominal_agent.formats.common.errors import MAX_BYTES, Refusal
@@ -16,15 +17,23 @@ from offnominal_agent.formats.common.fields import Features, Fields
 from offnominal_agent.formats.common.plan import Routes
 from offnominal_agent.formats.common.reader import Owners
 from offnominal_agent.formats.format import Decoding
+from offnominal_agent.formats.json.lines import read_lines
 from offnominal_agent.formats.registry import FORMATS
 
 _PIECE_CELLS = 2**22
 
 
 class Decoder:
-    def __init__(self, monitor: Monitor, state: bytes = b"", features: Features | None = None) -> None:
+    def __init__(
+        self,
+        monitor: Monitor,
+        state: bytes = b"",
+        features: Features | None = None,
+        notation: Notation | None = None,
+    ) -> None:
         """With `features`, a long list of samples is a burst, and is read as what that makes of it."""
         self._fields, self._routes = Fields(monitor, features), Routes(Topics(monitor))
+        self._fields.notation = notation or self._fields.notation
         self._state, self._state_version = b"", [-1]
         try:
             self._restore(msgspec.msgpack.decode(state, type=dict[str, Any]) if state else {})
@@ -49,6 +58,14 @@ class Decoder:
         """As one piece, whatever its size. For a queue of messages, use `pieces`."""
         [decoded] = self.pieces(messages, math.inf)
         return decoded
+
+    def decode_lines(self, lines: Message) -> Decoded | None:
+        """A payload on each line. None where they must be decoded one by one."""
+        batch = Batch(self._fields, self._decoding.known, math.inf)
+        if not read_lines(lines, self._decoding, batch):
+            return None
+        batch.cut()
+        return next(batch.pieces())
 
     def pieces(self, messages: Sequence[Message], cells: float = _PIECE_CELLS) -> Iterator[Decoded]:
         """Never raises: a message that cannot be read is counted.

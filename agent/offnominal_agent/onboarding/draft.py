@@ -10,7 +10,7 @@ from pathlib import Path
 import tomlkit
 
 from offnominal_agent import kinds
-from offnominal_agent.config import Config
+from offnominal_agent.config import Config, Monitor
 from offnominal_agent.config.load import parse_config
 from offnominal_agent.errors import UserError
 from offnominal_agent.kinds.kind import Kind
@@ -18,7 +18,7 @@ from offnominal_agent.runtime.checks import check_settings
 from offnominal_agent.store.files import write_atomically
 from offnominal_agent.text import printable
 
-Value = str | int | Sequence[str] | Sequence[float] | Mapping[str, str]
+Value = str | int | Sequence[str | float] | Mapping[str, str]
 SENSOR_DETECTOR = Kind.detector
 _WIDTH = 100
 
@@ -41,6 +41,8 @@ class Draft:
     settings: list[Setting]
     warnings: list[str] = field(default_factory=list)
     fit_options: list[str] = field(default_factory=list)
+    shown: list[str] = field(default_factory=list)
+    """Lines that show how its history was read."""
 
 
 def kind_settings(kind: type[Kind]) -> list[Setting]:
@@ -75,6 +77,13 @@ def refuse_overwriting(config_path: Path) -> None:
 
 def checked(broker: Sequence[Setting], drafts: Sequence[Draft], config_path: Path) -> Config:
     return parse_config(_text(broker, drafts), config_path.resolve().parent)
+
+
+def checked_monitor(topic: str, given: Mapping[str, Value]) -> Monitor:
+    """A monitor of sensors with the settings that a user gave."""
+    settings = {"topic": topic, "detector": SENSOR_DETECTOR, **given}
+    draft = Draft("options", "", [Setting(*each) for each in settings.items()])
+    return checked([], [draft], Path()).monitors[draft.name]
 
 
 def write(broker: Sequence[Setting], drafts: Sequence[Draft], config_path: Path, *, force: bool) -> None:

@@ -18,17 +18,14 @@ from offnominal_agent.errors import UserError
 from offnominal_agent.files.image_folders import ImageFolder
 from offnominal_agent.files.paths import find_files
 from offnominal_agent.files.tables import Table
-from offnominal_agent.files.tables.formats import open_grids
-from offnominal_agent.files.tables.layout import ColumnRoles
-from offnominal_agent.files.tables.raw_table import Rows
 from offnominal_agent.kinds.frames import Frames
 from offnominal_agent.kinds.series import Series
 from offnominal_agent.kinds.waveform import Waveform
-from offnominal_agent.onboarding import channel_roles, labelled, stops, units
+from offnominal_agent.onboarding import channel_roles, labelled, layout, stops
 from offnominal_agent.onboarding.draft import (
-    SENSOR_DETECTOR,
     Draft,
     Setting,
+    checked_monitor,
     kind_settings,
     monitor_name,
     relative,
@@ -55,7 +52,7 @@ def draft_for(
     try:
         return _sensors(name, setting, relative(file, config_path), file, reading)
     except UserError as error:
-        if error.setting is None:
+        if error.setting is None or error.setting not in (*layout.OPTIONS, "topic", "timezone"):
             raise
         raise UserError(f"{error} With init, use --{error.setting.replace('_', '-')}.") from None
 
@@ -90,18 +87,22 @@ def ignoring(labels: Sequence[str]) -> Setting:
 
 def _sensors(name: str, topic: Setting, history: str, path: Path, reading: dict[str, Any]) -> Draft:
     """`reading` holds the settings that the user gave for reading the file."""
-    monitor = Monitor(topic=str(topic.value), detector=SENSOR_DETECTOR, **reading)
-    holds_bursts = _holds_bursts(path)
-    settings = [topic, *kind_settings(Waveform if holds_bursts else Series), Setting("history", history)]
+    monitor = checked_monitor(str(topic.value), reading)
+    kind = Waveform if _holds_bursts(path) else Series
+    table = kind(monitor).open(path)
+    table.check_loss()
+    if topic.why and "topic" in table.guessed:
+        topic = Setting("topic", table.guessed["topic"])
+    settings = [topic, *kind_settings(kind), Setting("history", history)]
     settings += [Setting(key, value) for key, value in reading.items()]
-    if holds_bursts:
-        return Draft(name, f"{Waveform(monitor).open(path).rows:,} vibration bursts.", settings)
-    table = Table(path, monitor)
-    head, layout = _first_layout(table, monitor)
-    texts = _text_columns(table, layout) if layout else []
+    settings += layout.settings(table, reading)
+    if kind is Waveform:
+        return Draft(name, f"{table.rows:,} vibration bursts.", settings)
+    texts = [column for column in table.columns if column not in table.channels]
     labels = [column for column in (*table.channels, *texts) if channel_names.is_label(column)]
     channels = tuple(channel for channel in table.channels if channel not in labels)
     draft = Draft(name, f"{table.rows:,} rows. Channels: {listed(channels, 12)}.", settings)
+    draft.shown = layout.first_rows(table)
     if labels:
         settings.append(ignoring(labels))
     marks = [_alone(path, monitor, label) for label in labels if channel_names.marks_faults(label)]
@@ -118,7 +119,6 @@ def _sensors(name: str, topic: Setting, history: str, path: Path, reading: dict[
     settings += _mode(channels, values, worded)
     settings += channel_roles.conditions(channels)
     settings += channel_roles.angles(channels, values)
-    settings += units.suggestion(head, layout, channels) if layout else ()
     settings += _timezone(table, reading)
     return draft
 
@@ -128,18 +128,6 @@ def _holds_bursts(path: Path) -> bool:
         return False
     with path.open("rb") as lines:
         return Waveform.recognises(lines.readline(2**24))
-
-
-def _first_layout(table: Table, monitor: Monitor) -> tuple[Rows, ColumnRoles | None]:
-    """The top of the first file, and its columns if each is a channel."""
-    grids = [grid for grid in open_grids(table.files[0], []) if any(map(any, grid.head))]
-    layout = ColumnRoles(grids[0], monitor) if grids else None
-    return (grids[0].head, layout) if layout and layout.tag is None else ([], None)
-
-
-def _text_columns(table: Table, layout: ColumnRoles) -> list[str]:
-    """A table leaves out the columns that hold no numbers."""
-    return [layout.names[at] for at in layout.values if layout.names[at] not in table.channels]
 
 
 class _Column:

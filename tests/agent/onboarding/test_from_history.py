@@ -225,17 +225,15 @@ def test_real_files_load_and_only_the_solar_farm_at_night_shows_a_stop(tmp_path,
 
 
 @pytest.mark.parametrize(("row_of_units", "suffix"), [(",[l/min],°C,-,\n", ""), (",l/min,,-,\n", " °C")])
-def test_angles_are_set_and_suggested_conditions_and_units_load_once_uncommented(
+def test_angles_and_units_are_set_and_suggested_conditions_load_once_uncommented(
     tmp_path, row_of_units, suffix
 ):
     rows = (f"{plant.START + row},3{row},2.{row}{suffix},9{row},{340 + row / 9}\n" for row in range(50))
     (tmp_path / "fan.csv").write_text(f"time,flow,temp,load,wind_direction\n{row_of_units}{''.join(rows)}")
     init("fan.csv")
     monitor = only_monitor(tmp_path)
-    assert (monitor.angles, monitor.conditions, monitor.units) == (("wind_direction",), (), {})
+    assert (monitor.angles, monitor.conditions) == (("wind_direction",), ())
     config = tmp_path / "offnominal.toml"
-    config.write_text(
-        config.read_text().replace("# conditions =", "conditions =").replace("# units =", "units =")
-    )
+    config.write_text(config.read_text().replace("# conditions =", "conditions ="))
     monitor = only_monitor(tmp_path)
     assert (monitor.conditions, monitor.units) == (("load",), {"flow": "l/min", "temp": "°C"})

@@ -9,20 +9,21 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from offnominal_agent.config import Monitor
+from offnominal_agent.core.field_names import TIME_NAMES, key_of
 from offnominal_agent.core.readings import NO_VALUE_WORDS
 from offnominal_agent.core.samples import DAY
 from offnominal_agent.errors import UserError
-from offnominal_agent.files.tables.formats import open_grids
-from offnominal_agent.files.tables.header import TIME_NAMES, is_comment, key_of
+from offnominal_agent.files.tables.date_order import find_order
+from offnominal_agent.files.tables.formats import open_grids, open_payloads, open_records
+from offnominal_agent.files.tables.header import is_comment
 from offnominal_agent.files.tables.raw_table import LINE, RawTable
 from offnominal_agent.files.tables.time_column import (
     TimeColumns,
     TimeReader,
     check_timezone,
-    order_by_custom,
-    order_shown,
     style_of,
 )
+from offnominal_agent.files.tables.time_guess import stated_offset
 from offnominal_agent.text import listed
 
 REPAIR = 2 * DAY
@@ -71,7 +72,9 @@ class _Row(NamedTuple):
 def read_events(path: Path, monitor: Monitor, notes: list[str]) -> list[Event]:
     """In order of time. What was skipped or assumed is added to `notes`."""
     check_timezone(monitor.timezone)
-    events = [event for grid in open_grids(path, notes) for event in _events(grid, monitor, notes)]
+    lines = open_payloads(path, monitor)
+    grids = [open_records(lines)] if lines else open_grids(path, notes, monitor)
+    events = [event for grid in grids for event in _events(grid, monitor, notes)]
     distinct = sorted(dict.fromkeys(events), key=lambda event: event.start)
     if len(distinct) < len(events):
         notes.append(f"{path}: rows that repeat an earlier one count once ({len(events) - len(distinct):,}).")
@@ -89,12 +92,14 @@ def _events(grid: RawTable, monitor: Monitor, notes: list[str]) -> Iterator[Even
     if not (rows := list(_rows(grid, names, first_row, columns))):
         return
     written = pl.Series([text for row in rows for text in (row.start, row.end) if text], dtype=pl.String)
-    order = monitor.date_order or order_shown(written, monitor.timezone) or order_by_custom(written)
+    order = monitor.date_order or find_order([iter([written])], monitor.timezone)[0]
 
     def times(role: str, cells: list[str]) -> list[int | None]:
         heading = "" if (at := columns[role]) is None else names[at]
         style = style_of(heading, cells)
-        spelling = TimeColumns((0,), style if style in ("epoch", "serial") else "date", utc=_in_utc(heading))
+        spelling = TimeColumns(
+            (0,), style if style in ("epoch", "serial") else "date", offset=stated_offset([heading], [])
+        )
         clock = TimeReader(spelling, order, monitor.timezone)
         read = clock.read(pl.Series([cell or None for cell in cells], dtype=pl.String)).to_list()
         for row, cell, time in zip(rows, cells, read, strict=True):
@@ -122,10 +127,6 @@ def _check_no_end(grid: RawTable, first_row: int, unread: dict[int, str], *, has
             )
     if not has_kind:
         raise UserError(f'{grid.name} has neither "end" nor "kind". Give it the header start,end,kind.')
-
-
-def _in_utc(heading: str) -> bool:
-    return "utc" in heading.casefold()
 
 
 def _header(grid: RawTable) -> tuple[list[str], int]:
@@ -160,7 +161,7 @@ def _column(grid: RawTable, names: list[str], role: str) -> int | None:
 def _rows(grid: RawTable, names: list[str], first: int, columns: dict[str, int | None]) -> Iterator[_Row]:
     if first >= len(grid.head):
         return
-    for block in grid.blocks(first, len(names), (), "."):
+    for block in grid.blocks(first, len(names)):
         texts = block.select(pl.col(str(at)).cast(pl.String).fill_null("") for at in range(len(names)))
         for line, row in zip(block[LINE], texts.rows(), strict=True):
             cells = [cell.strip() for cell in row]

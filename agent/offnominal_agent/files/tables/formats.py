@@ -1,16 +1,15 @@
 """Tells the file formats apart, and reads Parquet and workbooks."""
 
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from zipfile import BadZipFile
 
 import polars as pl
 
-from offnominal_agent.errors import UserError
+from offnominal_agent.config.schema import Monitor
 from offnominal_agent.files.tables.delimited import Delimited
-from offnominal_agent.files.tables.json_lines import JsonLines
+from offnominal_agent.files.tables.payload_lines import PayloadLines, holds_payloads
 from offnominal_agent.files.tables.raw_table import (
     HEAD_ROWS,
     LINE,
@@ -18,28 +17,32 @@ from offnominal_agent.files.tables.raw_table import (
     Rows,
     block_rows,
     check_width,
+    encoding_of,
     explained,
+    first_bytes,
     open_bytes,
 )
 from offnominal_agent.files.tables.workbook_size import MAX_UNPACKED, check_size
 
-ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
-"""What Windows saves. A table has so few letters that several often fit, and then the first wins."""
+_PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def open_grids(path: Path, notes: list[str], room: int = 0) -> list[RawTable]:
-    """Goes by content, since exports are often misnamed. They may keep `room` bytes of what they read."""
-    with explained(path), open_bytes(path) as file:
-        start = file.read(1 << 16)
-    if start.startswith(b"PAR1"):
+def open_payloads(path: Path, monitor: Monitor) -> PayloadLines | None:
+    """None for a grid of cells. This goes by content, since exports are often misnamed."""
+    if (start := first_bytes(path)).startswith((_PARQUET, *_WORKBOOKS)):
+        return None
+    encoding = encoding_of(path, start, monitor.encoding)
+    text = start.decode(encoding, "replace")
+    is_capture = holds_payloads(text) or (path.suffix.lower() in (".jsonl", ".ndjson") and text.strip())
+    return PayloadLines(path, encoding, text) if is_capture else None
+
+
+def open_grids(path: Path, notes: list[str], monitor: Monitor) -> list[RawTable]:
+    if (start := first_bytes(path)).startswith(_PARQUET):
         return [Parquet(path)]
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if start.startswith(_WORKBOOKS):
         return list(_sheets(path, notes))
-    encoding = _encoding(path, start)
-    text = start.decode(encoding, "replace").lstrip()
-    if re.match(r"(\[\s*)?\{", text) or path.suffix.lower() in (".jsonl", ".ndjson"):
-        return [JsonLines(path, encoding, array=text.startswith("["), room=room)]
-    return [Delimited(path, encoding)]
+    return [Delimited(path, encoding_of(path, start, monitor.encoding), monitor.separator)]
 
 
 class Parquet(RawTable):
@@ -56,9 +59,7 @@ class Parquet(RawTable):
             self._scan = scan.select(_plain(at, kind) for at, kind in enumerate(schema.dtypes()))
             self.head = _as_text(self._scan.head(HEAD_ROWS).collect())
 
-    def blocks(
-        self, start: int, width: int, numeric: Collection[int], decimal: str
-    ) -> Iterator[pl.DataFrame]:
+    def blocks(self, start: int, width: int) -> Iterator[pl.DataFrame]:
         length = block_rows(width)
         with explained(self.path):
             for offset in count(start, length):
@@ -74,10 +75,17 @@ class Sheet(RawTable):
         self._cells = cells
         self.head = _as_text(cells.head(HEAD_ROWS))
 
-    def blocks(
-        self, start: int, width: int, numeric: Collection[int], decimal: str
-    ) -> Iterator[pl.DataFrame]:
+    def blocks(self, start: int, width: int) -> Iterator[pl.DataFrame]:
         yield from self._cells.with_row_index(LINE, 1).slice(start).iter_slices(block_rows(width))
+
+
+def open_records(lines: PayloadLines) -> Sheet:
+    """A short list of flat JSON objects, such as a log of events."""
+    with explained(lines.path):
+        records = pl.read_ndjson(b"".join(data for _, data in lines.blocks()), infer_schema_length=None)
+    sheet = Sheet(str(lines.path), records.select(_plain(*each) for each in enumerate(records.dtypes)))
+    sheet.names = records.columns
+    return sheet
 
 
 def _sheets(path: Path, notes: list[str]) -> Iterator[Sheet]:
@@ -90,23 +98,28 @@ def _sheets(path: Path, notes: list[str]) -> Iterator[Sheet]:
         check_size(path, body)
         book = fastexcel.read_excel(body)
         for name in book.sheet_names:
-            texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            # The text of a number is rounded, so numbers are read again as numbers.
-            numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-            cells = {str(at): _exact(*pair) for at, pair in enumerate(zip(texts, numbers, strict=True))}
-            filled = sum(column.count() for column in numbers)
+            # The text of a number is rounded. Only a real number, not one typed as text, has a truth value.
+            kinds: tuple[fastexcel.DType, ...] = ("string", "float", "boolean")
+            views = [
+                book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars() for kind in kinds
+            ]
+            cells = {str(at): _exact(*column) for at, column in enumerate(zip(*views, strict=True))}
+            filled = sum(column.count() for column in views[1])
             sheets.append((filled, Sheet(f'{path}, sheet "{name}"', pl.DataFrame(cells))))
     _, largest = max(sheets, key=lambda pair: pair[0])
-    for _, sheet in sheets:
+    for filled, sheet in sheets:
         if sheet.head[:1] == largest.head[:1]:
             yield sheet
         elif sheet.head:
+            largest.passed_over += filled
             notes.append(f"{sheet.name}: not read, as it does not begin like the largest sheet")
 
 
-def _exact(texts: pl.Series, numbers: pl.Series) -> pl.Series:
-    is_number = texts.cast(pl.Float64, strict=False).is_not_null() & numbers.is_not_null()
-    return numbers.cast(pl.String).str.strip_suffix(".0").zip_with(is_number, texts)
+def _exact(texts: pl.Series, numbers: pl.Series, truths: pl.Series) -> pl.Series:
+    """A real 1.402 is written 1.4020, so that it cannot be taken for a thousand and more."""
+    is_number = texts.cast(pl.Float64, strict=False).is_not_null() & truths.is_not_null()
+    written = numbers.cast(pl.String).str.strip_suffix(".0").str.replace(r"\.\d{3}$", "${0}0")
+    return written.zip_with(is_number, texts)
 
 
 def _plain(at: int, kind: pl.DataType) -> pl.Expr:
@@ -129,20 +142,3 @@ def _as_text(frame: pl.DataFrame) -> Rows:
     return [
         list(row) for row in frame.select(pl.all().cast(pl.String).str.strip_chars().fill_null("")).rows()
     ]
-
-
-def _encoding(path: Path, start: bytes) -> str:
-    # The last few bytes may be a character cut in two.
-    if "\ufffd" not in start.decode(errors="replace")[:-1]:
-        return "utf-8-sig"
-    from charset_normalizer import from_bytes
-
-    matches = from_bytes(start, cp_isolation=ENCODINGS, preemptive_behaviour=False)
-    fits = [
-        (round(match.chaos, 2), ENCODINGS.index(name))
-        for match in matches
-        for name in match.could_be_from_charset
-    ]
-    if not fits:
-        raise UserError(f"{path} is not a table. Save it as CSV UTF-8, Parquet, JSON Lines or xlsx.")
-    return ENCODINGS[min(fits)[1]]

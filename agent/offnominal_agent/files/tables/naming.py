@@ -1,11 +1,13 @@
 """Which channel a column or tag feeds, kept alike across the files of a table."""
 
+import re
 import unicodedata
 
 import polars as pl
 
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.samples import MAX_CHANNELS
+from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables.header import tidy
 
@@ -13,7 +15,7 @@ from offnominal_agent.files.tables.header import tidy
 class Naming:
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
-        self.words: dict[float, str] = {}
+        self._topics = Topics(monitor)
         self.channels: dict[str, None] = {}
         """Every channel met so far, in order."""
         self.names: dict[str, None] = {}
@@ -27,12 +29,15 @@ class Naming:
         first = self._spelling.setdefault(folded(name), name)
         channel = self.monitor.channel_for(name if exact else first)
         if channel is not None:
-            self.channels[channel] = None
+            self.meet(file, channel)
+        return channel
+
+    def meet(self, file: str, channel: str) -> None:
+        self.channels[channel] = None
         if len(self.channels) > MAX_CHANNELS:
             raise UserError(
                 f"{file} has more than {MAX_CHANNELS} channels. Choose some with the channels setting."
             )
-        return channel
 
     def columns(self, file: str, names: list[str], columns: list[int]) -> dict[int, str]:
         """The channel of each column that is read. "T" and "t" side by side are two channels."""
@@ -56,14 +61,21 @@ class Naming:
         if len(set(folds.values())) < len(names):
             pairs = pl.DataFrame({"time": times, "tag": tags, "fold": tags.replace_strict(folds)}).unique()
             self._told_apart.update(pairs["fold"].filter(pairs.select("time", "fold").is_duplicated()))
+        # A name such as $RT_OFF$ marks an event of the logger itself.
         known = {
-            name: self.channel(file, tidy(name), exact=folds[name] in self._told_apart) for name in names
+            name: self.channel(file, self._as_live(tidy(name)), exact=folds[name] in self._told_apart)
+            for name in names
+            if not re.fullmatch(r"\$\w+\$", name)
         }
-        return tags.replace_strict(known, return_dtype=pl.String)
+        if list(known.values()) == names:
+            return tags
+        return tags.replace_strict(known, default=None, return_dtype=pl.String)
 
-    def words_for(self, channel: str) -> dict[float, str] | None:
-        """Where to list a channel's words, if it may hold any."""
-        return self.words if channel in self.monitor.context else None
+    def _as_live(self, tag: str) -> str:
+        """A tag that is one of the monitor's own topics has the name that it has there."""
+        topics = self._topics
+        is_own = topics.topic_per_tag and not topics.per_asset and "/" in tag and topics.matches(tag)
+        return topics.tag(tag) if is_own and tag not in self.monitor.rename else tag
 
 
 def folded(name: str) -> str:

@@ -6,12 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from offnominal_agent.core.readings import SWITCH_WORDS
+from offnominal_agent.core import units
+from offnominal_agent.core.numbers import quantity
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables.header import is_comment, kind_of
 from offnominal_agent.files.tables.layout import ColumnRoles
-from offnominal_agent.files.tables.merge import TAG, TIME
-from offnominal_agent.files.tables.numbers import meanings
+from offnominal_agent.files.tables.merge import TIME
 from offnominal_agent.files.tables.raw_table import LINE, RawTable
 from offnominal_agent.files.tables.time_column import TimeReader
 
@@ -28,7 +28,6 @@ class DataRows:
         self._columns = [str(at) for at in range(len(layout.names))]
         self._skipped = 0
         self._example = ""
-        self._assets: dict[tuple[int, object], str] = {}
 
     @property
     def notes(self) -> list[str]:
@@ -37,13 +36,14 @@ class DataRows:
 
     def of(self, block: pl.DataFrame) -> pl.DataFrame:
         """A block's rows of data. With a clock they gain the column TIME."""
-        block = self._timed(block, self.clock) if self.clock else self._untimed(block)
-        self._check_one_asset(block)
-        return block
+        return self._timed(block, self.clock) if self.clock else self._untimed(block)
 
     def _timed(self, block: pl.DataFrame, clock: TimeReader) -> pl.DataFrame:
-        tags = None if self.layout.tag is None else block[str(self.layout.tag)]
-        block = block.with_columns(clock.read(clock.time.cells(block), tags).alias(TIME))
+        sources = [str(at) for at in (self.layout.tag, self.layout.asset) if at is not None]
+        tags = block[sources].to_struct() if sources else None
+        block = block.with_columns(
+            (clock.read(clock.time.cells(block), tags) + clock.time.fraction(block)).alias(TIME)
+        )
         if not block[TIME].has_nulls():
             return block
         timeless = block.filter(pl.col(TIME).is_null()).filter(~self._is_blank(block))
@@ -59,8 +59,8 @@ class DataRows:
         if not texts or self.grid.names is not None:
             return block
         odd = pl.col(texts).str.contains(_SUMMARY + "|^#|^```")
-        if self.layout.header:
-            names = [name.lower() for name in self.layout.header if kind_of(name) == "text"]
+        if self.layout.header.row:
+            names = [name.lower() for name in self.layout.header.row if kind_of(name) == "text"]
             odd |= pl.col(texts).str.strip_chars().str.to_lowercase().is_in(names)
         skipped = []
         for line, *cells in self._texts(block.filter(pl.any_horizontal(odd))):
@@ -79,38 +79,22 @@ class DataRows:
         time = cells[layout.time.columns[0]]
         if kind_of(time) == "time":
             return True
-        numbers = sum(_is_reading(cells[at].removesuffix(layout.units.get(at, ""))) for at in layout.values)
+        numbers = sum(_is_reading(cells[at]) for at in layout.values)
         if re.search(r"\d", time):
             return numbers > 0
         # A footer such as "Rows exported: 120" has a label where the time would be, and little else.
-        is_footer = kind_of(time) == "text" and 2 * numbers < len(layout.numeric)
+        is_footer = kind_of(time) == "text" and 2 * numbers < sum(map(layout.is_numeric, layout.values))
         return numbers > 0 and label is None and not is_footer
 
     def _is_header(self, cells: list[str], line: int) -> bool:
         found = [cell.casefold().lstrip("\ufeff") for cell in cells if cell]
-        header = [cell.casefold() for cell in self.layout.header if cell]
+        header = [cell.casefold() for cell in self.layout.header.row if cell]
         if found != header and 2 * len(set(found) & set(header)) >= len(header) > 1 and len(found) > 1:
             raise UserError(
                 f"{self.grid.place(line)}: a table with other columns begins here. "
                 "Save each table in its own file."
             )
         return found == header
-
-    def _check_one_asset(self, block: pl.DataFrame) -> None:
-        """Rows of two machines would otherwise pass for one machine that jumps between two states."""
-        tag = pl.lit("") if self.layout.tag is None else pl.col(str(self.layout.tag))
-        for at in self.layout.assets:
-            name = self.layout.names[at]
-            assets = block.select(LINE, tag.alias(TAG), pl.col(str(at)).cast(pl.String).str.strip_chars())
-            firsts = assets.filter(pl.col(str(at)) != "").unique(
-                [TAG, str(at)], keep="first", maintain_order=True
-            )
-            for line, channel, asset in firsts.iter_rows():
-                if (first := self._assets.setdefault((at, channel), asset)) != asset:
-                    raise UserError(
-                        f'{self.grid.place(line)}: column "{name}" holds both "{first}" and "{asset}". '
-                        f'Export one of them, or add "{name}" to ignore to read them as one machine.'
-                    )
 
     def _skip(self, cells: list[str], line: int) -> None:
         text = " ".join(filter(None, cells))[:40]
@@ -132,4 +116,5 @@ class DataRows:
 
 
 def _is_reading(cell: str) -> bool:
-    return bool(meanings(cell)) or cell.casefold() in SWITCH_WORDS
+    """Unlike the "3 rows" of a footer."""
+    return kind_of(cell) == "value" and units.is_known(quantity(cell)[1])

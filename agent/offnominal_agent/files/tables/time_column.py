@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
+from datetime import timezone as fixed_zone
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -11,10 +13,12 @@ import polars as pl
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.date_spellings import is_time_of_day, spelling_of
 from offnominal_agent.core.samples import DAY, HOUR, SECOND
+from offnominal_agent.core.timestamps import moment
 from offnominal_agent.errors import UserError
+from offnominal_agent.files.tables.date_order import find_order
 from offnominal_agent.files.tables.datetime_formats import LATEST, parse
 
-Style = Literal["date", "epoch", "serial", "elapsed", "time of day"]
+Style = Literal["date", "epoch", "serial", "elapsed", "time of day", "parts"]
 _NO_DATE = r"^1899-\S+ "
 """The date that a spreadsheet gives to a time of day."""
 _FIRST_EPOCH = 1e8
@@ -26,15 +30,35 @@ _UNITS |= {"h": HOUR, "hours": HOUR, "days": DAY}
 @dataclass(frozen=True)
 class TimeColumns:
     columns: tuple[int, ...]
-    """One column, or a date and a time of day."""
+    """One column, or a date and a time of day, or the parts from the year down."""
     style: Style
     unit: float = SECOND
     """The microseconds in one step of an elapsed time."""
-    utc: bool = False
-    """The heading says that times with no offset are UTC."""
+    offset: timedelta | None = None
+    """From UTC, where the file says how its times with no offset are meant."""
+    millis: int | None = None
+    """A column that adds milliseconds."""
+
+    @property
+    def used(self) -> tuple[int | None, ...]:
+        return (*self.columns, self.millis)
+
+    @property
+    def meaning(self) -> str | None:
+        """Where it is not plain to see."""
+        if self.style in ("elapsed", "time of day"):
+            return "time since a start, counted from 1970-01-01"
+        return "spreadsheet dates" if self.style == "serial" else None
+
+    def fraction(self, block: pl.DataFrame) -> pl.Series | int:
+        return 0 if self.millis is None else _whole(_numbers(block[str(self.millis)]) * 1000).fill_null(0)
 
     def cells(self, block: pl.DataFrame) -> pl.Series:
         first, *rest = (block[str(column)] for column in self.columns)
+        if self.style == "parts":
+            parts = [part.cast(pl.String).str.strip_chars().str.zfill(2) for part in (first, *rest)]
+            zeros = [pl.lit("00")] * (6 - len(parts))
+            return pl.select(pl.format("{}-{}-{} {}:{}:{}", *parts, *zeros)).to_series()
         if rest:
             # Spreadsheets give a date a midnight, and a time of day a date.
             date = first.cast(pl.String).str.strip_chars().str.replace(r"[ T]00:00(:00)?(\.0+)?$", "")
@@ -65,32 +89,27 @@ def unit_in(heading: str) -> float:
     return next((_UNITS[word] for word in re.findall(r"[a-zµ]+", heading.lower()) if word in _UNITS), SECOND)
 
 
-def order_shown(texts: pl.Series, timezone: str) -> str | None:
-    """The order of day and month, if only one gives real dates or runs on smoothly past midnight."""
-    readings = {order: parse(texts, order, timezone)[0].drop_nulls().to_numpy() for order in ("dmy", "mdy")}
-    real = {order: len(times) for order, times in readings.items()}
-    smooth = {
-        order: int(np.sum((np.abs(np.diff(times // DAY)) == 1) & (np.abs(np.diff(times)) <= 6 * HOUR)))
-        for order, times in readings.items()
-    }
-    for support in (real, smooth):
-        if support["dmy"] != support["mdy"]:
-            return "dmy" if support["dmy"] > support["mdy"] else "mdy"
-    return None
-
-
 class TimeReader:
     """Converts the blocks of one file in turn, since the order of rows tells apart an hour that repeats."""
 
     def __init__(self, time: TimeColumns, order: str | None, timezone: str) -> None:
         self.time = time
         self.order = order
-        self.timezone = "UTC" if time.utc else timezone
+        self.timezone = timezone if time.offset is None else "UTC"
         self.met_local_time = False
-        self.met_repeated_hour = False
-        self._direction = 0
+        self._hours = RepeatedHour(self.timezone)
         self._last_of_day: int | None = None
-        self._repeats: dict[tuple[int, object], tuple[int, bool]] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"read times with no offset as {self.timezone} (the timezone setting)"] * self.met_local_time
+        if self.time.offset:
+            notes.append(f"read times with no offset as {fixed_zone(self.time.offset)}, as the file says")
+        return (
+            notes
+            + ["placed the hour that repeats when clocks go back by the order of its rows"]
+            * self._hours.is_met
+        )
 
     def read(self, cells: pl.Series, tags: pl.Series | None = None) -> pl.Series:
         """Microseconds since 1970, null where a cell is no time."""
@@ -125,7 +144,7 @@ class TimeReader:
         spelling, setting = spelling_of(text), None
         if spelling and spelling.needs_order and self.order is None:
             cause, setting = (
-                'may have the day or the month first. Set date_order = "dmy" or "mdy".',
+                'may have the day or the month first. Set date_order = "dmy", "mdy" or "ymd".',
                 "date_order",
             )
         elif parse(pl.Series([text]), self.order, self.timezone)[0].count():
@@ -161,35 +180,59 @@ class TimeReader:
         return micros.scatter(micros.is_not_null().arg_true(), known)
 
     def _in_zone(self, local: pl.Series, tags: pl.Series | None) -> pl.Series:
+        if self.time.offset is not None:
+            return local - self.time.offset // timedelta(microseconds=1)
         self.met_local_time = True
-        if self.timezone == "UTC":
-            return local
-        wall = local.cast(pl.Datetime("us")).dt
-        times = wall.replace_time_zone(self.timezone, ambiguous="earliest", non_existent="null").cast(
-            pl.Int64
+        return self._hours.placed(_from_wall(local, self.timezone, "earliest"), tags)
+
+
+class RepeatedHour:
+    """Moves the rows that were written after the clocks went back, which shows in their order."""
+
+    def __init__(self, timezone: str) -> None:
+        self.is_met = False
+        self._timezone = timezone
+        self._direction = 0
+        self._repeats: dict[tuple[int, str], tuple[int, bool]] = {}
+
+    def placed(self, times: pl.Series, tags: pl.Series | None = None) -> pl.Series:
+        """Given each local time at the earlier of its meanings."""
+        if self._timezone == "UTC":
+            return times
+        wall = (
+            times.cast(pl.Datetime("us", "UTC"))
+            .dt.convert_time_zone(self._timezone)
+            .dt.replace_time_zone(None)
         )
-        later = wall.replace_time_zone(self.timezone, ambiguous="latest", non_existent="null").cast(pl.Int64)
-        self._direction = self._direction or (-1 if local.diff().sign().sum() < 0 else 1)
+        later = _from_wall(wall, self._timezone, "latest")
+        self._direction = self._direction or (-1 if times.diff().sign().sum() < 0 else 1)
         repeated = (times != later).arg_true()
         if repeated.is_empty():
             return times
-        self.met_repeated_hour = True
-        hourly = bool((local.unique().sort().diff() >= HOUR).all())
+        self.is_met = True
+        hourly = bool((times.unique().sort().diff() >= HOUR).all())
         keys = [None] * len(repeated) if tags is None else tags.gather(repeated)
-        pairs = zip(local.gather(repeated), keys, strict=True)
+        pairs = zip(times.gather(repeated), map(str, keys), strict=True)
         second = repeated.filter(pl.Series([self._is_second_time(time, tag, hourly) for time, tag in pairs]))
         return times.scatter(second, later.gather(second))
 
-    def _is_second_time(self, local: int, tag: object, hourly: bool) -> bool:
+    def _is_second_time(self, time: int, tag: str, hourly: bool) -> bool:
         """Whether the clocks had already gone back, which shows as a step against the file's direction."""
-        key = (local // DAY, tag)
+        key = (moment(time).year, tag)
         turned = False
         if key in self._repeats:
             last, turned = self._repeats[key]
-            step = (local - last) * self._direction
+            step = (time - last) * self._direction
             turned = turned or step < -60 * SECOND or (hourly and step == 0)
-        self._repeats[key] = (local, turned)
+        self._repeats[key] = (time, turned)
         return turned == (self._direction > 0)
+
+
+def _from_wall(local: pl.Series, timezone: str, which: Literal["earliest", "latest"]) -> pl.Series:
+    if timezone == "UTC":
+        return local
+    wall = local.cast(pl.Datetime("us")).dt
+    return wall.replace_time_zone(timezone, ambiguous=which, non_existent="null").cast(pl.Int64)
 
 
 def check_timezone(timezone: str) -> None:
@@ -206,19 +249,12 @@ def parse_time(text: str, monitor: Monitor) -> int:
     """One date, date and time, or epoch number, as microseconds since 1970."""
     check_timezone(monitor.timezone)
     cells = pl.Series([text.strip()])
-    order = monitor.date_order or order_shown(cells, monitor.timezone) or order_by_custom(cells)
+    order = monitor.date_order or find_order([iter([cells])], monitor.timezone)[0]
     style: Style = "date" if spelling_of(text.strip()) else "epoch"
     clock = TimeReader(TimeColumns((0,), style), order, monitor.timezone)
     if (time := clock.read(cells)[0]) is None:
         raise clock.complaint(text)
     return int(time)
-
-
-def order_by_custom(texts: pl.Series) -> str | None:
-    """Dates with points have the day first everywhere. On a day such as 05/05 order does not matter."""
-    if texts.str.contains(r"^\s*\d\d?\.\d\d?\.").any():
-        return "dmy"
-    return "dmy" if parse(texts, "dmy", "UTC")[0].equals(parse(texts, "mdy", "UTC")[0]) else None
 
 
 def _numbers(cells: pl.Series) -> pl.Series:

@@ -1,6 +1,6 @@
 """What the kinds share whose data are rows of readings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
 
@@ -11,7 +11,7 @@ from offnominal_agent.kinds.kind import Kind
 from offnominal_detectors.contract import Inputs
 
 if TYPE_CHECKING:
-    from offnominal_agent.files.sample_files import SampleFile
+    from offnominal_agent.files.tables import Table
     from offnominal_agent.kinds.runner import MonitorRunner, WorkerContext
     from offnominal_agent.kinds.sensors.pipeline import SensorPipeline
     from offnominal_agent.kinds.sensors.state import PipelineState
@@ -29,10 +29,10 @@ class Sensors(Kind):
     def stepper(self, layout: Layout, state: StepperState | None = None) -> Stepper:
         return Stepper(self.monitor, layout, state, is_continuous=self.is_continuous)
 
-    def open(self, path: Path) -> "SampleFile":
+    def open(self, path: Path, units: Mapping[str, str] | None = None) -> "Table":
         from offnominal_agent.files.tables import Table
 
-        return Table(path, self.monitor)
+        return Table(path, self.monitor, units)
 
     def pipeline(self, state: "PipelineState | None" = None, *, explains: bool = True) -> "SensorPipeline":
         from offnominal_agent.kinds.sensors.pipeline import SensorPipeline

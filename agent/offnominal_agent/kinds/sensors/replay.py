@@ -9,11 +9,11 @@ from offnominal_agent.config import Monitor
 from offnominal_agent.core.samples import ABSENT, Flag
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.core.topics import Topics
-from offnominal_agent.files.sample_files import SampleFile
+from offnominal_agent.files.tables import Table
 from offnominal_agent.sinks.mqtt.replay import Sending
 
 
-def row_messages(table: SampleFile, monitor: Monitor, asset: str) -> Iterator[Sending]:
+def row_messages(table: Table, monitor: Monitor, asset: str) -> Iterator[Sending]:
     topics = Topics(monitor)
     tags = {channel: topics.publish_topic(channel, asset) for channel in table.channels}
     about = {monitor.asset_field: asset or "replay"} if monitor.asset_field else {}

@@ -1,6 +1,6 @@
 """Bursts of vibration, each scored on its features."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from offnominal_agent.kinds.sensors import Sensors
 from offnominal_agent.kinds.waveform.features import named_features
 
 if TYPE_CHECKING:
-    from offnominal_agent.files.sample_files import SampleFile
+    from offnominal_agent.files.tables import Table
     from offnominal_agent.sinks.mqtt.replay import Sending
 
 _LONGEST_VECTOR = 255
@@ -41,16 +41,16 @@ class Waveform(Sensors):
     def decoder(self, state: bytes = b"") -> Decoder:
         return Decoder(self.monitor, state, named_features)
 
-    def open(self, path: Path) -> "SampleFile":
-        from offnominal_agent.files.sample_files import BurstFile
+    def open(self, path: Path, units: Mapping[str, str] | None = None) -> "Table":
+        from offnominal_agent.files.tables import Table
 
-        return BurstFile(path, self.decoder(), Topics(self.monitor).publish_topic(None))
+        return Table(path, self.monitor, units, named_features)
 
     def replay(self, path: Path, asset: str) -> Iterator["Sending"]:
-        from offnominal_agent.files.sample_files import burst_payloads
-
-        topic, bursts = Topics(self.monitor).publish_topic(None, asset), burst_payloads(path, [])
-        return ((number * SECOND, topic, payload) for number, (_, payload) in enumerate(bursts))
+        topic = Topics(self.monitor).publish_topic(None, asset)
+        return (
+            (number * SECOND, topic, payload) for number, payload in enumerate(self.open(path).payloads())
+        )
 
 
 def _channels(decoded: Decoded) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.samples import SECOND, join
-from offnominal_agent.files.tables import Table, delimited, json_lines, merge, raw_table, survey
+from offnominal_agent.files.tables import Table, delimited, merge, payload_lines, raw_table, survey
 
 T0, T1, T2 = (f"2025-03-14 10:00:0{second}" for second in range(3))
 START = int(datetime(2025, 3, 14, 10, tzinfo=UTC).timestamp())
@@ -32,6 +32,6 @@ class Read:
 def small_blocks(patch):
     patch.setattr(delimited, "BLOCK_BYTES", 40)
     patch.setattr(raw_table, "BLOCK_CELLS", 16)
-    patch.setattr(json_lines, "BLOCK_LETTERS", 40)
+    patch.setattr(payload_lines, "BLOCK_BYTES", 40)
     patch.setattr(merge, "CHUNK_VALUES", 8)
     patch.setattr(survey, "KEPT_BYTES", 0)

@@ -80,7 +80,7 @@ def test_windows_text_keeps_its_letters(read, name, encoding):
 
 
 @pytest.mark.parametrize(
-    "cell", ["Bad", "null", "NaN", "I/O Timeout", "-inf", "3.4e38", "#DIV/0!", "-200", "~5"]
+    "cell", ["Bad", "null", "NaN", "I/O Timeout", "-inf", "3.4e38", "#DIV/0!", "-200", "-1.#IND"]
 )
 def test_a_cell_with_no_good_value_is_missing_and_an_empty_one_is_absent(read, cell):
     found = read(f"time,a,b\n{T0},{cell},\n{T1},1,2\n{T2},,\n", missing=(-200,))
@@ -151,7 +151,7 @@ def test_a_quality_column_beside_a_channel_marks_it_missing(read):
 
 def test_rows_of_two_machines_are_not_mixed_unasked(read):
     text = f"time,machine,amps,bar\n{T0},A,1,1\n{T0},B,9,9\n"
-    with pytest.raises(UserError, match='line 3: column "machine" holds both "A" and "B"'):
+    with pytest.raises(UserError, match='column "machine" holds both "A" and "B"'):
         read(text)
     assert read(text, ignore=("machine",)).seconds == [0, 0]
 
@@ -207,10 +207,11 @@ def test_a_point_among_decimal_commas_marks_thousands(read):
         (PLAIN.replace(T1, "2025-03-14 10:0"), {}, 'line 3: "2025-03-14 10:0" is not a time'),
         (PLAIN.replace(T1, ""), {}, "line 3: the time is empty"),
         (PLAIN.replace(T2, "soon"), {}, 'line 4: "soon" is not a time'),
-        (PLAIN.replace("1234.5", "1234,5"), {}, "line 3: .* has 4 fields"),
-        (PLAIN.replace("1234.5", '"1234.5'), {}, "line 3: a quotation mark"),
+        (PLAIN.replace("1234.5", "1234,5"), {}, "line 3: .* has more fields"),
+        (PLAIN.replace("1234.5", '"1234.5'), {}, 'line 3, "amps": "″1234.5" holds digits'),
+        (PLAIN.replace("1234.5", '"1234.5').replace("0.5", '0.5"'), {}, "line 3: a quotation mark"),
         (PLAIN + f"time,bar,amps\n{T2},1,2\n", {}, "line 5: a table with other columns"),
-        ("time,a\n" + f"{T0},1\n" * 500 + f'{T1},"1,234"\n', {}, 'line 502: "1,234"'),
+        ("time,a\n" + f"{T0},1\n" * 500 + f'{T1},"1,234"\n', {}, 'line 502, "a": "1,234"'),
         (
             PLAIN,
             {"channels": ("amps", "flow [l/min]")},
@@ -226,7 +227,7 @@ def test_a_point_among_decimal_commas_marks_thousands(read):
         (gzip.compress(PLAIN.encode())[:-12], {}, "cannot be read"),
         (b"PAR1 cut short", {}, "cannot be read"),
         (b"PK\x03\x04 cut short", {}, "cannot be read"),
-        (b"1," * (3 << 20), {}, "longer than"),
+        (b"1," * (9 << 20), {}, "longer than"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )

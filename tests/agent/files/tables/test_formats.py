@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from offnominal_agent.core.samples import ABSENT, MISSING, word_code
-from offnominal_agent.files.tables import json_lines
+from offnominal_agent.formats.decoder import Decoder
 from tests.agent.files.tables.reading import START, T0, T1, T2, Read, small_blocks
 
 
@@ -29,7 +29,7 @@ def test_json_lines_read_the_same_whichever_parser_takes_them(read, monkeypatch,
         )
     text = "\n".join(map(json.dumps, records))
     quick = read(text, mode="state")
-    monkeypatch.setattr(json_lines, "_parsed", lambda *_: None)
+    monkeypatch.setattr(Decoder, "decode_lines", lambda *_: None)
     slow = read(text, mode="state")
     assert sorted(quick.channels) == sorted(slow.channels)
     assert_array_equal(quick.samples.columns(slow.channels), slow.values)

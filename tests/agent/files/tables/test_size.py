@@ -8,13 +8,16 @@ import zipfile
 import numpy as np
 import pytest
 
+from offnominal_agent.config import Monitor
 from offnominal_agent.core.samples import ABSENT
 from offnominal_agent.errors import UserError
 from offnominal_agent.files import memory
-from offnominal_agent.files.tables import json_lines, merge, raw_table
-from offnominal_agent.files.tables.formats import open_grids
+from offnominal_agent.files.tables import merge, payload_lines, raw_table
+from offnominal_agent.files.tables.formats import open_grids, open_payloads
 from tests.agent.files.tables.reading import START, Read, small_blocks
 from tests.agent.files.tables.test_formats import write_workbook
+
+MONITOR = Monitor(topic="t", detector="d")
 
 
 def workbook_with(tmp_path, cell):
@@ -37,12 +40,15 @@ def test_a_far_cell_that_only_has_a_style_does_no_harm(tmp_path, cell):
 
 
 def test_a_json_array_is_never_held_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_lines, "MAX_LINE", 10_000)
-    monkeypatch.setattr(json_lines, "BLOCK_LETTERS", 50_000)
+    monkeypatch.setattr(payload_lines, "MAX_LINE", 10_000)
+    monkeypatch.setattr(payload_lines, "BLOCK_BYTES", 50_000)
     records = [{"ts": START + at, "amps": at / 2, "note": "], {" * 100} for at in range(10_000)]
     (tmp_path / "a.json.gz").write_bytes(gzip.compress(json.dumps(records, indent=1).encode(), 1))
     tracemalloc.start()
-    open_grids(tmp_path / "a.json.gz", [])
+    assert (
+        sum(data.count(b"\n") for _, data in open_payloads(tmp_path / "a.json.gz", MONITOR).blocks())
+        == 10_000
+    )
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 2e6
@@ -55,23 +61,12 @@ def test_a_json_array_that_is_cut_off_or_malformed_is_refused(read, ending):
         read(f'[{{"ts": {START}, "a": 1}}{ending}')
 
 
-SPARSE = {
-    "a key on each line": "".join(f'{{"ts": {START + at}, "t{at % 50}": 1}}\n' for at in range(2000)),
-    "short rows": "".join(
-        [
-            "time," + ",".join(f"t{tag}" for tag in range(50)) + "\n",
-            *(f"{START + at}" + ",1" * (50 if at < 400 else 1) + "\n" for at in range(2000)),
-        ]
-    ),
-}
-
-
-@pytest.mark.parametrize("name", SPARSE)
-def test_sparse_lines_come_in_blocks_of_bounded_size(tmp_path, monkeypatch, name):
+def test_short_rows_come_in_blocks_of_bounded_size(tmp_path, monkeypatch):
     monkeypatch.setattr(raw_table, "BLOCK_CELLS", 10_000)
-    (tmp_path / "a").write_text(SPARSE[name])
-    [grid] = open_grids(tmp_path / "a", [])
-    lengths = [len(block) for block in grid.blocks(grid.names is None, 51, (), ".")]
+    rows = (f"{START + at}" + ",1" * (50 if at < 400 else 1) for at in range(2000))
+    (tmp_path / "a").write_text("\n".join(["time," + ",".join(f"t{tag}" for tag in range(50)), *rows]))
+    [grid] = open_grids(tmp_path / "a", [], MONITOR)
+    lengths = [len(block) for block in grid.blocks(1, 51)]
     assert sum(lengths) == 2000
     assert max(lengths) * 51 <= 20_000
 

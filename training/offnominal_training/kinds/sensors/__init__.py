@@ -23,7 +23,7 @@ from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.steps import Stepper, Steps
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
-from offnominal_agent.files.sample_files import SampleFile
+from offnominal_agent.files.tables import Table
 from offnominal_agent.kinds.sensors import Sensors
 from offnominal_agent.kinds.sensors.pipeline import SensorPipeline
 from offnominal_agent.store import history
@@ -85,12 +85,16 @@ class SensorTrainer(Trainer):
         super().__init__(kind, name)
         self._words: dict[float, str] = {}
         """The names of the modes that it has come across."""
+        self._units: dict[str, str] = {}
+        """Those of the history file, where one was read."""
         self._suspect: list[tuple[int, int]] = []
         """The times of the stretches that the fit under way has left out."""
 
     def read_file(self, path: Path, selection: Selection, progress: Progress) -> Reference:
         file = self.kind.open(path)
+        file.check_loss()
         self.notes += file.notes
+        self._units = {channel: file.units.get(channel, "") for channel in file.channels}
         chunks = (chunk.samples for chunk in file.chunks())
         return _reference(selection.cut(counted(chunks, file.rows, progress, len)), self.notes)
 
@@ -136,7 +140,9 @@ class SensorTrainer(Trainer):
         every = _segment(steps)
         drift = self._fit_drift(layout, modes, [every.rows(usable)])
         layout = with_trusted(with_channel_stats(layout, steps), modes)
-        return self._assemble(layout, modes, used, window=window, warm_up=least_age, drift=drift)
+        return self._assemble(
+            layout, modes, used, window=window, warm_up=least_age, drift=drift, units=self._units
+        )
 
     def _infer_layout(self, samples: Samples) -> Layout:
         return infer_layout(self.kind, samples, self.notes)
@@ -240,8 +246,8 @@ class SensorTrainer(Trainer):
         pipelines = [self._pipeline(self._load(model), explains=True) for model in models]
         return backtest_samples(pipelines, chunks, file.length, file.column)
 
-    def _open(self, kind: Sensors, model: Model, path: Path) -> SampleFile:
-        file = kind.open(path)
+    def _open(self, kind: Sensors, model: Model, path: Path) -> Table:
+        file = kind.open(path, model.units)
         if problem := missing_channels(self.name, model, file.columns, path):
             raise UserError(problem)
         return file
@@ -320,7 +326,13 @@ class SensorTrainer(Trainer):
         stuck_after = np.maximum(layout.stuck_after, current.layout.stuck_after)
         layout = structs.replace(layout, stuck_after=stuck_after)
         return self._assemble(
-            layout, modes, every.times[ends], window=window, warm_up=current.warm_up, drift=drift
+            layout,
+            modes,
+            every.times[ends],
+            window=window,
+            warm_up=current.warm_up,
+            drift=drift,
+            units=current.units,
         )
 
     def predictor(self, model: Model, *, adapts: bool = False) -> Predictor:

@@ -1,0 +1,141 @@
+"""Columns of cells as readings. Plain numbers are cast, and `Notation` has the last word on all else."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from offnominal_agent.config.schema import Monitor
+from offnominal_agent.core.numbers import (
+    Notation,
+    beside_bare_numbers,
+    is_meant_as_number,
+    meanings,
+    quantity,
+)
+from offnominal_agent.core.readings import Unreadable, reading
+from offnominal_agent.core.samples import word_code
+from offnominal_agent.core.units import is_multiple
+from offnominal_agent.errors import UserError
+
+Place = Callable[[str], str]
+"""Where in its file a text is."""
+
+
+@dataclass
+class Doubts:
+    """The cells of one channel that hold digits and could not be read."""
+
+    first: UserError
+    count: int = 0
+    is_meant: bool = False
+    """Whether any is plainly meant as a number."""
+
+
+@dataclass
+class CellReader:
+    """One for all the files of a table."""
+
+    monitor: Monitor
+    known_units: Mapping[str, str]
+    words: dict[float, str] = field(default_factory=dict)
+    _doubts: dict[str, Doubts] = field(default_factory=dict)
+    _with_unit: Counter[str] = field(default_factory=Counter)
+    _multiples: dict[str, UserError] = field(default_factory=dict)
+    """For each channel with a unit such as kW, what to say if it turns out to have bare numbers too."""
+
+    def __post_init__(self) -> None:
+        self.notation = Notation(self.monitor, self.known_units)
+
+    def read(
+        self, cells: pl.Series, channel: str | pl.Series, decimal: str | None, place: Place
+    ) -> pl.Series:
+        """Floats, with null for an empty cell and NaN for text. In a long table each cell has its channel."""
+        if cells.dtype != pl.String:
+            return cells.cast(pl.Float64) * (math.nan if cells.dtype == pl.Datetime else 1)
+        numbers = _cast(cells, decimal)
+        if numbers.null_count() == cells.null_count():
+            return numbers
+        odd = (numbers.is_null() & cells.is_not_null()).arg_true()
+        if decimal != "," and cells.gather(odd).str.contains(r"\d\.\d{3},\d").any():
+            return self.read(cells, channel, ",", place)
+        rows = pl.DataFrame(
+            {"row": odd, "channel": channel if isinstance(channel, str) else channel.gather(odd)}
+        )
+        for (name,), own in rows.drop_nulls().group_by("channel", maintain_order=True):
+            numbers.scatter(own["row"], self._texts(cells.gather(own["row"]), name, decimal, place))
+        return numbers
+
+    def doubt(self, channel: str, text: str, where: str, error: Unreadable, count: int = 1) -> None:
+        way_out = f' If "{channel}" holds no readings, add it to ignore.' * (error.setting != "good_quality")
+        told = UserError(f'{where}, "{channel}": {error}{way_out}', error.setting)
+        doubts = self._doubts.setdefault(channel, Doubts(told))
+        doubts.count += count
+        doubts.is_meant |= is_meant_as_number(text) or error.setting != "missing"
+
+    def check(self, numbers: Counter[str]) -> None:
+        """Given how many numbers each channel has. Remarks and serial numbers may hold digits too."""
+        for channel, doubts in self._doubts.items():
+            if doubts.is_meant or numbers[channel] > doubts.count:
+                raise doubts.first
+        for channel, error in self._multiples.items():
+            is_settled = self.monitor.unit_of(channel) or self.known_units.get(channel)
+            if numbers[channel] > self._with_unit[channel] and not is_settled:
+                raise error
+
+    def _texts(self, texts: pl.Series, channel: str, decimal: str | None, place: Place) -> pl.Series:
+        def read(text: str, count: int = 1) -> float | None:
+            if not text.strip():
+                return None
+            if channel in self.monitor.context and not meanings(text):
+                return self._word(text)
+            self._count_unit(channel, quantity(text)[1], text, count, place)
+            try:
+                return self.notation.read(channel, text, decimal)
+            except Unreadable as error:
+                self.doubt(channel, text, "" if channel in self._doubts else place(text), error, count)
+                return math.nan
+
+        numbers = self._with_units(texts, channel, decimal, place)
+        left = numbers.is_null().arg_true()
+        distinct, counts = (rest := texts.gather(left)).unique(maintain_order=True), rest.unique_counts()
+        known = pl.Series(list(map(read, distinct, counts)), dtype=pl.Float64)
+        return numbers.scatter(left, rest.replace_strict(distinct, known, return_dtype=pl.Float64))
+
+    def _with_units(self, texts: pl.Series, channel: str, decimal: str | None, place: Place) -> pl.Series:
+        """A plain number and a unit, with one look at each unit. Null for any other text."""
+        numbers = pl.repeat(None, len(texts), dtype=pl.Float64, eager=True)
+        endings = texts.str.strip_chars_start("+-.,0123456789")
+        has_exceptions = channel in self.monitor.context or str in map(type, self.monitor.missing)
+        for ending in () if has_exceptions else endings.unique(maintain_order=True)[:20]:
+            found, unit = quantity(f"1{ending}")
+            if unit and found.get(".") == 1:
+                rows = (endings == ending).arg_true()
+                bare = _cast(texts.gather(rows).str.strip_suffix(ending), decimal)
+                for example in texts.gather(rows.filter(bare.is_not_null()).head(1)):
+                    with suppress(Unreadable):
+                        numbers.scatter(rows, bare * self.notation.scale(channel, unit, example))
+                        self._count_unit(channel, unit, example, bare.count(), place)
+        return numbers
+
+    def _count_unit(self, channel: str, unit: str, text: str, count: int, place: Place) -> None:
+        self._with_unit[channel] += count if unit else 0
+        if unit and is_multiple(unit) and channel not in self._multiples:
+            self._multiples[channel] = UserError(
+                f"{place(text)}: {beside_bare_numbers(channel, text)}", "units"
+            )
+
+    def _word(self, text: str) -> float:
+        if (value := reading(text, words=True)) == word_code(text):
+            self.words.setdefault(value, text.strip())
+        return value
+
+
+def _cast(cells: pl.Series, decimal: str | None) -> pl.Series:
+    """Null for all but plain numbers. Beside decimal commas, a point is for `Notation` to judge."""
+    if decimal == ",":
+        cells = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+    return cells.cast(pl.Float64, strict=False)
