@@ -3,21 +3,31 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from offnominal_agent.config import Config
+from offnominal_agent.config import Config, asset_name, configured_name
 from offnominal_agent.core.model import Model
+from offnominal_agent.core.topics import ASSET, Topics
+from offnominal_agent.errors import UserError
+from offnominal_agent.kinds.histories import Histories
 from offnominal_agent.store import training_records, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
+from offnominal_agent.store.history import last_recorded
 from offnominal_agent.store.training_records import Baselines
 from offnominal_detectors.contract import Progress, silent
 from offnominal_training.data import retained_data
+from offnominal_training.data.event_logs import EventLogs
 from offnominal_training.data.retained_data import Reference
-from offnominal_training.data.targets import targets
+from offnominal_training.data.targets import ConfiguredHistories, known_assets, to_fit
 from offnominal_training.data.time_ranges import Selection
 from offnominal_training.executor import Job, JobFailure, run_each
 from offnominal_training.kinds import trainer_for
 from offnominal_training.kinds.trainer import Trainer
 from offnominal_training.progress import Bar
+
+_NO_RECORDING = (
+    "Nor has it been recorded. Let `offnominal run` record it first, "
+    f'or give each asset a history of its own, as with history = "hist/{ASSET}.csv".'
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,14 +47,33 @@ class FirstFit:
 
 
 def first_fit(
-    config: Config, database: Database, name: str, selection: Selection, progress: Progress = silent
+    config: Config,
+    database: Database,
+    name: str,
+    selection: Selection,
+    histories: Histories | None,
+    progress: Progress = silent,
+    *,
+    borrows: bool = False,
 ) -> FirstFit:
-    """From the history that the config names, or else from what was recorded since the last repair."""
-    trainer = trainer_for(config.monitor(name), name)
+    """From its part of the monitor's `histories`, or else from what was recorded since the last repair.
+
+    An asset that `borrows` takes a history of one machine even if that is another's, as a shared model does.
+    """
+    trainer, asset = trainer_for(config.monitor(name), name), asset_name(name)
     trainer.notes += selection.notes
     baselines = training_records.baselines(database, name)
-    if path := trainer.monitor.history:
-        return FirstFit(trainer, trainer.read_file(path, selection, progress), baselines)
+    if histories and (not asset or histories.holds(asset) or (borrows and not histories.is_fleet)):
+        if asset in histories.assets:
+            Topics(trainer.monitor).check_asset(asset)
+        elif asset:
+            trainer.notes.append(f'Took {histories.path} for the history of "{asset}".')
+        source = histories.of(asset, trainer.notes)
+        return FirstFit(trainer, trainer.read_file(source, selection, progress), baselines)
+    if histories:
+        if last_recorded(database, name) is None:
+            raise UserError(f"{histories.lacks(asset)} {_NO_RECORDING}")
+        trainer.notes.append(f"Learned from its recording, since {histories.lacks(asset)}")
     if baselines.latest and not selection.use:
         selection = selection.since(baselines.latest.since)
     return FirstFit(trainer, trainer.read_recorded(database, selection, progress), baselines)
@@ -58,8 +87,16 @@ def fit_all(
     scheduler: str | None = None,
     who: str = "offnominal",
 ) -> Iterator[tuple[str, Model | JobFailure]]:
+    configured = ConfiguredHistories(config)
+    logs: dict[str, EventLogs] = {}
+
     def prepare(name: str, progress: Progress) -> Job[Model]:
-        first = first_fit(config, database, name, Selection.parse(use, skip, config.monitor(name)), progress)
+        monitor, histories, asset = config.monitor(name), configured.of(name), asset_name(name)
+        if (group := configured_name(name)) not in logs:
+            siblings = [each for each in names if configured_name(each) == group]
+            logs[group] = EventLogs(monitor, known_assets(config, siblings, histories))
+        selection = Selection.parse(use, skip, monitor, logs[group], asset)
+        first = first_fit(config, database, name, selection, histories, progress)
 
         def finish(model: Model) -> Model:
             bundles = Bundles(config.data_dir, name)
@@ -72,4 +109,5 @@ def fit_all(
         return Job(first, finish)
 
     with Database(config.data_dir) as database:
-        yield from run_each(targets(config, database, monitors), prepare, scheduler, Bar())
+        names = to_fit(config, database, monitors, configured)
+        yield from run_each(names, prepare, scheduler, Bar())

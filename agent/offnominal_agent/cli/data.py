@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from offnominal_agent.cli.shared import FILE, config_option
-from offnominal_agent.config import Config
+from offnominal_agent.config import Config, asset_name
 
 
 @click.command()
@@ -23,12 +23,13 @@ from offnominal_agent.config import Config
 def replay(monitor: str, path: Path, speed: float, config: Config) -> None:
     """Publish a history file or an image folder to a monitor's topic."""
     from offnominal_agent import kinds
+    from offnominal_agent.kinds import histories
     from offnominal_agent.runtime.status_socket import ask_all
     from offnominal_agent.sinks.mqtt.replay import check_replayable, publish
 
     settings = config.monitor(monitor)
     check_replayable(monitor, settings)
-    count = publish(config, kinds.of(settings).replay(path, monitor.partition(".")[2]), speed)
+    count = publish(config, histories.replay(kinds.of(settings), path, asset_name(monitor)), speed)
     click.echo(f"Published {count:,} messages.", err=True)
     if ask_all(config) is None:
         click.echo("No agent is running here to score them. Start one first, with: offnominal run", err=True)

@@ -12,7 +12,7 @@ from offnominal_agent.cli.shared import (
     print_json,
     print_table,
 )
-from offnominal_agent.config import Config
+from offnominal_agent.config import Config, asset_name, configured_name
 from offnominal_agent.errors import UserError
 from offnominal_agent.text import printable
 
@@ -37,17 +37,26 @@ def check(config: Config, as_json: bool) -> None:
     """Check the config, and that each model loads and matches it."""
     from offnominal_agent.config.characters import unseen
     from offnominal_agent.config.load import config_text
+    from offnominal_agent.files.fleet_paths import unfitted_assets
     from offnominal_agent.runtime.checks import check_models, check_settings
 
     for note in unseen(config_text(config.path)):
         click.echo(f"Note: {note}", err=True)
     check_settings(config)
     models = check_models(config)
+    for note in unfitted_assets(config, {each.monitor for each in models}):
+        click.echo(f"Note: {printable(note)}", err=True)
     if as_json:
         print_json(models)
     else:
+        fleets = {configured_name(each.monitor) for each in models if asset_name(each.monitor)}
+        unfitted = dict.fromkeys(fleets, "none shared, so an asset that is not listed has no model")
         rows = [
-            (each.monitor, "refused" if each.problem else each.model or "no model yet") for each in models
+            (
+                each.monitor,
+                "refused" if each.problem else each.model or unfitted.get(each.monitor, "no model yet"),
+            )
+            for each in models
         ]
         print_table(("monitor", "model"), rows)
     if problems := [each.problem for each in models if each.problem]:

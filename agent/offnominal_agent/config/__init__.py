@@ -1,6 +1,16 @@
 """offnominal.toml: its schema, and loading it."""
 
-from offnominal_agent.config.schema import Broker, Config, Monitor, Retention, configured_name
+from offnominal_agent.config.schema import Broker, Config, Monitor, Retention, asset_name, configured_name
 from offnominal_agent.config.values import Address, Condition, Duration
 
-__all__ = ["Address", "Broker", "Condition", "Config", "Duration", "Monitor", "Retention", "configured_name"]
+__all__ = [
+    "Address",
+    "Broker",
+    "Condition",
+    "Config",
+    "Duration",
+    "Monitor",
+    "Retention",
+    "asset_name",
+    "configured_name",
+]

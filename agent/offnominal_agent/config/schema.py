@@ -192,6 +192,11 @@ def configured_name(name: str) -> str:
     return name.partition(".")[0]
 
 
+def asset_name(name: str) -> str:
+    """The ASSET of MONITOR.ASSET. Empty for a monitor's own name."""
+    return name.partition(".")[2]
+
+
 def matches(channel: str, patterns: tuple[str, ...]) -> bool:
     # A name such as "Flow [l/min]" is also a pattern, and one that does not match itself.
     name = channel.casefold()

@@ -86,6 +86,9 @@ class Topics:
         self.subscriptions = tuple(dict.fromkeys([each.subscription for each in self._filters] + nodes))
         self._patterns = [_pattern(subscription) for subscription in self.subscriptions]
         self.per_asset = any(fanned_out) or monitor.asset_field is not None
+        self.asset_levels = min(len(each.asset_levels) for each in self._filters)
+        """How many levels of a topic make an asset's name."""
+        self._asset_field = monitor.asset_field
         self.topic_per_tag = any(each.tag_levels for each in self._filters)
 
     def matches(self, topic: str) -> bool:
@@ -99,6 +102,20 @@ class Topics:
         found = self._filter_of(topic)
         return found.asset(topic.split("/")) if found else ""
 
+    def check_asset(self, asset: str) -> None:
+        """Raises UserError for a name that no message could give."""
+        parts, levels, field = asset.split("/"), self.asset_levels, self._asset_field
+        if field and len(parts) <= levels:
+            raise UserError(
+                f'live, an asset is named by its topic and then by its field "{field}", as in line1/pump3, '
+                f'so none is called "{asset}". If the topic alone tells them apart, remove `asset_field`.'
+            )
+        if (not field and len(parts) != levels) or re.search("[+#]", "".join(parts[:levels])):
+            raise UserError(
+                f"live, an asset is named by {levels} level{'s' * (levels != 1)} of a topic, with no + or #,"
+                f' so none is called "{asset}". Name it in the history as its topic does.'
+            )
+
     def tag(self, topic: str) -> str:
         """The name of a bare value: the part of the topic that differs, or else its last level."""
         levels = topic.split("/")
@@ -111,11 +128,12 @@ class Topics:
     def publish_topic(self, channel: str | None, asset: str = "") -> str:
         """A topic on which this monitor would hear of the channel, or of a whole row if that is None."""
         name = self._source_names.get(channel, channel) if channel and self.topic_per_tag else None
+        in_topic = "/".join(asset.split("/")[: self.asset_levels]) if self._asset_field else asset
         # A field of a JSON object on a tag's topic is named TAG.FIELD.
         for tag in (name, name.partition(".")[0]) if name else ("replay",):
             for each in self._filters:
                 own_tag = tag if name else "/".join(each.levels[at] for at in each.tag_levels)
-                own_asset = asset or "/".join("replay" for _ in each.asset_levels)
+                own_asset = in_topic or "/".join("replay" for _ in each.asset_levels)
                 topic = each.fill(own_tag if name else re.sub("[+#]", tag, own_tag), own_asset)
                 fits = self.matches(topic) and not re.search("[+#\0]", topic)
                 if fits and (name is None or self.tag(topic) == tag):
@@ -125,6 +143,11 @@ class Topics:
             f"No topic under {', '.join(self.subscriptions)} can carry {wanted}. "
             "Add its topic to the monitor, or map a tag to it with `rename`."
         )
+
+    def asset_fields(self, asset: str) -> dict[str, str]:
+        """What a payload on `publish_topic` must say of its asset."""
+        in_field = "/".join(asset.split("/")[self.asset_levels :])
+        return {self._asset_field: in_field or asset or "replay"} if self._asset_field else {}
 
     def _filter_of(self, topic: str) -> _Filter | None:
         return next((each for each in self._filters if each.pattern.fullmatch(topic)), None)

@@ -6,7 +6,7 @@ from pathlib import Path
 from offnominal_agent.core.frame import IMAGE_FORMATS, Frame
 from offnominal_agent.core.message import MAX_PAYLOAD_BYTES
 from offnominal_agent.errors import UserError
-from offnominal_agent.files.paths import by_number, matching
+from offnominal_agent.files.paths import by_number, is_hidden, matching
 from offnominal_agent.text import listed, printable
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
@@ -17,11 +17,11 @@ class ImageFolder:
 
     def __init__(self, path: Path) -> None:
         path = path.expanduser()
-        is_hidden = dict(_files(matching(path)))
+        hidden = dict(_files(matching(path)))
         self.paths: list[Path] = []
         strays = []
-        for file in sorted(is_hidden, key=by_number):
-            if file.suffix.lower() in _SUFFIXES and not is_hidden[file]:
+        for file in sorted(hidden, key=by_number):
+            if file.suffix.lower() in _SUFFIXES and not hidden[file]:
                 self.paths.append(file)
             else:
                 strays.append(printable(file))
@@ -46,8 +46,8 @@ class ImageFolder:
 
 
 def _files(matches: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
-    """Each file, and whether it is hidden, as thumbnails and macOS's "._" copies are."""
+    """Each file, and whether it is hidden."""
     for match in matches:
         for file in match.rglob("*") if match.is_dir() else [match]:
             if file.is_file():
-                yield file, any(part.startswith(".") for part in file.relative_to(match).parts)
+                yield file, is_hidden(file.relative_to(match))

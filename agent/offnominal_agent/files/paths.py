@@ -16,7 +16,12 @@ def matching(path: Path) -> list[Path]:
     return [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
 
 
-def by_number(path: Path) -> list[str | int]:
+def is_hidden(path: Path) -> bool:
+    """As thumbnails and macOS's "._" copies are, and the lock file that Excel keeps beside a workbook."""
+    return any(part.startswith((".", "~$")) for part in path.parts)
+
+
+def by_number(path: Path | str) -> list[str | int]:
     """A key that puts 2.csv before 10.csv."""
     return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", str(path)))]
 
@@ -37,12 +42,7 @@ def find_files(path: Path, notes: list[str]) -> list[Path]:
 
 
 def _tables_in(folder: Path, notes: list[str]) -> list[Path]:
-    # Excel keeps a lock file named "~$…" beside an open workbook.
-    files = [
-        file
-        for file in folder.rglob("*")
-        if file.is_file() and not any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
-    ]
+    files = [file for file in folder.rglob("*") if file.is_file() and not is_hidden(file.relative_to(folder))]
     tables = _with_suffix(files, _TABLES) or _with_suffix(files, _PERHAPS_TABLES)
     if others := sorted(file.name for file in set(files) - set(tables)):
         notes.append(f"{folder}: passed over {len(others)} other file(s), such as {others[0]}")

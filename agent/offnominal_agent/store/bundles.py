@@ -26,6 +26,7 @@ from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
 from offnominal_agent.store import drafts
 from offnominal_agent.store.files import file_name, write_atomically
+from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array
 
 FORMAT = 2
@@ -162,6 +163,11 @@ class Bundles:
         """This version or the current one, refused if it does not fit the monitor's config."""
         version = version or self.current()
         if version is None:
+            if assets := [name for name in self.names(self._data_dir) if name.startswith(f"{self.name}.")]:
+                raise UserError(
+                    f"{self.name} has no shared model. These assets have their own: {listed(assets)}. "
+                    f"Name one of them, or fit another: offnominal-train fit {self.name}.ASSET"
+                )
             raise UserError(f"{self.name} has no model yet. Fit one: offnominal-train fit {self.name}")
         model = self.load(version)
         if found := differences(model, monitor):

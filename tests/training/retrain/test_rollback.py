@@ -22,7 +22,7 @@ def fit_with_a_leak(pump, **settings):
     values = plant.readings(800)
     values[::2, plant.CHANNELS.index("flow")] -= 4
     values[300:640, plant.CHANNELS.index("flow")] = values[300:640:2, plant.CHANNELS.index("flow")].repeat(2)
-    path = plant.write_csv(pump.config.data_dir.parent / "bad.csv", values, -800)
+    path = plant.write_csv(pump.config.data_dir.parent / f"bad {pump.name}.csv", values, -800)
     config = structs.replace(
         pump.config, monitors={"pump": structs.replace(pump.monitor, history=path, **settings)}
     )

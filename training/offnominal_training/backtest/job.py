@@ -8,18 +8,20 @@ from pathlib import Path
 import numpy as np
 
 from offnominal_agent import kinds
-from offnominal_agent.config import Monitor
+from offnominal_agent.config import Monitor, asset_name
 from offnominal_agent.core.limits import REASON_NAMES
 from offnominal_agent.core.model import Model
 from offnominal_agent.core.samples import Times
 from offnominal_agent.errors import UserError
+from offnominal_agent.kinds.histories import Histories
 from offnominal_detectors.contract import Array
 from offnominal_training.backtest.budgets import Budgets, why_no_others
 from offnominal_training.backtest.metrics import Assessment, DetectionMetrics, assess
 from offnominal_training.backtest.run import Run
 from offnominal_training.backtest.truth import Truth
 from offnominal_training.data import ground_truth
-from offnominal_training.data.events import Event, read_events
+from offnominal_training.data.event_logs import EventLogs
+from offnominal_training.data.events import Event
 from offnominal_training.data.time_ranges import parse_span, within
 from offnominal_training.executor import Job
 from offnominal_training.kinds import trainer_for
@@ -76,14 +78,16 @@ class _Opened:
     notes: list[str]
 
 
-def prepare(request: Request, *, travels: bool) -> Job[Backtest]:
+def prepare(request: Request, histories: Histories, logs: EventLogs, *, travels: bool) -> Job[Backtest]:
     """History is streamed, unless it `travels` to another machine."""
-    monitor, model = request.monitor, request.model
+    monitor, model, asset = request.monitor, request.model, asset_name(request.name)
     trainer = trainer_for(monitor, request.name)
     spans = [parse_span(text, monitor) for text in request.faults]
-    events = read_events(request.events, monitor, trainer.notes) if request.events else []
+    events = logs.of(request.events, asset, trainer.notes) if request.events else []
     given = bool(spans or request.events)
-    file = trainer.open_backtest(model, request.path, request.column, guess=not given)
+    file = trainer.open_backtest(
+        model, histories.of(asset, trainer.notes, model.units), request.column, guess=not given
+    )
     file = replace(file, history=list(file.history)) if travels else file
     by_folder = ground_truth.faulty_images(file.images) if file.images else None
     marks = {} if by_folder is None else {"folder names": by_folder}

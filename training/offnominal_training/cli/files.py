@@ -20,12 +20,9 @@ _version_option = click.option("--model", "version", metavar="VERSION", help="By
 @config_option
 def score(monitor: str, path: Path, version: str | None, config: Config) -> None:
     """Print time, score, verdict and reason for each row or image, as CSV."""
-    from offnominal_agent.store.bundles import Bundles
     from offnominal_training.score import write_scores
 
-    settings = config.monitor(monitor)
-    model = Bundles.serving(config.data_dir, monitor).load_for(settings, version)
-    write_scores(monitor, settings, model, path, sys.stdout.buffer)
+    write_scores(config, monitor, path, version, sys.stdout.buffer)
 
 
 @click.command()
@@ -52,25 +49,24 @@ def backtest(
     as_json: bool,
 ) -> None:
     """Write an HTML report of what the model finds in a file or an image folder."""
-    from offnominal_agent.store.bundles import Bundles
-    from offnominal_agent.store.files import LONGEST_FILE_NAME, file_name
-    from offnominal_training.backtest import job, page, summary
-    from offnominal_training.executor import JobFailure, run_each
-    from offnominal_training.progress import Bar
+    from offnominal_training.backtest import page, summary
+    from offnominal_training.backtest.each_asset import Backtests
+    from offnominal_training.executor import JobFailure
 
-    settings = config.monitor(monitor)
-    model = Bundles.serving(config.data_dir, monitor).load_for(settings, version)
-    output = output or Path(file_name(f"backtest-{monitor}", LONGEST_FILE_NAME - len(".html")) + ".html")
-    if not output.parent.is_dir() or output.resolve() in (path.resolve(), events and events.resolve()):
-        raise UserError(f"the report cannot go to {output}. Give -o a new file, in a folder that exists.")
-    request = job.Request(monitor, settings, model, path, column, faults, events)
-    [(_, result)] = run_each(
-        [monitor], lambda *_: job.prepare(request, travels=bool(scheduler)), scheduler, Bar()
-    )
-    if isinstance(result, JobFailure):
-        raise UserError(f"{monitor}: {result.reason}")
-    output.write_text(page.render(result), encoding="utf-8")
-    if as_json:
-        print_json(summary.summary(result) | {"report": str(output)})
-    else:
-        print_lines([*summary.describe(result), f"Report: {output}"])
+    backtests = Backtests(config, monitor, path, column)
+    backtests.check_output(output, events)
+    failures, summaries = [], []
+    for name, result in backtests.run(version, faults, events, scheduler):
+        if isinstance(result, JobFailure):
+            failures.append(f"{name}: {result.reason}")
+            continue
+        report = backtests.report_path(name, output)
+        report.write_text(page.render(result), encoding="utf-8")
+        if as_json:
+            summaries.append(summary.summary(result) | {"report": str(report)})
+        else:
+            print_lines([*summary.describe(result), f"Report: {report}"])
+    if summaries:
+        print_json(summaries if backtests.is_fleet else summaries[0])
+    if failures:
+        raise UserError("\n".join(failures))

@@ -2,12 +2,15 @@
 
 from typing import Any
 
-from offnominal_agent.config import Config, Monitor, configured_name
+from offnominal_agent.config import Config, Monitor, asset_name, configured_name
 from offnominal_agent.core.model import Model
+from offnominal_agent.core.topics import Topics
+from offnominal_agent.files.paths import by_number
 from offnominal_agent.queries import models
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.training_records import GateResult, Retrain
+from offnominal_agent.text import listed
 
 _GATED = ("checks", "normal", "faults")
 
@@ -18,6 +21,26 @@ def describe(name: str, monitor: Monitor, model: Model) -> list[str]:
     lines = trainer_for(monitor, name).describe(model)
     title = f"{name}: model {model.version} ({' and '.join(model.settings['detector'])})"
     return [title, *(f"  {line}" for line in [*lines, *model.report.lines])]
+
+
+def describe_other_assets(config: Config, monitors: list[str]) -> list[str]:
+    """What becomes of an asset that has no model of its own."""
+    lines = []
+    for name in (name for name in monitors if Topics(config.monitor(name)).per_asset):
+        own = [asset_name(each) for each in Bundles.names(config.data_dir) if each.startswith(f"{name}.")]
+        if own:
+            lines.append(
+                f"{name}: these assets have models of their own: {listed(sorted(own, key=by_number), 20)}."
+            )
+        others = "any other asset" if own else "every asset"
+        if shared := Bundles(config.data_dir, name).current():
+            lines.append(f"{name}: {others} is scored with the shared model {shared}.")
+        else:
+            lines.append(
+                f"{name}: {others} is recorded but not scored, until `offnominal-train fit {name}.ASSET`"
+                " or a retrain learns from its recording."
+            )
+    return lines
 
 
 def describe_retrain(name: str, result: Retrain, gate: GateResult | None) -> list[str]:

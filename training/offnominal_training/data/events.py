@@ -1,7 +1,7 @@
 """A plant's log of failures and other events, as rows of start, end and kind."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.field_names import TIME_NAMES, key_of
+from offnominal_agent.core.field_names import TIME_NAMES, is_named, key_of, names_assets
 from offnominal_agent.core.readings import NO_VALUE_WORDS
 from offnominal_agent.core.samples import DAY
 from offnominal_agent.errors import UserError
@@ -53,6 +53,8 @@ class Event:
     end: int
     kind: str
     """In the plant's own words."""
+    asset: str = ""
+    """Empty where it is for every asset."""
 
     @property
     def role(self) -> Role:
@@ -67,28 +69,38 @@ class _Row(NamedTuple):
     start: str
     end: str
     kind: str
+    asset: str
 
 
-def read_events(path: Path, monitor: Monitor, notes: list[str]) -> list[Event]:
-    """In order of time. What was skipped or assumed is added to `notes`."""
+def read_events(path: Path, monitor: Monitor, notes: list[str], assets: Collection[str] = ()) -> list[Event]:
+    """In order of time. What was skipped or assumed is added to `notes`.
+
+    Given a fleet's `assets`, in lower case, it looks for a column that names them.
+    """
     check_timezone(monitor.timezone)
     lines = open_payloads(path, monitor)
     grids = [open_records(lines)] if lines else open_grids(path, notes, monitor)
-    events = [event for grid in grids for event in _events(grid, monitor, notes)]
+    events = [event for grid in grids for event in _events(grid, monitor, notes, assets)]
     distinct = sorted(dict.fromkeys(events), key=lambda event: event.start)
     if len(distinct) < len(events):
         notes.append(f"{path}: rows that repeat an earlier one count once ({len(events) - len(distinct):,}).")
     return distinct
 
 
-def _events(grid: RawTable, monitor: Monitor, notes: list[str]) -> Iterator[Event]:
+def _events(grid: RawTable, monitor: Monitor, notes: list[str], assets: Collection[str]) -> Iterator[Event]:
     names, first_row = _header(grid)
     columns = {role: _column(grid, names, role) for role in _HEADINGS}
+    others = {at: name for at, name in enumerate(names) if at not in columns.values()}
+    columns["asset"] = _asset_column(others, grid.head[first_row:], monitor, assets) if assets else None
     if unread := {at: name for at, name in enumerate(names) if name and at not in columns.values()}:
         if columns["end"] is None:
             _check_no_end(grid, first_row, unread, has_kind=columns["kind"] is not None)
-        others = listed(list(unread.values()))
-        notes.append(f"{grid.name}: every row counts for this monitor. Columns not read: {others}.")
+        whose = (
+            "every row counts for this monitor"
+            if columns["asset"] is None
+            else "each row counts for its asset"
+        )
+        notes.append(f"{grid.name}: {whose}. Columns not read: {listed(list(unread.values()))}.")
     if not (rows := list(_rows(grid, names, first_row, columns))):
         return
     written = pl.Series([text for row in rows for text in (row.start, row.end) if text], dtype=pl.String)
@@ -113,7 +125,20 @@ def _events(grid: RawTable, monitor: Monitor, notes: list[str]) -> Iterator[Even
         assert start is not None
         if end is not None and end < start:
             raise UserError(f'{row.place}: it ends at "{row.end}", before its start at "{row.start}".')
-        yield Event(start, start if end is None else end, row.kind)
+        yield Event(start, start if end is None else end, row.kind, row.asset)
+
+
+def _asset_column(
+    names: dict[int, str], rows: list[list[str]], monitor: Monitor, assets: Collection[str]
+) -> int | None:
+    """The `asset_field`, or else the one that names most. Plain numbers could as well be a priority."""
+    hits = {}
+    for at, name in names.items():
+        if is_named(name, monitor.asset_field):
+            return at
+        cells = (cell.strip().casefold() for row in rows for cell in row[at : at + 1])
+        hits[at] = sum(cell in assets and (names_assets(name) or not cell.isdecimal()) for cell in cells)
+    return max((at for at in hits if hits[at]), key=hits.__getitem__, default=None)
 
 
 def _check_no_end(grid: RawTable, first_row: int, unread: dict[int, str], *, has_kind: bool) -> None:

@@ -14,7 +14,8 @@ from offnominal_agent.core.samples import DAY, Flag, Samples, Times
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables.time_column import parse_time
 from offnominal_detectors.contract import Array
-from offnominal_training.data.events import REPAIR, read_events
+from offnominal_training.data.event_logs import EventLogs
+from offnominal_training.data.events import REPAIR, Event
 
 Purpose = Literal["fit", "retrain", "baseline"]
 SKIPPED_LEAD_UP = 7 * DAY
@@ -37,10 +38,22 @@ class Selection:
     """For the fit's report."""
 
     @classmethod
-    def parse(cls, use: Sequence[str], skip: Sequence[str], monitor: Monitor) -> "Selection":
+    def parse(
+        cls,
+        use: Sequence[str],
+        skip: Sequence[str],
+        monitor: Monitor,
+        logs: EventLogs | None = None,
+        asset: str = "",
+    ) -> "Selection":
         """Each of `skip` is a range, or a file of events."""
         notes: list[str] = []
-        skipped = [span for text in skip for span in _skipped(text, monitor, notes)]
+        skipped: list[tuple[int, int]] = []
+        for text in skip:
+            if names_file(text):
+                skipped += _logged(text, (logs or EventLogs(monitor)).of(Path(text), asset, notes), notes)
+            else:
+                skipped.append(parse_span(text, monitor))
         return cls([parse_span(text, monitor) for text in use], skipped, notes=notes)
 
     def since(self, time: int) -> "Selection":
@@ -67,10 +80,7 @@ def names_file(text: str) -> bool:
     return bool(re.search(r"(?<!\.)\.[a-zA-Z]{2,}$", text)) or Path(text).exists()
 
 
-def _skipped(text: str, monitor: Monitor, notes: list[str]) -> list[tuple[int, int]]:
-    if not names_file(text):
-        return [parse_span(text, monitor)]
-    events = read_events(Path(text), monitor, notes)
+def _logged(text: str, events: list[Event], notes: list[str]) -> list[tuple[int, int]]:
     others = [(each.start, each.end) for each in events if each.role != "failure"]
     failures = [
         (each.start - SKIPPED_LEAD_UP, each.end + REPAIR) for each in events if each.role == "failure"

@@ -11,6 +11,7 @@ from offnominal_agent.core.model import FitReport, Layout, Model, ModeModel, sha
 from offnominal_agent.core.samples import DAY, Times
 from offnominal_agent.core.scoring import LoadedModel, Scores
 from offnominal_agent.errors import as_user_error
+from offnominal_agent.kinds.histories import History
 from offnominal_agent.kinds.kind import Kind
 from offnominal_agent.store.database import Database
 from offnominal_detectors.contract import Array, Options, Progress
@@ -151,7 +152,7 @@ class Trainer(ABC):
     # A first model.
 
     @abstractmethod
-    def read_file(self, path: Path, selection: Selection, progress: Progress) -> Reference: ...
+    def read_file(self, source: History, selection: Selection, progress: Progress) -> Reference: ...
 
     @abstractmethod
     def read_recorded(self, database: Database, selection: Selection, progress: Progress) -> Reference: ...
@@ -167,10 +168,10 @@ class Trainer(ABC):
     # A file through a model.
 
     @abstractmethod
-    def score_file(self, model: Model, path: Path) -> ScoredFile: ...
+    def score_file(self, model: Model, source: History) -> ScoredFile: ...
 
     @abstractmethod
-    def open_backtest(self, model: Model, path: Path, column: str | None, guess: bool) -> BacktestFile:
+    def open_backtest(self, model: Model, source: History, column: str | None, guess: bool) -> BacktestFile:
         """With `guess`, a `column` of labels that is not given is looked for by its name."""
 
     @abstractmethod

@@ -16,7 +16,7 @@ from offnominal_training.calibration.calibrate import needed
 from offnominal_training.data.learnable import recorded_episodes
 from offnominal_training.data.retained_data import Earlier, Reference
 from offnominal_training.data.subsample import NoHistory
-from offnominal_training.data.targets import targets
+from offnominal_training.data.targets import recorded
 from offnominal_training.data.time_ranges import Selection
 from offnominal_training.kinds import trainer_for
 from offnominal_training.kinds.trainer import Trainer
@@ -34,7 +34,7 @@ def declare(
     start = parse_time(since, config.monitor(monitor)) if since else None
     repairs = {}
     with Database(config.data_dir) as database, database.writing():
-        for name in targets(config, database, (monitor,), every_asset=True):
+        for name in recorded(config, database, (monitor,)):
             latest = history.last_recorded(database, name)
             if latest is None:
                 raise UserError(f"{name} has recorded nothing. Fit it instead: offnominal-train fit {name}")

@@ -23,7 +23,7 @@ from offnominal_agent.store.history import last_recorded
 from offnominal_agent.store.training_records import Drift
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Floats
-from offnominal_training.data.targets import targets
+from offnominal_training.data.targets import in_use
 from offnominal_training.executor import JobFailure, guarded
 
 SCORES_OVER = 7 * DAY
@@ -37,7 +37,7 @@ SHARE_OUTSIDE = 0.25
 
 def refresh_all(config: Config, monitors: tuple[str, ...]) -> Iterator[tuple[str, Drift | JobFailure | None]]:
     with Database(config.data_dir) as database:
-        for name in targets(config, database, monitors, every_asset=True):
+        for name in in_use(config, database, monitors):
             yield name, guarded(partial(refresh, config, database, name))
 
 

@@ -24,7 +24,7 @@ from offnominal_detectors.contract import Progress
 from offnominal_training.data import retained_data, zeros
 from offnominal_training.data.learnable import recorded_episodes
 from offnominal_training.data.retained_data import Reference
-from offnominal_training.data.targets import targets
+from offnominal_training.data.targets import ConfiguredHistories, in_use
 from offnominal_training.data.time_ranges import Selection
 from offnominal_training.executor import Job, JobFailure, guarded, run_each
 from offnominal_training.fit import FirstFit, first_fit
@@ -50,10 +50,11 @@ def retrain_all(
 ) -> Iterator[tuple[str, Retrain, GateResult | None]]:
     """It waits for any other retrain of this data folder to end."""
     with Database(config.data_dir) as database, locked(config.data_dir / "retrain.lock", on_wait):
-        waiting = targets(config, database, monitors, every_asset=True)
+        histories = ConfiguredHistories(config)
+        waiting = in_use(config, database, monitors, histories)
         try:
             for name, outcome in run_each(
-                waiting.copy(), partial(prepare, config, database), scheduler, Bar()
+                waiting.copy(), partial(prepare, config, database, histories=histories), scheduler, Bar()
             ):
                 waiting.remove(name)
                 if isinstance(outcome, JobFailure):
@@ -67,18 +68,25 @@ def retrain_all(
             raise
 
 
-def prepare(config: Config, database: Database, name: str, progress: Progress) -> Job[Retrain]:
+def prepare(
+    config: Config,
+    database: Database,
+    name: str,
+    progress: Progress,
+    histories: ConfiguredHistories | None = None,
+) -> Job[Retrain]:
     monitor, serving = config.monitor(name), Bundles.serving(config.data_dir, name)
     own = Bundles(config.data_dir, name)
+    histories = histories or ConfiguredHistories(config)
     if serving.current() is None:
-        first = first_fit(config, database, name, Selection(), progress)
+        first = first_fit(config, database, name, Selection(), histories.of(name), progress, borrows=True)
         return Job(first, partial(_install_first, database, own, first))
 
     current = serving.load_for(monitor)
     found = recorded_episodes(database, name)
     baselines = training_records.baselines(database, name)
     repair = baselines.latest
-    fixed = starting_reference(config, database, name, current, repair)
+    fixed = starting_reference(config, database, name, current, repair, histories)
     if fixed is None:
         assert repair is not None
         reason = advice.on_unusable_baseline(found, repair.since, repair.until)

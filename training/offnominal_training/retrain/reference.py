@@ -10,6 +10,7 @@ from offnominal_agent.store.database import Database
 from offnominal_agent.store.training_records import Declared
 from offnominal_training.data import retained_data
 from offnominal_training.data.retained_data import Reference
+from offnominal_training.data.targets import ConfiguredHistories
 from offnominal_training.data.time_ranges import Selection
 from offnominal_training.fit import first_fit
 from offnominal_training.retrain import baseline
@@ -20,7 +21,12 @@ _BY_CHANCE = 2
 
 
 def starting_reference(
-    config: Config, database: Database, name: str, current: Model, repair: Declared | None
+    config: Config,
+    database: Database,
+    name: str,
+    current: Model,
+    repair: Declared | None,
+    histories: ConfiguredHistories,
 ) -> Reference | None:
     """None while a declared period has too little history."""
     serving = Bundles.serving(config.data_dir, name)
@@ -29,18 +35,21 @@ def starting_reference(
         taken = baseline.declared(config, database, name, repair, stored, current)
         return taken or (stored if stored and stored.created == repair.at else None)
     if stored is None:
-        stored = _read_again(config, database, name, current)
+        stored = _read_again(config, database, name, current, histories)
         baselines = versions.baselines_of(database, serving, current.version)
         retained_data.repair_version(serving, current.version, stored, baselines)
     return stored
 
 
-def _read_again(config: Config, database: Database, name: str, current: Model) -> Reference:
+def _read_again(
+    config: Config, database: Database, name: str, current: Model, histories: ConfiguredHistories
+) -> Reference:
     """`history` may have come to name other data, which a person has since rolled back from."""
     lost = f"the reference period of model {current.version} is no longer stored"
     way_out = f"Fit again from good history: offnominal-train fit {name}"
     try:
-        first = first_fit(config, database, name, Selection(use=[(-FOREVER, current.report.last)]))
+        until_then = Selection(use=[(-FOREVER, current.report.last)])
+        first = first_fit(config, database, name, until_then, histories.of(name), borrows=True)
     except UserError as error:
         raise UserError(f"{lost}, and cannot be read again: {str(error).rstrip('.')}. {way_out}") from None
     steps = first.trainer.reference_steps(first.reference, current)[0]

@@ -15,8 +15,8 @@ from offnominal_agent.sinks.mqtt.replay import Sending
 
 def frame_messages(folder: ImageFolder, monitor: Monitor, asset: str) -> Iterator[Sending]:
     """One a second, each with its file's name as the part id."""
-    topic = Topics(monitor).publish_topic(None, asset)
-    about = {monitor.asset_field: asset or "replay"} if monitor.asset_field else {}
+    topics = Topics(monitor)
+    topic, about = topics.publish_topic(None, asset), topics.asset_fields(asset)
     for note in folder.notes:
         click.echo(note, err=True)
     for number, frame in enumerate(folder):

@@ -45,9 +45,9 @@ class Sensors(Kind):
         return SensorRunner(self, context, name)
 
     def replay(self, path: Path, asset: str) -> Iterator["Sending"]:
-        from offnominal_agent.kinds.sensors.replay import row_messages
+        from offnominal_agent.kinds.sensors.replay import file_messages
 
-        return row_messages(self.open(path), self.monitor, asset)
+        return file_messages(self, path, asset)
 
     def export(self, database: "Database", name: str, out: BinaryIO) -> None:
         from offnominal_agent.files.export import write_history

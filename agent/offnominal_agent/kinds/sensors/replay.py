@@ -1,6 +1,7 @@
 """A history file's rows as JSON messages. They keep their own times, and so score as in the file."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,13 +11,24 @@ from offnominal_agent.core.samples import ABSENT, Flag
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.files.tables import Table
-from offnominal_agent.sinks.mqtt.replay import Sending
+from offnominal_agent.kinds.histories import Histories, opened
+from offnominal_agent.kinds.sensors import Sensors
+from offnominal_agent.sinks.mqtt.replay import Sending, in_time_order
+
+
+def file_messages(kind: Sensors, path: Path, asset: str) -> Iterator[Sending]:
+    """With no `asset`, the rows of every asset that the file names."""
+    histories = Histories(kind, path)
+    return in_time_order(
+        row_messages(opened(kind, histories.of(each, [])), kind.monitor, each)
+        for each in ([asset] if asset else histories.assets or [""])
+    )
 
 
 def row_messages(table: Table, monitor: Monitor, asset: str) -> Iterator[Sending]:
     topics = Topics(monitor)
     tags = {channel: topics.publish_topic(channel, asset) for channel in table.channels}
-    about = {monitor.asset_field: asset or "replay"} if monitor.asset_field else {}
+    about = topics.asset_fields(asset)
     for chunk in table.chunks():
         samples = chunk.samples
         for when, row, flag in zip(

@@ -1,8 +1,9 @@
 """Publishes a history file as a plant would have sent it."""
 
+import heapq
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import click
@@ -23,6 +24,10 @@ _LONGEST_PAUSE = 10.0
 def check_replayable(name: str, monitor: Monitor) -> None:
     if monitor.format not in ("auto", "json", "value") or monitor.topics[0].startswith(f"{SPARKPLUG}/"):
         raise UserError(f"{name} does not read JSON, which is what replay sends. Use: offnominal-train score")
+
+
+def in_time_order(streams: Iterable[Iterator[Sending]]) -> Iterator[Sending]:
+    return heapq.merge(*streams, key=lambda sending: sending[0])
 
 
 def publish(config: Config, sendings: Iterator[Sending], speed: float) -> int:

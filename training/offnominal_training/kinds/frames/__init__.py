@@ -14,6 +14,7 @@ from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.image_folders import ImageFolder
 from offnominal_agent.kinds.frames.pipeline import in_batches
+from offnominal_agent.kinds.histories import History
 from offnominal_agent.store import frames
 from offnominal_agent.store.database import Database
 from offnominal_agent.text import as_text, listed, printable
@@ -65,11 +66,12 @@ class FrameTrainer(Trainer):
         device = {} if self.monitor.device == "auto" else {"device": self.monitor.device}
         return {name: {**device, **options} for name, options in super()._detectors().items()}
 
-    def read_file(self, path: Path, selection: Selection, progress: Progress) -> Reference:
-        return _reference(self._open(path), selection, self.notes)
+    def read_file(self, source: History, selection: Selection, progress: Progress) -> Reference:
+        return _reference(self._open(source), selection, self.notes)
 
-    def _open(self, path: Path) -> ImageFolder:
-        folder = ImageFolder(path)
+    def _open(self, source: History) -> ImageFolder:
+        assert isinstance(source, Path)
+        folder = ImageFolder(source)
         self.notes += folder.notes
         return folder
 
@@ -100,17 +102,17 @@ class FrameTrainer(Trainer):
     def describe(self, model: Model) -> list[str]:
         return [f"Learned from {model.report.steps:,} frames."]
 
-    def score_file(self, model: Model, path: Path) -> ScoredFile:
-        folder = self._open(path)
+    def score_file(self, model: Model, source: History) -> ScoredFile:
+        folder = self._open(source)
         names = [as_text(printable(each)) for each in folder.paths]
         return ScoredFile(self._run(self._load(model), folder).steps, names)
 
-    def open_backtest(self, model: Model, path: Path, column: str | None, guess: bool) -> BacktestFile:
+    def open_backtest(self, model: Model, source: History, column: str | None, guess: bool) -> BacktestFile:
         if column:
             raise UserError(
                 "--labels needs a table. Use --fault, or put normal images in a folder named `good`."
             )
-        folder = self._open(path)
+        folder = self._open(source)
         return BacktestFile(folder, len(folder), images=folder.paths)
 
     def run_backtest(self, models: Sequence[Model], file: BacktestFile, progress: Progress) -> BacktestRun:

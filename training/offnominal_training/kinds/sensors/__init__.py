@@ -24,6 +24,7 @@ from offnominal_agent.core.steps import Stepper, Steps
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables import Table
+from offnominal_agent.kinds.histories import History, opened
 from offnominal_agent.kinds.sensors import Sensors
 from offnominal_agent.kinds.sensors.pipeline import SensorPipeline
 from offnominal_agent.store import history
@@ -90,8 +91,8 @@ class SensorTrainer(Trainer):
         self._suspect: list[tuple[int, int]] = []
         """The times of the stretches that the fit under way has left out."""
 
-    def read_file(self, path: Path, selection: Selection, progress: Progress) -> Reference:
-        file = self.kind.open(path)
+    def read_file(self, source: History, selection: Selection, progress: Progress) -> Reference:
+        file = opened(self.kind, source)
         file.check_loss()
         self.notes += file.notes
         self._units = {channel: file.units.get(channel, "") for channel in file.channels}
@@ -216,8 +217,8 @@ class SensorTrainer(Trainer):
             f"{len(layout.channels)} channels: {listed(layout.channels, 20)}",
         ]
 
-    def score_file(self, model: Model, path: Path) -> ScoredFile:
-        file, positions = self._open(self.kind, model, path), []
+    def score_file(self, model: Model, source: History) -> ScoredFile:
+        file, positions = self._open(self.kind, model, source), []
 
         def in_time_order() -> Iterator[Samples]:
             for chunk in file.chunks():
@@ -229,8 +230,8 @@ class SensorTrainer(Trainer):
         self.notes += [f"{self.name}: {slow}"] if slow else []
         return ScoredFile(rows.take(np.argsort(np.concatenate(positions), kind="stable")))
 
-    def open_backtest(self, model: Model, path: Path, column: str | None, guess: bool) -> BacktestFile:
-        file = self._open(type(self.kind)(WithLabelColumn.of(self.monitor, column)), model, path)
+    def open_backtest(self, model: Model, source: History, column: str | None, guess: bool) -> BacktestFile:
+        file = self._open(type(self.kind)(WithLabelColumn.of(self.monitor, column)), model, source)
         taken = {name.casefold() for name in (*model.layout.channels, *self.monitor.context)}
         if guess and not column:
             column = label_column([name for name in file.channels if name.casefold() not in taken])
@@ -246,9 +247,10 @@ class SensorTrainer(Trainer):
         pipelines = [self._pipeline(self._load(model), explains=True) for model in models]
         return backtest_samples(pipelines, chunks, file.length, file.column)
 
-    def _open(self, kind: Sensors, model: Model, path: Path) -> Table:
-        file = kind.open(path, model.units)
-        if problem := missing_channels(self.name, model, file.columns, path):
+    def _open(self, kind: Sensors, model: Model, source: History) -> Table:
+        file = opened(kind, source, model.units)
+        where = source if isinstance(source, Path) else "the file"
+        if problem := missing_channels(self.name, model, file.columns, where):
             raise UserError(problem)
         return file
 

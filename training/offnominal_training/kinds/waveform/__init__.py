@@ -1,7 +1,6 @@
 """Bursts are trained on their features."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from msgspec import structs
@@ -9,6 +8,7 @@ from msgspec import structs
 from offnominal_agent.core.model import Layout, Model
 from offnominal_agent.core.samples import SAMPLE_RATE, Samples
 from offnominal_agent.errors import UserError
+from offnominal_agent.kinds.histories import History
 from offnominal_agent.kinds.waveform import Waveform
 from offnominal_training.calibration.calibrate import Budget
 from offnominal_training.kinds.sensors import SensorTrainer
@@ -26,10 +26,10 @@ class WaveformTrainer(SensorTrainer):
             review=self.monitor.review_rate or min(shares.review, in_time.review),
         )
 
-    def open_backtest(self, model: Model, path: Path, column: str | None, guess: bool) -> BacktestFile:
+    def open_backtest(self, model: Model, source: History, column: str | None, guess: bool) -> BacktestFile:
         if column:
             raise UserError("--labels needs a table. Use --fault.")
-        return super().open_backtest(model, path, None, guess)
+        return super().open_backtest(model, source, None, guess)
 
     def _infer_layout(self, samples: Samples) -> Layout:
         """The sample rate is no channel. It is kept, so that a burst at another rate is not scored."""
