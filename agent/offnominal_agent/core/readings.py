@@ -11,21 +11,10 @@ from offnominal_agent.errors import UserError
 from offnominal_detectors.contract import Array, Floats
 
 SWITCH_WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
-NO_VALUE_WORDS = frozenset({"", "null", "none", "nan", "n/a", "#n/a", "na", "bad", "-"})
-NORMAL_WORDS = (
-    "good",
-    "ok",
-    "normal",
-    "no",
-    "false",
-    "none",
-    "healthy",
-    "pass",
-    "nominal",
-    "no fault",
-    "no failure",
+NO_VALUE_WORDS = frozenset(
+    {"", "null", "none", "nan", "n/a", "#n/a", "na", "bad", "-"}
+    | {"bad input", "no data", "i/o timeout", "comm fail", "scan off", "unavailable"}
 )
-"""In a column of labels, or as the name of a folder of images."""
 _OPERATORS = {
     "<": operator.lt,
     "<=": operator.le,
@@ -54,10 +43,8 @@ def reading(text: str, *, words: bool = False) -> float:
 
 def holds(condition: Condition, values: Floats) -> Array:
     """It holds for no value that is missing."""
-    compared = _OPERATORS[condition.operator](values, reading(condition.value, words=True))
+    bound = reading(condition.value)
+    compared = _OPERATORS[condition.operator](
+        values, word_code(condition.value) if math.isnan(bound) else bound
+    )
     return np.asarray(compared & np.isfinite(values))
-
-
-def marks_fault(labels: Floats) -> Array:
-    """The labels that are neither empty, nor 0, nor a word for normal."""
-    return np.isfinite(labels) & ~np.isin(labels, [0, *map(word_code, NORMAL_WORDS)])

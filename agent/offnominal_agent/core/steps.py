@@ -19,12 +19,18 @@ from offnominal_agent.core.model import FOREVER, Layout
 from offnominal_agent.core.readings import holds
 from offnominal_agent.core.run_condition import RunConditionWatch
 from offnominal_agent.core.run_lengths import any_true, ffill_index, run_length
-from offnominal_agent.core.samples import MISSING, SAMPLE_RATE, SECOND, Flag, Samples, Times
+from offnominal_agent.core.samples import MINUTE, MISSING, SAMPLE_RATE, SECOND, Flag, Samples, Times
 from offnominal_agent.core.sensor_health import SensorFault, SensorHealth
 from offnominal_detectors.contract import Array, Floats
 
 SETTLING_STEPS = 30
+_LONGEST_SETTLING = 5 * MINUTE
 _VALUES_IN_A_PIECE = 2**17
+
+
+def settling_time(period: int) -> int:
+    """The default for `settle`."""
+    return min(SETTLING_STEPS * period, _LONGEST_SETTLING)
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ from offnominal_agent.runtime.checks import check_settings
 from offnominal_agent.store.files import write_atomically
 from offnominal_agent.text import printable
 
-Value = str | int | Sequence[str | float] | Mapping[str, str]
+Value = str | int | Sequence[str | float] | Mapping[str, str | int]
 SENSOR_DETECTOR = Kind.detector
 _WIDTH = 100
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from offnominal_agent.config import Monitor
 from offnominal_agent.core import channel_names
-from offnominal_agent.core.readings import NORMAL_WORDS, marks_fault
 from offnominal_agent.core.run_lengths import ffill_index
 from offnominal_agent.core.samples import ABSENT, MISSING, Times
+from offnominal_agent.core.topics import ASSET
+from offnominal_agent.core.words import NORMAL_WORDS, WithLabelColumn, marks_fault
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.image_folders import ImageFolder
 from offnominal_agent.files.paths import find_files
@@ -21,7 +21,7 @@ from offnominal_agent.files.tables import Table
 from offnominal_agent.kinds.frames import Frames
 from offnominal_agent.kinds.series import Series
 from offnominal_agent.kinds.waveform import Waveform
-from offnominal_agent.onboarding import channel_roles, labelled, layout, stops
+from offnominal_agent.onboarding import channel_roles, fleets, labelled, layout, short_runs, stops
 from offnominal_agent.onboarding.draft import (
     Draft,
     Setting,
@@ -30,6 +30,7 @@ from offnominal_agent.onboarding.draft import (
     monitor_name,
     relative,
 )
+from offnominal_agent.onboarding.fleets import Machine
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Floats
 
@@ -41,25 +42,57 @@ _MOST_MODES = 12
 def draft_for(
     file: Path, name: str | None, topic: str | None, reading: dict[str, Any], config_path: Path
 ) -> Draft:
-    name = name or _default_name(file)
-    images = _normal_images(file)
-    guess = f"plant/{monitor_name(name)}/{'frames' if images else 'telemetry'}"
-    why = "Change this to where the machine publishes. To find out, run: offnominal sniff '#'"
-    setting = Setting("topic", topic) if topic else Setting("topic", guess, why)
-    if images:
-        history = Setting("history", relative(images, config_path), "Every image here is taken to be normal.")
-        return Draft(name, Frames.about, [setting, *kind_settings(Frames), history])
     try:
-        return _sensors(name, setting, relative(file, config_path), file, reading)
+        return _draft(file, name or _default_name(file), topic, reading, config_path)
     except UserError as error:
         if error.setting is None or error.setting not in (*layout.OPTIONS, "topic", "timezone"):
             raise
         raise UserError(f"{error} With init, use --{error.setting.replace('_', '-')}.") from None
 
 
+def _draft(file: Path, name: str, topic: str | None, reading: dict[str, Any], config_path: Path) -> Draft:
+    """`reading` holds the settings that the user gave for reading the file."""
+    paths = fleets.marked_paths(file, topic, reading)
+    first = next(iter(paths.values()), file)
+    images = _normal_images(first)
+    guess = f"plant/{ASSET if paths and 'asset_field' not in reading else monitor_name(name)}"
+    why = "Change this to where the machine publishes. To find out, run: offnominal sniff '#'"
+    setting = Setting("topic", f"{guess}/{'frames' if images else 'telemetry'}", why)
+    if topic:
+        setting = fleets.topic_setting(topic, list(paths), reading)
+    if images:
+        folder = file if images == first else file / images.relative_to(first)
+        history = Setting("history", relative(folder, config_path), "Every image here is taken to be normal.")
+        named = [Setting(key, reading[key]) for key in ("asset_field",) if key in reading]
+        draft = Draft(name, Frames.about, [setting, *kind_settings(Frames), history, *named])
+        return fleets.with_assets(draft, list(paths), topic)
+    kind = Waveform if _holds_bursts(first) else Series
+    source = fleets.first_machine(kind(checked_monitor(str(setting.value), reading)), first)
+    if (
+        not paths
+        and not source.assets
+        and (pattern := fleets.pattern_for(kind(source.monitor), source.table))
+    ):
+        return _draft(pattern, name, topic, reading, config_path)
+    if not topic and not paths and "topic" in source.table.guessed:
+        setting = Setting("topic", source.table.guessed["topic"])
+    settings = [setting, *kind_settings(kind), Setting("history", relative(file, config_path))]
+    settings += [Setting(key, value) for key, value in reading.items()]
+    settings += source.settings
+    settings += layout.settings(source.table, reading)
+    assets = list(paths) or source.assets
+    source.table.check_loss()
+    if kind is Waveform:
+        draft = Draft(name, f"{source.table.rows:,} vibration bursts.", settings)
+    else:
+        draft = _sensors(name, settings, source, in_fleet=bool(assets))
+        settings += _timezone(source.table, reading)
+    return fleets.with_assets(draft, assets, topic)
+
+
 def _default_name(path: Path) -> str:
     plain = next(
-        (part for part in reversed(path.absolute().parts) if not re.search(r"[*?]|^\.\.$", part)), ""
+        (part for part in reversed(path.absolute().parts) if not re.search(r"[*?{]|^\.\.$", part)), ""
     )
     return monitor_name(re.sub(r"(?i)\.\w+(\.gz)?$", "", plain))
 
@@ -85,48 +118,37 @@ def ignoring(labels: Sequence[str]) -> Setting:
     return Setting("ignore", labels, "Labels, which a detector must not see.")
 
 
-def _sensors(name: str, topic: Setting, history: str, path: Path, reading: dict[str, Any]) -> Draft:
-    """`reading` holds the settings that the user gave for reading the file."""
-    monitor = checked_monitor(str(topic.value), reading)
-    kind = Waveform if _holds_bursts(path) else Series
-    table = kind(monitor).open(path)
-    table.check_loss()
-    if topic.why and "topic" in table.guessed:
-        topic = Setting("topic", table.guessed["topic"])
-    settings = [topic, *kind_settings(kind), Setting("history", history)]
-    settings += [Setting(key, value) for key, value in reading.items()]
-    settings += layout.settings(table, reading)
-    if kind is Waveform:
-        return Draft(name, f"{table.rows:,} vibration bursts.", settings)
+def _sensors(name: str, settings: list[Setting], source: Machine, *, in_fleet: bool) -> Draft:
+    table = source.table
     texts = [column for column in table.columns if column not in table.channels]
     labels = [column for column in (*table.channels, *texts) if channel_names.is_label(column)]
     channels = tuple(channel for channel in table.channels if channel not in labels)
     draft = Draft(name, f"{table.rows:,} rows. Channels: {listed(channels, 12)}.", settings)
     draft.shown = layout.first_rows(table)
     if labels:
-        settings.append(ignoring(labels))
-    marks = [_alone(path, monitor, label) for label in labels if channel_names.marks_faults(label)]
-    times, values = _thinned(table, channels)
+        settings[:] = [each for each in settings if each.key != "ignore"]
+        settings.append(ignoring([*source.monitor.ignore, *labels]))
+    marks = [_alone(source, label, is_label=True) for label in labels if channel_names.marks_faults(label)]
+    stride = table.rows * len(channels) // _MOST_CELLS + 1
+    times, values = _thinned(table, channels, stride)
     # A machine that a fault brought to a halt has not stopped in the ordinary way.
     values[np.isin(times, _faulty_times(draft, marks))] = MISSING
+    if marks and in_fleet:
+        draft.warnings, draft.fit_options = [labelled.fleet_advice([mark.name for mark in marks])], []
     worded = [
-        _alone(path, monitor, text)
-        for text in texts
-        if channel_names.is_state(text) or channel_names.is_mode(text)
+        _alone(source, text) for text in texts if channel_names.is_state(text) or channel_names.is_mode(text)
     ]
     settings += _sentinels(channels, values)
-    settings += _run_condition(channels, values, worded)
+    if found := _stops(channels, values, worded, times):
+        settings += short_runs.run_settings(found, times, stride)
     settings += _mode(channels, values, worded)
     settings += channel_roles.conditions(channels)
     settings += channel_roles.angles(channels, values)
-    settings += _timezone(table, reading)
     return draft
 
 
 def _holds_bursts(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as lines:
+    with find_files(path, [])[0].open("rb") as lines:
         return Waveform.recognises(lines.readline(2**24))
 
 
@@ -140,14 +162,22 @@ class _Column:
         self.values: Floats = np.concatenate([part.columns((name,))[:, 0] for part in parts])
         self.words = parts[-1].words
 
+    def at(self, times: Times) -> Floats:
+        """The latest value at each."""
+        held = self.values[ffill_index(self.values != ABSENT)]
+        latest = held[(self.times.searchsorted(times, "right") - 1).clip(0)]
+        return np.where(latest == ABSENT, MISSING, latest)
 
-def _alone(path: Path, monitor: Monitor, name: str) -> _Column:
-    return _Column(name, Table(path, replace(monitor, mode=name, channels=(name,))))
+
+def _alone(source: Machine, name: str, *, is_label: bool = False) -> _Column:
+    monitor = replace(source.monitor, channels=(name,))
+    table = Table(source.path, WithLabelColumn.of(monitor, name) if is_label else replace(monitor, mode=name))
+    return _Column(name, table.of(source.assets[0]) if source.assets else table)
 
 
 def _faulty_times(draft: Draft, labels: Sequence[_Column]) -> Times:
     """Also gives the draft its warning, and the options that keep these times out of a fit."""
-    faults = {label.name: label.times[marks_fault(label.values)] for label in labels}
+    faults = {label.name: label.times[marks_fault(label.values, label.name)] for label in labels}
     faulty = np.concatenate([np.zeros(0, np.int64), *faults.values()])
     if len(faulty):
         times = np.unique(np.concatenate([label.times for label in labels]))
@@ -157,9 +187,8 @@ def _faulty_times(draft: Draft, labels: Sequence[_Column]) -> Times:
     return faulty
 
 
-def _thinned(table: Table, channels: tuple[str, ...]) -> tuple[Times, Floats]:
-    """Evenly spaced rows that fit in memory, each with the last value of a channel that it leaves out."""
-    stride = table.rows * len(channels) // _MOST_CELLS + 1
+def _thinned(table: Table, channels: tuple[str, ...], stride: int) -> tuple[Times, Floats]:
+    """Every `stride`th row, each with the last value of a channel that it leaves out."""
     seen, times, kept = 0, [], []
     last = np.full((1, len(channels)), MISSING)
     for chunk in table.chunks():
@@ -188,17 +217,16 @@ def _sentinels(channels: Sequence[str], values: Floats) -> Iterator[Setting]:
         yield Setting("missing", numbers, f'These look like a logger\'s code for "no value": {where}.', False)
 
 
-def _run_condition(channels: Sequence[str], values: Floats, worded: Sequence[_Column]) -> Iterator[Setting]:
+def _stops(
+    channels: Sequence[str], values: Floats, worded: Sequence[_Column], times: Times
+) -> stops.Stops | None:
+    """At each of `times`, which are those of `values`."""
     # A condition cannot name a channel that holds one of its operators.
     usable = [at for at, name in enumerate(channels) if not re.search("[<>=!'\"]", name)]
-    states = (stops.from_words(column.name, column.values, column.words) for column in worded)
-    found = next(filter(None, states), None) or stops.from_numbers(
+    states = (stops.from_words(column.name, column.at(times), column.words) for column in worded)
+    return next(filter(None, states), None) or stops.from_numbers(
         [channels[at] for at in usable], values[:, usable]
     )
-    if found:
-        yield Setting(
-            "run_when", found.condition, f"{found} Nothing is learned or scored while this is false."
-        )
 
 
 def _mode(channels: Sequence[str], values: Floats, worded: Sequence[_Column]) -> Iterator[Setting]:

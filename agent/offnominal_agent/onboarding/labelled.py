@@ -12,7 +12,7 @@ _MOST_SKIPS = 8
 
 def advice(columns: Sequence[str], times: Times, marked: Array) -> tuple[str, list[str]]:
     """A warning, and the options with which `fit` learns from no marked row."""
-    named = " and ".join(f'"{name}"' for name in columns)
+    named = _named(columns)
     if marked.all():
         return f"{named} marks no row as normal (0, or a word such as ok). Fit only on normal history.", []
     found = (
@@ -29,6 +29,17 @@ def advice(columns: Sequence[str], times: Times, marked: Array) -> tuple[str, li
         f"or fit on the longest normal stretch ({longest[1] - longest[0]:,} rows) with: {' '.join(options)}",
         options,
     )
+
+
+def fleet_advice(columns: Sequence[str]) -> str:
+    return (
+        f"A fit also learns the rows that {_named(columns)} marks as faulty. Remove any, or list them in a file "
+        "with the columns asset,start,end,kind and fit with: --skip FILE"
+    )
+
+
+def _named(columns: Sequence[str]) -> str:
+    return " and ".join(f'"{name}"' for name in columns)
 
 
 def _range(times: Times, start: int, stop: int) -> str:

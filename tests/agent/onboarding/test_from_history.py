@@ -13,6 +13,7 @@ from offnominal_agent.config.load import load_config
 from offnominal_agent.files.tables import Table
 from offnominal_agent.onboarding import draft
 from offnominal_training.data.time_ranges import Selection
+from offnominal_training.fit import fit_all
 from tests.support import plant
 from tests.support.services import eventually
 
@@ -119,6 +120,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path):
     [
         ("anomaly", 0, 1, 300, "--skip"),
         ("Label", "ok", "leak", 300, "--skip"),
+        ("label", "good", "bad", 300, "--skip"),
         ("is_fault", 0, 1, 50, "--use"),
     ],
 )
@@ -150,6 +152,20 @@ def test_stops_give_a_condition_on_the_motor_that_parts_them_from_running(tmp_pa
     condition = only_monitor(tmp_path).run_when
     assert (condition.channel, condition.operator) == ("amps", ">")
     assert ((values[:, 2] > float(condition.value)) == ~stopped).all()
+
+
+@pytest.mark.parametrize(
+    ("seconds", "run", "stops"), [(1, 40, True), (1, 9, True), (1, 4, False), (3600, 11, True)]
+)
+def test_the_config_for_a_machine_of_short_runs_can_be_fitted(tmp_path, seconds, run, stops):
+    values = plant.readings(600)
+    values[np.arange(600) % (run + 13) >= run, :3] = 0
+    rows = (f"{plant.START + at * seconds},{','.join(map(str, row))}" for at, row in enumerate(values))
+    (tmp_path / "a.csv").write_text("\n".join([f"time,{','.join(plant.CHANNELS)}", *rows]))
+    init("a.csv")
+    assert (only_monitor(tmp_path).run_when is not None) == stops
+    [(_, model)] = fit_all(load_config(tmp_path / "offnominal.toml"))
+    assert model.report.steps > 0.3 * np.count_nonzero(values[:, 0])
 
 
 def test_stops_are_found_in_channels_whose_names_say_nothing(tmp_path):

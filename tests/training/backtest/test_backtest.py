@@ -59,6 +59,7 @@ def backtest(config, column, words, *options):
     [
         ("Anomaly", (0, 1), []),
         ("Attack", (0, 1), []),
+        ("label", ("good", "bad"), []),
         ("state", ("Normal", "leak"), ["--labels", "state"]),
         (
             "x",

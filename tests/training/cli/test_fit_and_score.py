@@ -77,3 +77,15 @@ def test_a_counter_may_be_named_in_any_letter_case(workdir, written):
     write_csv(workdir / "pump.csv", values, 0, (*CHANNELS, "kWh"))
     (workdir / "offnominal.toml").write_text(f'{PUMP}counters = ["{written}"]')
     assert "Counters, watched as their rise in a second: kWh." in output(train, "fit")
+
+
+@pytest.mark.parametrize(
+    ("condition", "cause"),
+    [("amps > 2", "its longest run has 40 steps"), ("amps > 99", "`run_when` never holds")],
+)
+def test_a_history_with_no_usable_run_is_refused_with_the_cause(workdir, condition, cause):
+    values = readings(900)
+    values[np.arange(900) % 60 >= 40, 2] = 0
+    write_csv(workdir / "pump.csv", values)
+    (workdir / "offnominal.toml").write_text(f'{PUMP}run_when = "{condition}"')
+    assert cause in refusal(train, "fit")

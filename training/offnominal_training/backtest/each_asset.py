@@ -5,6 +5,7 @@ from pathlib import Path
 
 from offnominal_agent import kinds
 from offnominal_agent.config import Config, asset_name
+from offnominal_agent.core.words import WithLabelColumn
 from offnominal_agent.errors import UserError
 from offnominal_agent.kinds.histories import Histories
 from offnominal_agent.store.bundles import Bundles
@@ -12,7 +13,6 @@ from offnominal_agent.store.files import LONGEST_FILE_NAME, file_name
 from offnominal_detectors.contract import Progress
 from offnominal_training.backtest import job
 from offnominal_training.data.event_logs import EventLogs
-from offnominal_training.data.ground_truth import WithLabelColumn
 from offnominal_training.data.targets import in_file, known_assets
 from offnominal_training.executor import Job, JobFailure, run_each
 from offnominal_training.progress import Bar

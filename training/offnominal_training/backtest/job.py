@@ -136,6 +136,10 @@ def _notes(opened: _Opened, done: BacktestRun, truth: Truth) -> list[str]:
     seen = int(((times >= learned.first) & (times <= learned.last)).sum())
     if seen and opened.file.timed:
         notes.append(f"{seen:,} steps lie in the period that the model learned from, which flatters it.")
+    if done.labels is not None and done.labels.all():
+        notes.append(
+            f'"{opened.file.column}" marks no row as normal. Use 0, or a word such as ok, for those.'
+        )
     if replay.explain_failure:
         notes.append(f"The detector failed to explain its scores: {replay.explain_failure}")
     if outside := len(opened.events) - len(truth.logged):

@@ -192,8 +192,10 @@ def _rows(grid: RawTable, names: list[str], first: int, columns: dict[str, int |
             cells = [cell.strip() for cell in row]
             is_remark = is_comment(cells) and not any(cells[1:])
             if any(cells) and cells != names and not is_remark:
-                yield _Row(grid.place(line), *(_cell(cells, at) for at in columns.values()))
+                yield _Row(grid.place(line), *(_cell(cells, at, role) for role, at in columns.items()))
 
 
-def _cell(cells: list[str], at: int | None) -> str:
-    return "" if at is None or cells[at].casefold() in NO_VALUE_WORDS else cells[at]
+def _cell(cells: list[str], at: int | None, role: str) -> str:
+    cell = "" if at is None else cells[at]
+    is_verdict = role == "kind" and cell.casefold() == "bad"
+    return "" if cell.casefold() in NO_VALUE_WORDS and not is_verdict else cell

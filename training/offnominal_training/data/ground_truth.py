@@ -3,38 +3,22 @@
 from pathlib import Path
 
 import numpy as np
-from msgspec import structs
 
-from offnominal_agent.config import Monitor
-from offnominal_agent.core.channel_names import marks_faults
-from offnominal_agent.core.readings import NORMAL_WORDS, marks_fault
 from offnominal_agent.core.run_lengths import ffill_index
 from offnominal_agent.core.samples import ABSENT, Samples
+from offnominal_agent.core.words import NORMAL_WORDS, marks_fault
+from offnominal_agent.files.tables import Table
 from offnominal_detectors.contract import Array
-
-
-class WithLabelColumn(Monitor, frozen=True, kw_only=True):
-    """Settings under which a file's label column is read, though the monitor ignores it."""
-
-    column: str | None = None
-    """It must be there, and may hold words, as a mode may. Without it, any that is named like one is read."""
-
-    @classmethod
-    def of(cls, monitor: Monitor, column: str | None) -> "WithLabelColumn":
-        return cls(**structs.asdict(monitor), column=column)
-
-    @property
-    def context(self) -> tuple[str, ...]:
-        return (*super().context, *filter(None, [self.column]))
-
-    def channel_for(self, name: str) -> str | None:
-        return super().channel_for(name) or (name if marks_faults(name) else None)
 
 
 def readings(samples: Samples, column: str) -> Array:
     """1 for a fault, 0 for normal, NaN for a blank, and ABSENT where a row does not speak of it."""
     values = samples.columns((column,))[:, 0]
-    return np.where(np.isfinite(values), marks_fault(values), values)
+    return np.where(np.isfinite(values), marks_fault(values, column), values)
+
+
+def has_normal_rows(table: Table, column: str) -> bool:
+    return any((readings(chunk.samples, column) == 0).any() for chunk in table.chunks())
 
 
 def faulty_rows(labels: Array) -> Array:

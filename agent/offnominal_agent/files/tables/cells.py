@@ -16,9 +16,10 @@ from offnominal_agent.core.numbers import (
     meanings,
     quantity,
 )
-from offnominal_agent.core.readings import Unreadable, reading
+from offnominal_agent.core.readings import Unreadable
 from offnominal_agent.core.samples import word_code
 from offnominal_agent.core.units import is_multiple
+from offnominal_agent.core.words import word_reading
 from offnominal_agent.errors import UserError
 
 Place = Callable[[str], str]
@@ -91,7 +92,7 @@ class CellReader:
             if not text.strip():
                 return None
             if channel in self.monitor.context and not meanings(text):
-                return self._word(text)
+                return self._word(text, channel)
             self._count_unit(channel, quantity(text)[1], text, count, place)
             try:
                 return self.notation.read(channel, text, decimal)
@@ -128,8 +129,8 @@ class CellReader:
                 f"{place(text)}: {beside_bare_numbers(channel, text)}", "units"
             )
 
-    def _word(self, text: str) -> float:
-        if (value := reading(text, words=True)) == word_code(text):
+    def _word(self, text: str, channel: str) -> float:
+        if (value := word_reading(text, channel, self.monitor)) == word_code(text):
             self.words.setdefault(value, text.strip())
         return value
 

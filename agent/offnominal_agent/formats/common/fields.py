@@ -12,6 +12,7 @@ from offnominal_agent.core import quality
 from offnominal_agent.core.numbers import LARGEST, Notation, meanings, sentinels
 from offnominal_agent.core.readings import Unreadable, reading
 from offnominal_agent.core.samples import ABSENT, MAX_CHANNELS, MISSING, SAMPLE_RATE, word_code
+from offnominal_agent.core.words import word_reading
 from offnominal_agent.formats.common.errors import MAX_FIELDS, check_name
 from offnominal_agent.formats.common.json_parse import dotted
 from offnominal_agent.formats.common.timestamps import Calendar
@@ -133,7 +134,7 @@ class Fields:
         if (channel := self.channel(name)) is None:
             return MISSING
         if channel in self._context and not meanings(text):
-            number = reading(text, words=True)
+            number = word_reading(text, channel, self.monitor)
             if number == word_code(text):
                 self.words.setdefault(number, text.strip()[:_MAX_WORD_LETTERS])
             return number

@@ -22,6 +22,7 @@ from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.steps import Stepper, Steps
 from offnominal_agent.core.timestamps import iso_seconds
+from offnominal_agent.core.words import WithLabelColumn
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables import Table
 from offnominal_agent.kinds.histories import History, opened
@@ -35,7 +36,7 @@ from offnominal_detectors.contract import Array, Progress
 from offnominal_detectors.ensemble import MaxEnsemble
 from offnominal_training import offline
 from offnominal_training.calibration.calibrate import Budget, findings, needed
-from offnominal_training.data.ground_truth import WithLabelColumn
+from offnominal_training.data.ground_truth import has_normal_rows
 from offnominal_training.data.learnable import doubted_spans
 from offnominal_training.data.oversample import interleave
 from offnominal_training.data.retained_data import Reference
@@ -231,10 +232,21 @@ class SensorTrainer(Trainer):
         return ScoredFile(rows.take(np.argsort(np.concatenate(positions), kind="stable")))
 
     def open_backtest(self, model: Model, source: History, column: str | None, guess: bool) -> BacktestFile:
-        file = self._open(type(self.kind)(WithLabelColumn.of(self.monitor, column)), model, source)
+        file = self._open_labelled(model, source, column)
         taken = {name.casefold() for name in (*model.layout.channels, *self.monitor.context)}
         if guess and not column:
             column = label_column([name for name in file.channels if name.casefold() not in taken])
+        if (
+            guess
+            and not column
+            and (worded := label_column([name for name in file.columns if name not in file.channels]))
+        ):
+            if isinstance(source, Path) and has_normal_rows(
+                labelled := self._open_labelled(model, source, worded), worded
+            ):
+                file, column = labelled, worded
+            else:
+                self.notes.append(f'If the column "{worded}" marks faults, name it with --labels.')
         self.notes += file.notes
         if column and column.casefold() in taken:
             self.notes.append(
@@ -246,6 +258,9 @@ class SensorTrainer(Trainer):
         chunks = counted(file.history, file.length, progress, len)
         pipelines = [self._pipeline(self._load(model), explains=True) for model in models]
         return backtest_samples(pipelines, chunks, file.length, file.column)
+
+    def _open_labelled(self, model: Model, source: History, column: str | None) -> Table:
+        return self._open(type(self.kind)(WithLabelColumn.of(self.monitor, column)), model, source)
 
     def _open(self, kind: Sensors, model: Model, source: History) -> Table:
         file = opened(kind, source, model.units)

@@ -16,8 +16,8 @@ from offnominal_agent.core.model import FOREVER, Layout
 from offnominal_agent.core.readings import holds
 from offnominal_agent.core.rounding import places
 from offnominal_agent.core.run_lengths import run_length, spans
-from offnominal_agent.core.samples import ABSENT, MINUTE, SECOND, Flag, Samples, Times
-from offnominal_agent.core.steps import SETTLING_STEPS, Steps
+from offnominal_agent.core.samples import ABSENT, SECOND, Flag, Samples, Times
+from offnominal_agent.core.steps import Steps, settling_time
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.kinds.kind import Kind
@@ -27,7 +27,6 @@ from offnominal_training.data.subsample import MOST_ROWS
 from offnominal_training.kinds.sensors.conditions import lag_spans
 from offnominal_training.kinds.sensors.size_limits import count_steps
 
-SETTLING_TIME = 5 * MINUTE
 _GAP_PERIODS = 10
 _LEAST_SILENCE = 10 * SECOND
 _LONGEST_HOLD = 3600 * SECOND
@@ -94,7 +93,7 @@ def infer_layout(kind: Kind, samples: Samples, notes: list[str]) -> Layout:
         counters=counters,
         stuck_after=np.full(len(channels), FOREVER),
         usual=np.zeros((2, len(channels))),
-        settle=min(SETTLING_STEPS * period, SETTLING_TIME),
+        settle=settling_time(period),
         shortest_gap=_shortest_gap(times, period, rule) if kind.is_continuous and silence < FOREVER else 0,
         angles={name: middle for name, (middle, _) in arcs.items()},
         turning=turning,

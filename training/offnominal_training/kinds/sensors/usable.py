@@ -71,11 +71,13 @@ def too_little(layout: Layout, steps: Steps, found: int, least: int, window: int
     gaps = np.isnan(steps.values[:, : len(layout.channels)]).mean(axis=0)
     is_running = steps.reasons != Reason.MACHINE_OFF
     longest = int(run_length(is_running).max())
-    off = "the machine was off or settling"
-    if 0 < longest < len(is_running) and not found:
+    off = "the machine was off or settling. Export more of its running, or check `run_when` and `settle`"
+    if not longest:
+        off = "`run_when` never holds. Check it against the readings, or remove it"
+    elif is_running.sum() >= rows and longest < len(is_running):
         off = (
-            f"its longest run, of {longest} steps, is shorter than `settle`, the window and `delay` together."
-            " Shorten those, or record more often"
+            f"its longest run has {longest} steps, and each run loses `settle`, the window of {window} steps"
+            " and `delay`. Shorten those (the window is under `options`), or remove `run_when`"
         )
     causes = {
         off: (steps.reasons != 0).mean(),
