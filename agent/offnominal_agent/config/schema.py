@@ -56,6 +56,21 @@ class Retention(Section, frozen=True, kw_only=True):
     evidence_gb: Positive = 2.0
 
 
+class BitField(Section, frozen=True, kw_only=True):
+    """One channel in a device's process data. Bits count from the last of its last byte, as in an IODD."""
+
+    field: Text
+    bit_offset: Annotated[int, Meta(ge=0, le=4096)] = 0
+    bit_length: Annotated[int, Meta(ge=1, le=64)]
+    type: Literal["unsigned", "signed", "float"] = "unsigned"
+    scale: float = 1.0
+    offset: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.type == "float" and self.bit_length != 32:
+            raise ValueError("a float has a bit_length of 32")
+
+
 class Monitor(Section, frozen=True, kw_only=True):
     topic: Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
     detector: Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
@@ -80,6 +95,7 @@ class Monitor(Section, frozen=True, kw_only=True):
     value_field: str | None = None
     quality_field: str | None = None
     good_quality: tuple[bool | int | str, ...] = ()
+    process_data: dict[str, BitField] = {}
     timezone: str = "UTC"
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal[".", ","] | None = None

@@ -18,6 +18,8 @@ _BAD_WORD = re.compile(
     r"|uncertain|questionable|doubtful|suspect|invalid|fail|false|lost|substitut|schlecht"
 )
 _CODE = re.compile(r"(-?\d{1,18})(?:[.,]0*)?|0x([0-9a-f]{1,16})")
+_STATUS_NAME = re.compile(r"status(good|bad|uncertain)")
+"""As in Telegraf's "The operation succeeded. StatusGood (0x0)"."""
 _CODE_KEYS = ("code", "value", "symbol", "name")
 _GOOD_CODES = {"qc": (2, 3)}
 """By the flag's name, where these are good as well: the top two bits of OPC DA's byte, sent by themselves."""
@@ -89,6 +91,8 @@ def _plain(quality: Any) -> float | str | None:
     if type(quality) not in (str, bool):
         return None
     word = str(quality).strip().casefold()
+    if named := _STATUS_NAME.search(word):
+        return named[1]
     if code := _CODE.fullmatch(word):
         return _plain(int(code[1]) if code[1] else int(code[2], 16))
     return word

@@ -2,7 +2,7 @@
 
 import math
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from offnominal_agent.core.numbers import Notation
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.formats.common.batch import Batch, Decoded
 from offnominal_agent.formats.common.errors import MAX_BYTES, Refusal
+from offnominal_agent.formats.common.expected import SoleTags
 from offnominal_agent.formats.common.fields import Features, Fields
 from offnominal_agent.formats.common.plan import Routes
 from offnominal_agent.formats.common.reader import Owners
@@ -21,6 +22,15 @@ from offnominal_agent.formats.json.lines import read_lines
 from offnominal_agent.formats.registry import FORMATS
 
 _PIECE_CELLS = 2**22
+
+
+class _Learned(msgspec.Struct):
+    """What earlier messages have shown about the fields."""
+
+    units: dict[str, str] = {}
+    commas: set[str] = set()
+    flags: dict[str, bool] = {}
+    sole_tags: SoleTags = {}
 
 
 class Decoder:
@@ -45,6 +55,9 @@ class Decoder:
         monitor, routes = self._fields.monitor, self._routes
         assets = msgspec.convert(saved.get("assets", []), list[str]) if routes.topics.per_asset else []
         owners = msgspec.convert(saved.get("owners", {}), Owners)
+        learned = msgspec.convert(saved, _Learned)
+        self._fields.notation.units, self._fields.notation.commas = learned.units, learned.commas
+        self._fields.flags.settled, self._fields.expected.sole_tags = learned.flags, learned.sole_tags
         self._decoding = Decoding(
             self._fields, routes, {each: set() for each in assets[: monitor.max_assets]}, owners
         )
@@ -90,16 +103,26 @@ class Decoder:
         yield from batch.pieces()
 
     def state(self) -> bytes:
-        """What must survive a restart: the assets, who owns each plain name, and what each format keeps."""
+        """What must survive a restart: assets, who owns each plain name, units, and what formats keep."""
         decoding, states = self._decoding, [each.state() for each in self._formats]
+        fields, notation = self._fields, self._fields.notation
         version = [len(decoding.known), decoding.claims, *(version for version, _ in states)]
+        version += [fields.version, fields.expected.tags_seen, len(notation.units), len(notation.commas)]
         if version != self._state_version:
             state = {"assets": [asset for asset in decoding.known if asset], "owners": decoding.owners}
+            learned = _Learned(
+                notation.units, notation.commas, fields.flags.settled, fields.expected.sole_tags
+            )
+            state |= msgspec.structs.asdict(learned)
             for _, own in states:
                 state |= own
             self._state = msgspec.msgpack.encode(state) if any(state.values()) else b""
             self._state_version = version
         return self._state
+
+    def expect(self, channels: Iterable[str], units: Mapping[str, str]) -> None:
+        """Takes the channels and units of the monitor's models, which outrank what it would guess."""
+        self._fields.expect(channels, units)
 
     def forget(self) -> None:
         """Messages may have been lost."""
@@ -114,6 +137,7 @@ class Decoder:
             each.release(asset)
         self._decoding.known.pop(asset, None)
         self._decoding.owners.pop(asset, None)
+        self._fields.expected.release(asset)
         self._decoding.claims += 1
 
     def _read(self, message: Message, batch: Batch) -> None:

@@ -36,6 +36,8 @@ class Decoded:
     """For each reason, a printable sentence about the first message refused for it."""
     unread: dict[str, tuple[str, Unreadable]] = field(default_factory=dict)
     """By channel or flag, a value that was taken for missing because its meaning is in doubt, and why."""
+    questions: dict[str, str] = field(default_factory=dict)
+    """By field, a guess that cost no reading, and the setting that overrides it."""
     publish: list[tuple[str, bytes]] = field(default_factory=list)
     """Topics and payloads to send: requests for a Sparkplug rebirth."""
 
@@ -111,7 +113,9 @@ class Batch:
 
     def cut(self) -> None:
         """Ends a piece. What is added next starts another."""
-        self.decoded.unread, self._fields.unread = self._fields.unread, {}
+        doubts = self._fields.doubts
+        self.decoded.unread, doubts.unread = doubts.unread, {}
+        self.decoded.questions, doubts.questions = doubts.questions, {}
         self._full.append((self.decoded, self._tables))
         self.decoded, self._tables, self._cells = Decoded(), {}, 0
 

@@ -1,23 +1,27 @@
 """What a monitor's settings make of a field's name and value."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from offnominal_agent.config.schema import Monitor
-from offnominal_agent.core import quality
-from offnominal_agent.core.numbers import LARGEST, Notation, meanings, sentinels
+from offnominal_agent.core.numbers import LARGEST, Notation, meanings, quantity, sentinels
 from offnominal_agent.core.readings import Unreadable, reading
 from offnominal_agent.core.samples import ABSENT, MAX_CHANNELS, MISSING, SAMPLE_RATE, word_code
 from offnominal_agent.core.words import word_reading
+from offnominal_agent.formats.common.doubts import Doubts
 from offnominal_agent.formats.common.errors import MAX_FIELDS, check_name
+from offnominal_agent.formats.common.expected import Expected
+from offnominal_agent.formats.common.flags import Flags
 from offnominal_agent.formats.common.json_parse import dotted
+from offnominal_agent.formats.common.process_data import ProcessData
 from offnominal_agent.formats.common.timestamps import Calendar
 from offnominal_detectors.contract import Floats
 
+T = TypeVar("T")
 _MAX_WORD_LETTERS = 100
 
 Features = Callable[[Floats], dict[str, float]]
@@ -42,13 +46,34 @@ class Fields:
         self.words: dict[float, str] = {}
         """The text of the modes and run states in the current batch."""
         self.notation = Notation(monitor)
-        self.unread: dict[str, tuple[str, Unreadable]] = {}
-        """By channel, the first value of the current batch that was taken for missing in doubt, and why."""
+        self.doubts = Doubts()
+        self.expected = Expected(monitor)
+        self.flags = Flags(monitor, self.expected, self.doubts)
         self._sentinels = sentinels(monitor)
+        self.process_data = ProcessData(monitor, self._sentinels, self.doubts)
+        settings = (monitor.time_field, monitor.tag_field, monitor.value_field, monitor.quality_field)
+        self.nested_settings = tuple(path for path in settings if path and "." in path)
+        self._unit_changes = 0
         self._context = frozenset(monitor.context)
         self._channels: dict[str, str | None] = {}
         self._channel_maps: dict[tuple[str, ...], ChannelMap] = {}
         self._names_in_maps = 0
+
+    @property
+    def unread(self) -> dict[str, tuple[str, Unreadable]]:
+        return self.doubts.unread
+
+    @property
+    def version(self) -> int:
+        """Rises whenever a message may come to be read otherwise, which voids every plan."""
+        return self.expected.changes + len(self.flags.settled) + self._unit_changes
+
+    def expect(self, channels: Iterable[str], units: Mapping[str, str]) -> None:
+        """Takes the channels and units of the monitor's models."""
+        self.expected.use(channels)
+        if not units.items() <= self.notation.units.items():
+            self.notation.units.update(units)
+            self._unit_changes += 1
 
     def channel(self, name: str) -> str | None:
         """`Monitor.channel_for`, remembered."""
@@ -120,24 +145,41 @@ class Fields:
             unusable |= values == sentinel
         values[unusable] = MISSING
 
-    def is_good(self, flag: str, value: Any) -> bool:
-        """What the field of this name says of the readings that it stands beside."""
+    def unpacked(self, name: str, value: Any) -> dict[str, float] | None:
+        """The channels in a field of process data. None for any other, or where its bytes are channels."""
+        is_by_byte = type(value) is list and any(
+            dotted(name, at) in self.expected for at in range(len(value))
+        )
+        return None if is_by_byte else self.process_data.read(name, value, is_wanted=bool(self.channel(name)))
+
+    def in_unit(self, name: str, number: float, unit: Any, written: Any = None) -> float:
+        """A reading that came with a field for its unit, in the unit of its channel."""
+        if type(unit) is not str or not unit.strip() or not (channel := self.channel(name)):
+            return number
+        if (type(written) is str and quantity(written)[1]) or self.features:
+            return number
+        if channel not in self.notation.units and len(self.notation.units) >= MAX_FIELDS:
+            return number
         try:
-            return quality.is_good(flag, value, self.monitor)
+            scale = self.notation.scale(channel, unit.strip()[:_MAX_WORD_LETTERS])
         except Unreadable as doubt:
-            self.unread.setdefault(flag, (str(value), doubt))
-            return False
+            self.unread.setdefault(channel, (unit, doubt))
+            return MISSING
+        return number if scale == 1 or number in self._sentinels else number * scale
 
     def _text(self, name: str, text: str) -> float:
         if not self.notation.commas and not math.isnan(number := reading(text)):
             return number
-        if (channel := self.channel(name)) is None:
+        if not (channel := self.channel(name)):
             return MISSING
         if channel in self._context and not meanings(text):
             number = word_reading(text, channel, self.monitor)
             if number == word_code(text):
                 self.words.setdefault(number, text.strip()[:_MAX_WORD_LETTERS])
             return number
+        self.doubts.notice_text(name, text)
+        if channel in self.unread and text[:1].isalpha():
+            return reading(text)
         try:
             return self.notation.read(channel, text)
         except Unreadable as doubt:
@@ -153,6 +195,16 @@ class Fields:
             return None
         numbers[np.isinf(numbers)] = MISSING
         return numbers
+
+
+def remembered(study: Callable[[tuple[str, ...], Fields], T]) -> Callable[[tuple[str, ...], Fields], T]:
+    """Caches what is made of a message's keys. Of very many or long keys, only the latest few sets."""
+    small, large = lru_cache(maxsize=4096)(study), lru_cache(maxsize=8)(study)
+
+    def cached(keys: tuple[str, ...], fields: Fields) -> T:
+        return (small if len(keys) <= 256 and len("".join(keys)) <= 4096 else large)(keys, fields)
+
+    return cached
 
 
 def _number_off(prefix: str, count: int) -> tuple[str, ...]:

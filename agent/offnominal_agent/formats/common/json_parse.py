@@ -37,5 +37,10 @@ def take(node: Node, path: str) -> Any:
     return take(node[head], rest) if rest and type(node.get(head)) is dict else None
 
 
+def has(node: Node, path: str) -> bool:
+    head, _, rest = path.partition(".")
+    return path in node or (bool(rest) and type(node.get(head)) is dict and has(node[head], rest))
+
+
 def dotted(prefix: str, key: object) -> str:
     return f"{prefix}.{key}" if prefix else str(key)

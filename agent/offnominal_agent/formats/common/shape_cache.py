@@ -44,9 +44,11 @@ class ShapeCache:
         self._forms: dict[str, list[_Known]] = {}
         self._misfits: dict[str, int] = {}
         self._learned = 0
+        self._version = fields.version
 
     def notice(self, message: Message, form_of: Callable[[], Form | None]) -> None:
         """Told of each message that was read the general way, and held one row."""
+        self._forget_if_outdated()
         misfits = self._misfits[message.topic] = self._misfits.get(message.topic, 0) + 1
         is_due = misfits <= _FORMS_A_TOPIC or misfits % _SECOND_LOOK == 0
         if is_due and len(message.payload) <= MAX_BYTES and (form := form_of()):
@@ -58,8 +60,7 @@ class ShapeCache:
         """Reads the run at `start`. Returns its end, and up to where messages must be read singly."""
         if not self._misfits:
             return start, start + 1
-        if self._learned + len(self._misfits) > MAX_REMEMBERED:
-            self._forms, self._misfits, self._learned = {}, {}, 0
+        self._forget_if_outdated()
         ways, records = self._match(messages, start)
         end = start + len(records)
         if not records:
@@ -84,6 +85,11 @@ class ShapeCache:
             own_run, own_ways = [run[row] for row in rows], [ways[row] for row in rows]
             self._add(own_run, own_ways, times[rows], [records[row] for row in rows], batch)
         return end, end + 1
+
+    def _forget_if_outdated(self) -> None:
+        version = self._fields.version
+        if version != self._version or self._learned + len(self._misfits) > MAX_REMEMBERED:
+            self._forms, self._misfits, self._learned, self._version = {}, {}, 0, version
 
     def _match(self, messages: Sequence[Message], start: int) -> tuple[list[_Way], list[Any]]:
         """The way and the record of each message, up to the first that has no plan."""
@@ -113,7 +119,7 @@ class ShapeCache:
         route = self._routes[topic]
         reader = Reader(self._fields, self._owners, route.asset, 0)
         plan = known.form.plan(label, route.prefix, reader)
-        if reader.claims:
+        if reader.claims or self._fields.version != self._version:
             return None
         self._learned += weight(label, plan)
         known[label] = None

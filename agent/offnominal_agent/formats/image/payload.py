@@ -13,7 +13,7 @@ from offnominal_agent.core.topics import Topics
 from offnominal_agent.formats.common.errors import MAX_DEPTH, MAX_NAME, Refusal, check_name, check_width
 from offnominal_agent.formats.common.json_parse import Node, dotted, parse
 from offnominal_agent.formats.common.timestamps import UNSET, Calendar, stamp
-from offnominal_agent.formats.json.keys import keys_of
+from offnominal_agent.formats.json import clock
 
 REASONS = (
     "empty",
@@ -93,7 +93,8 @@ class FrameReader:
 
     def _time(self, fields: Node, received: int) -> int:
         """A part needs its verdict more than its time, so one that cannot be read counts as none."""
-        if key := keys_of(fields, self._monitor.time_field).time_key(fields):
+        keys = clock.named_keys(tuple(fields), self._monitor.time_field)
+        for key in clock.time_in(fields, keys, doubt=False, guess=False)[:1]:
             with suppress(Refusal):
                 return stamp(fields[key], self._calendar, received)
         return UNSET

@@ -1,22 +1,22 @@
 """Influx line protocol: `measurement,tag=text field=1.5,count=4i 1772438400000000000`, a point a line."""
 
 import re
-from contextlib import suppress
-from operator import itemgetter
 
 import numpy as np
 
 from offnominal_agent.formats.common.content import members, numbered
 from offnominal_agent.formats.common.errors import Refusal, check_width
-from offnominal_agent.formats.common.plan import Form, Label, Plan
-from offnominal_agent.formats.common.reader import MANY, Reader, field_names, series_of
+from offnominal_agent.formats.common.plan import Label
+from offnominal_agent.formats.common.reader import MANY
 
 _KEY = r"(?:[^\\ ,=\n]++|\\.)++"
-_VALUE = r'"(?:[^\\"]++|\\.)*+"|[^ ,="]++'
+_VALUE = r'"(?:[^\\"]++|\\(?s:.))*+"|[^ ,="\n]++'
 _MEASUREMENT = r"(?:[^\\ ,\n]++|\\.)++"
 _HEAD = rf"{_MEASUREMENT}(?:,{_KEY}={_MEASUREMENT})*+"
 _START = re.compile(rf"(?:#.*+\s++)*+{_HEAD} ++{_KEY}=")
 _LINE = re.compile(rf"({_HEAD}) ++((?:{_KEY}=(?:{_VALUE}),?+)++)(?: ++(\S++))?")
+_WHOLE_LINE = re.compile(rf"(?m)^[ \t]*+(?:(?!#){_HEAD} ++(?:{_KEY}=(?:{_VALUE}),?+)++)?+.*+")
+"""A string may hold a line break."""
 _FIELD = re.compile(rf"({_KEY})=({_VALUE})")
 _PART = re.compile(_MEASUREMENT)
 _TAG = re.compile(rf"({_KEY})=(.*)")
@@ -26,7 +26,7 @@ _PLAIN = r'[^ ,=\n"\\]'
 _MOST_COLUMNS = 250
 """Each new set of fields compiles a pattern, at a cost that grows with their number."""
 
-_Series = dict[Label, tuple[list[int], list[str]]]
+Series = dict[Label, tuple[list[int], list[str]]]
 """The times of each series, and its values row after row."""
 
 
@@ -34,22 +34,18 @@ def is_line_protocol(text: str) -> bool:
     return _START.match(text) is not None
 
 
-def read_lines(text: str, prefix: str, reader: Reader) -> None:
-    for label, (times, cells) in (_uniform(text) or _grouped(text)).items():
-        plan = _plan(label, prefix, reader)
-        width = len(plan.names)
-        for at in range(width):
-            cells[at::width] = _plain(cells[at::width])
-        reader.add_rows(plan.asset, plan.names, times, cells)
+def series_in(text: str) -> Series:
+    return _uniform(text) or _grouped(text)
 
 
-def _grouped(text: str) -> _Series:
-    groups: _Series = {}
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+def _grouped(text: str) -> Series:
+    groups: Series = {}
+    lines = _WHOLE_LINE.findall(text) if '"' in text else text.split("\n")
+    for number, line in enumerate(map(str.strip, lines), 1):
         if not line or line[0] == "#":
             continue
         try:
-            label, time, values = _split_line(line)
+            label, time, values = split_line(line)
         except ValueError:
             raise Refusal("bad_influx", f"line {number} is not `measurement,tags fields time`") from None
         times, cells = groups.get(label) or groups.setdefault(label, ([], []))
@@ -58,13 +54,13 @@ def _grouped(text: str) -> _Series:
     return groups
 
 
-def _uniform(text: str) -> _Series | None:
+def _uniform(text: str) -> Series | None:
     """What `_grouped` gives, found by column, where every line has a time and the first line's fields."""
     lines = text.rstrip("\n") + "\n"
     if lines.count("\n") < MANY:
         return None
     try:
-        (_, *keys), _, _ = _split_line(lines[: lines.index("\n")])
+        (_, *keys), _, _ = split_line(lines[: lines.index("\n")])
     except (ValueError, Refusal):
         return None
     if len(keys) > _MOST_COLUMNS:
@@ -83,35 +79,7 @@ def _uniform(text: str) -> _Series | None:
     }
 
 
-def _plan(label: Label, prefix: str, reader: Reader) -> Plan:
-    head, *keys = label
-    measurement, tags = _read_head(head)
-    asset = reader.asset(tags.pop(reader.fields.monitor.asset_field or "", None))
-    series = series_of(measurement, tags)
-    return Plan(asset, reader.names(asset, series, field_names(prefix, series, keys)))
-
-
-def _split_message(payload: bytes) -> tuple[Label, int, list[str]]:
-    line = payload.decode().strip()
-    if "\n" in line:
-        raise ValueError("it has several lines")
-    label, time, values = _split_line(line)
-    return label, time, _plain(values)
-
-
-def _plan_of_message(label: Label, prefix: str, reader: Reader) -> Plan | None:
-    head, key, *_ = label
-    if not head[:1].isalnum() or not is_line_protocol(f"{head} {key}="):
-        return None
-    with suppress(Refusal):
-        return _plan(label, prefix, reader)
-    return None
-
-
-ONE_LINE = Form(_split_message, itemgetter(0), itemgetter(1), itemgetter(2), _plan_of_message)
-
-
-def _split_line(line: str) -> tuple[Label, int, list[str]]:
+def split_line(line: str) -> tuple[Label, int, list[str]]:
     """The measurement with its tags and then the fields' keys, the time, and the fields' values."""
     head, pairs, time = _split_escaped(line) if "\\" in line or '"' in line or "  " in line else _split(line)
     return (head, *pairs[::2]), int(time), pairs[1::2]
@@ -138,7 +106,7 @@ def _split_escaped(line: str) -> tuple[str, list[str], str]:
     return found[1], pairs, found[3] or "0"
 
 
-def _read_head(head: str) -> tuple[str, dict[str, str]]:
+def read_head(head: str) -> tuple[str, dict[str, str]]:
     check_width(head.count(","))
     measurement, *parts = _PART.findall(head) or [""]
     tags = [found for part in parts if (found := _TAG.fullmatch(part))]
@@ -147,7 +115,7 @@ def _read_head(head: str) -> tuple[str, dict[str, str]]:
     return _unescape(measurement), {_unescape(tag[1]): _unescape(tag[2]) for tag in tags}
 
 
-def _plain(values: list[str]) -> list[str]:
+def untyped(values: list[str]) -> list[str]:
     """Strips the marks of type: 4i, 4u, t, f and quotes."""
     if not "".join(values).encode().translate(None, b"0123456789.-"):
         return values

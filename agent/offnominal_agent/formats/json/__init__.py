@@ -28,9 +28,13 @@ class Json(Format):
 
     def read(self, message: Message, payload: bytes, batch: Batch) -> None:
         decoding, prefix = self.decoding, self.decoding.routes[message.topic].prefix
+        version = decoding.fields.version
         reader = self._read_known_batch(payload, prefix, message) or self._read_document(
             payload, prefix, message
         )
+        if decoding.fields.version != version:
+            # What its later rows have shown holds for its earlier ones too.
+            reader = self._read_document(payload, prefix, message)
         if decoding.accept(reader, message, batch) and not decoding.fields.features:
             decoding.shapes.notice(message, lambda: form_of(parse(payload), decoding.fields))
 

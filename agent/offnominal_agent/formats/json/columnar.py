@@ -13,7 +13,7 @@ import numpy as np
 
 from offnominal_agent.core.samples import MISSING, Times
 from offnominal_agent.formats.common.content import Block, members, numbered, pivot
-from offnominal_agent.formats.common.errors import MAX_FIELDS, check_items
+from offnominal_agent.formats.common.errors import MAX_FIELDS, Refusal, check_items
 from offnominal_agent.formats.common.plan import Label, Plan
 from offnominal_agent.formats.common.reader import MANY, Reader
 from offnominal_agent.formats.common.timestamps import UNSET
@@ -83,7 +83,7 @@ def blocks_of(
         return None
     try:
         own = template.times(records, reader)
-    except ValueError:
+    except (ValueError, Refusal):
         return None
 
     times = np.where(own == UNSET, inherited, own)

@@ -1,111 +1,208 @@
-"""What the keys of a JSON object say about it: which holds the time, and which convention it follows."""
+"""What the keys of a JSON object say about it: which convention it follows, and the part of each key."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+from offnominal_agent.core import field_names
+from offnominal_agent.core.field_names import is_named, key_of
+from offnominal_agent.formats.common.fields import Fields, remembered
+from offnominal_agent.formats.common.flags import Flag
 from offnominal_agent.formats.common.json_parse import Node
+from offnominal_agent.formats.json import clock, opcua
+from offnominal_agent.formats.json.clock import TimeKeys
 
 Convention = Literal["record", "value", "item", "telegraf", "opcua", "table"]
 """A "value" is one reading with its time or quality, and an "item" also carries its tag's name."""
 
-_TIMES = ("sourcetimestamp", "timestamp", "time", "datetime", "ts", "timestamp_ms", "servertimestamp")
-_NAMES = ("tag", "tagname", "name", "id")
-_VALUES = ("value", "v", "val")
-_QUALITIES = ("q", "quality", "status", "statuscode")
-REMARKS = ("unit", "units", "type", "uatype", "datatype", "sourcepicoseconds", "serverpicoseconds")
-_ABOUT_A_VALUE = frozenset(_TIMES + _NAMES + _VALUES + _QUALITIES + REMARKS)
+BATCH_KEYS = {
+    "values",
+    "metrics",
+    "messages",
+    "records",
+    "samples",
+    "readings",
+    "rows",
+    "data",
+    "items",
+    "tags",
+}
+_PLAIN_TAGS = ("tag", "tagname", "name", "id")
+_PLAIN_VALUES = ("value", "v", "val")
+_PLAIN_FLAGS = ("q", "quality", "status", "statuscode")
+_ABOUT_A_VALUE = ("unit", "units", "type", "uatype", "datatype", "sourcepicoseconds", "serverpicoseconds")
+_PLAIN = {*clock.USUAL_NAMES, *_PLAIN_TAGS, *_PLAIN_VALUES, *_PLAIN_FLAGS, *_ABOUT_A_VALUE}
+"""An object with only these is named after its tag or its place, and never after its value's key."""
+_COUNTERS = {"seq", "rseq", "sequencenumber", "mdhashver", "eventno", "cid"}
+"""They number the messages that wrap a batch or a tag."""
+_ABOUT_A_TAG = {
+    "qx",
+    "description",
+    "registerid",
+    "metadata",
+    "extensionfields",
+    "applicationuri",
+    *_COUNTERS,
+}
+_ABOUT_A_TAG |= {"result", "table", "start", "stop"}
+_TAG_RANKS = ("field", "tag", "displayname", "", "measurement", "channel", "sensor", "name", "nodeid", "id")
+"""Of several keys that may name the tag, by how each starts. Any other ranks as the empty one."""
+_SOURCE_OF_A_TAG = re.compile(r"(sensor|channel)(name|id)?|nodeid|endpointurl")
+_MACHINE = re.compile(r"asset|machine|equipment|maschine|anlage|(?!device|logger|host|measure).+(name|id)")
+"""Of the names for an asset, those that no part's serial number goes by."""
+_HEADER = re.compile(r"meta(data)?|head(er)?|sys")
+_TRANSPORT = re.compile(r"[rt]x(metadata|info)|settings|gateways")
 _ADVANTECH_INPUT = re.compile(r"(ai|di|do|ao)\d+")
-_ADVANTECH_HEADER = {"s", "t", "q", "c"}
-EARLIEST = 10**9
-"""`t` is also a temperature, and an inner `time` a duration. From this count on, in 2001, each is a time."""
-TIME_TEXT = r"^\d{4}-\d\d-\d\d|^\d{10}"
 
 
 class Keys(NamedTuple):
     convention: Convention
-    time: str | None
-    time_in_doubt: bool
-    """Whether `time` is a `t` that only its value can tell from a channel."""
-    skipped: frozenset[str]
-    """Keys that are not channels."""
-    name: str | None
-    value: str | None
-    quality: str | None
-    others: tuple[str, ...]
-    """The keys of an item that say nothing about its value."""
-
-    def time_key(self, node: Node, *, doubt: bool = False) -> str | None:
-        if self.time and (doubt or self.time_in_doubt) and not looks_like_time(node[self.time]):
-            return None
-        return self.time
-
-
-def keys_of(node: Node, time_field: str | None) -> Keys:
-    keys = tuple(node)
-    is_small = len(keys) <= 256 and len("".join(keys)) <= 4096
-    return _remembered(keys, time_field) if is_small else _study(keys, time_field)
+    time: TimeKeys
+    header: str | None = None
+    """An inner object whose time is that of the whole."""
+    tags: tuple[str, ...] = ()
+    """The keys that may name an item's tag, the likeliest first."""
+    plain_tag: str | None = None
+    value: str | None = None
+    is_plain: bool = False
+    """Whether it has only the commonest keys about a value."""
+    flags: tuple[Flag, ...] = ()
+    unit: str | None = None
+    sources: tuple[str, ...] = ()
+    """The keys that say which device or machine it is from."""
+    remarks: frozenset[str] = frozenset()
+    """Keys that are no channels."""
 
 
-def _study(keys: tuple[str, ...], time_field: str | None) -> Keys:
-    # A capital V is volts.
-    spelled = {key.lower(): key for key in keys if key not in ("V", time_field)}
+def keys_of(node: Node, fields: Fields) -> Keys:
+    return _study(tuple(node), fields)
 
-    def first(candidates: tuple[str, ...]) -> str | None:
-        return next((spelled[key] for key in candidates if key in spelled), None)
 
-    name, value, quality = first(_NAMES), first(_VALUES), first(_QUALITIES)
+@lru_cache(maxsize=1 << 12)
+def is_about_the_message(key: str) -> bool:
+    """Whether times inside it are those of the message's journey, and no reading's own."""
+    return bool(_HEADER.fullmatch(key_of(key)) or _TRANSPORT.fullmatch(key_of(key)))
+
+
+@remembered
+def _study(keys: tuple[str, ...], fields: Fields) -> Keys:
     is_advantech = "t" in keys and any(map(_ADVANTECH_INPUT.fullmatch, keys))
-    time = time_field
-    skipped: set[str] = set()
-    if time_field not in keys:
-        time = first(_TIMES) or ("t" if "t" in keys else None)
-        skipped = {key for key in keys if key.lower() in _TIMES and key != time}
+    spelled = {key.lower() for key in keys}
+    is_kepware = "v" in keys and ("id" in spelled or "q" in spelled)
+    time = clock.named_keys(keys, fields.monitor.time_field, t_is_time=is_advantech or is_kepware)
+    if convention := _wrapper(keys):
+        return Keys(convention, time)
+    rest = [key for key in keys if key != time.named]
+    found = _about_a_value(rest, time, fields) or _record(rest, time, fields)
+    if is_advantech and "q" in keys and not fields.expected.is_spoken_for("q"):
+        found = found._replace(flags=(Flag("q", None, "sure"), *(f for f in found.flags if f.key != "q")))
     if is_advantech:
-        skipped |= _ADVANTECH_HEADER - {time}
-    is_kepware = value == "v" and (name == "id" or quality == "q")
-    in_doubt = time == "t" and not (time_field == "t" or is_advantech or is_kepware)
-    others = tuple(key for key in keys if (key.lower() not in _ABOUT_A_VALUE or key == "V") and key != time)
-    convention = _convention(keys, name, value, others)
-    return Keys(convention, time, in_doubt, frozenset(skipped), name, value, quality, others)
+        found = found._replace(remarks=found.remarks | ({"s", "c", "t"} & set(rest)))
+    taken = {found.value, found.unit, *found.tags, *found.sources, *found.remarks}
+    taken.update(flag.key for flag in found.flags)
+    open_keys = [key for key in rest if key not in taken and not fields.expected.is_spoken_for(key)]
+    header = min((key for key in keys if _HEADER.fullmatch(key_of(key))), default=None)
+    return found._replace(time=clock.with_guesses(time, open_keys), header=header)
 
 
-_remembered = lru_cache(maxsize=1024)(_study)
-
-
-def _convention(
-    keys: tuple[str, ...], name: str | None, value: str | None, others: tuple[str, ...]
-) -> Convention:
+def _wrapper(keys: tuple[str, ...]) -> Convention | None:
     if "fields" in keys and ("name" in keys or "tags" in keys):
         return "telegraf"
-    if "Payload" in keys or "MessageType" in keys:
+    if "Payload" in keys or "MessageType" in keys or opcua.is_bare_header(keys):
         return "opcua"
     if "columns" in keys and ("data" in keys or "values" in keys or "rows" in keys):
         return "table"
-    if value and name:
-        return "item"
-    return "value" if value and not others else "record"
+    return None
 
 
-def looks_like_time(value: Any) -> bool:
-    if type(value) is list:
-        value = value[0] if value else None
-    if type(value) is str:
-        return re.search(TIME_TEXT, value) is not None
-    return type(value) in (int, float) and value >= EARLIEST
+def _record(keys: list[str], time: TimeKeys, fields: Fields, value: str | None = None) -> Keys:
+    free = [key for key in keys if not fields.expected.is_spoken_for(key)]
+    wraps_a_batch = any(key.lower() in (*BATCH_KEYS, "vals", "payload") for key in keys)
+    machines = [key for key in free if field_names.names_assets(key) and _MACHINE.fullmatch(key_of(key))]
+    return Keys(
+        "record",
+        time,
+        value=value,
+        flags=fields.flags.among(keys, value),
+        unit=min(filter(field_names.names_units, keys), default=None) if value else None,
+        sources=() if fields.monitor.asset_field else tuple(sorted(machines)),
+        remarks=frozenset(key for key in free if wraps_a_batch and key_of(key) in _COUNTERS),
+    )
 
 
-def is_good(key: str, quality: Any) -> bool:
-    """Reads Kepware's flag, OPC DA's byte, OPC UA's status code, or a word."""
-    if type(quality) is dict:
-        quality = quality.get("Code", quality.get("Symbol"))
-    if type(quality) is str and quality.isdecimal() and len(quality) <= 10:
-        quality = int(quality)
-    if type(quality) is str:
-        return not quality.lower().startswith(("bad", "uncertain", "stale", "err", "false", "invalid"))
-    if type(quality) not in (int, float):
-        return quality is not False
-    if key.lower().startswith("status"):
-        # Either of the two top bits makes it uncertain or bad.
-        return bool(0 <= quality < 0x4000_0000)
-    return bool(quality == 1 or 192 <= quality <= 255)
+def _about_a_value(keys: list[str], time: TimeKeys, fields: Fields) -> Keys | None:
+    """None unless one key holds the value, or `tag_field` is among them."""
+    monitor, expected = fields.monitor, fields.expected
+    if opcua.is_variant(keys):
+        return Keys("value", time, value="Body", is_plain=True, remarks=frozenset(keys) - {"Body"})
+    set_tag = next((key for key in keys if is_named(key, monitor.tag_field)), None)
+    set_value = next((key for key in keys if is_named(key, monitor.value_field)), None)
+    # A capital V is volts.
+    named = [key for key in keys if key not in ("V", set_tag)]
+    value = (
+        set_value
+        or _first(_PLAIN_VALUES, named)
+        or min(filter(field_names.names_values, named), default=None)
+    )
+    if not (value or set_tag):
+        return None
+    rest = [key for key in keys if key not in (value, set_tag) and key not in time.spare]
+    is_usual = value is not None and (value == set_value or value.lower() in _PLAIN_VALUES)
+    plain_tag = set_tag or (_first(_PLAIN_TAGS, rest) if is_usual else None)
+    is_plain = is_usual and all(key.lower() in _PLAIN or is_named(key, monitor.quality_field) for key in rest)
+    free = [key for key in rest if not expected.is_spoken_for(key)]
+    tags = [set_tag] if set_tag else sorted(filter(_may_name_a_tag, free), key=_tag_rank)
+    if value == "v" and not set_value and "n" in free:
+        tags.append("n")
+    if not (tags or plain_tag or is_plain):
+        # Among other readings, a small v is volts too.
+        return _record(keys, time, fields, None if value == "v" else value)
+    flags = fields.flags.among(rest, value or "", is_alone=True)
+    if not (is_plain or plain_tag):
+        flags = tuple(_open_to_doubt(flag, fields) for flag in flags)
+    unit = min(filter(field_names.names_units, rest), default=None)
+    sources = [
+        key for key in free if field_names.names_assets(key) or _SOURCE_OF_A_TAG.fullmatch(key_of(key))
+    ]
+    remarks = {key for key in rest if key.lower() in _PLAIN or key_of(key) in _ABOUT_A_TAG}
+    remarks = {key for key in remarks if not expected.is_asked_for(key)}
+    others = set(rest) - {unit, *tags, *sources, *remarks, *(flag.key for flag in flags)}
+    if value == "v" and others and not (plain_tag or set_value):
+        return _record(keys, time, fields)
+    if value is None and len(others) == 1:
+        value = others.pop()
+    flags = tuple(flag._replace(target=flag.target or value) for flag in flags)
+    return Keys(
+        "item" if tags or plain_tag else "value",
+        time,
+        tags=tuple(tags),
+        plain_tag=plain_tag,
+        value=value,
+        is_plain=is_plain,
+        flags=flags,
+        unit=unit,
+        sources=tuple(sorted(sources)),
+        remarks=frozenset(remarks - {flag.key for flag in flags}),
+    )
+
+
+def _open_to_doubt(flag: Flag, fields: Fields) -> Flag:
+    """Beside a loosely named tag, a `quality` may still be measured."""
+    is_set = is_named(flag.key, fields.monitor.quality_field)
+    return flag._replace(certainty="likely") if key_of(flag.key) == "quality" and not is_set else flag
+
+
+def _first(wanted: tuple[str, ...], keys: Iterable[str]) -> str | None:
+    spelled = {key.lower(): key for key in keys}
+    return next((spelled[key] for key in wanted if key in spelled), None)
+
+
+def _may_name_a_tag(key: str) -> bool:
+    return field_names.names_tags(key) or key_of(key) in ("id", "displayname")
+
+
+def _tag_rank(key: str) -> tuple[int, bool, str]:
+    word = key_of(key)
+    start = next((start for start in _TAG_RANKS if start and word.startswith(start)), "")
+    return _TAG_RANKS.index(start), word.endswith("id"), key

@@ -9,31 +9,57 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import count
 from operator import attrgetter
-from typing import Annotated, Any, NamedTuple, cast
+from typing import Annotated, Any, NamedTuple, cast, get_args
 
 import msgspec
 from msgspec import Meta
 
 from offnominal_agent.core.samples import SECOND, Times
+from offnominal_agent.core.timestamps import iso
 from offnominal_agent.formats.common.errors import Refusal
 from offnominal_agent.formats.common.fields import Fields
 from offnominal_agent.formats.common.json_parse import dotted
 from offnominal_agent.formats.common.plan import Label, Plan
 from offnominal_agent.formats.common.reader import Reader
 from offnominal_agent.formats.common.timestamps import LATEST, UNSET, Calendar, stamp, stamps
-from offnominal_agent.formats.json.keys import EARLIEST, TIME_TEXT
-from offnominal_agent.formats.json.shape import MAX_LEAVES, Branch, Role, Shape, shape_of
+from offnominal_agent.formats.json import clock
+from offnominal_agent.formats.json.clock import EARLIEST
+from offnominal_agent.formats.json.shape import MAX_LEAVES, Branch, Role, Shape, TimeRole, shape_of
 
 EXAMPLE_TIME = 2 * EARLIEST
-_TIME_ROLES = ("time", "sure time", "long time")
+_TIME_ROLES = get_args(TimeRole)
+_UNUSED: dict[Role, Any] = {"skipped": None, "no time": None}
+_UNUSED |= {"moment": EXAMPLE_TIME - 1, "date": "2001-02-03", "time of day": "04:05"}
+"""Each with an example."""
+
+
+def _text(pattern: str) -> Any:
+    return Annotated[str, Meta(pattern=pattern)]
+
+
+def _text_without(pattern: str) -> Any:
+    return _text(rf"(?s)\A(?!.*?(?:{pattern}))")
+
+
+_SMALL = Annotated[float, Meta(lt=EARLIEST)] | _text_without(clock.MAY_BE_TIME) | bool | None
+_SURE_TIME = Annotated[float, Meta(ge=EARLIEST, lt=LATEST)] | _text(clock.MOMENT_TEXT)
 _TYPES: dict[Role, Any] = {
     "reading": float | bool | str | None,
-    "small reading": Annotated[float, Meta(lt=EARLIEST)] | None,
+    "small reading": _SMALL,
+    "undated reading": _text_without(clock.MAY_BE_MOMENT) | float | bool | None,
+    "number": float,
+    "fraction": Annotated[float, Meta(ge=0, le=1)],
     # Python makes a float in half the time that it takes to make a large int.
     "time": Annotated[float, Meta(lt=LATEST)] | str | None,
-    "sure time": Annotated[float, Meta(ge=EARLIEST, lt=LATEST)] | Annotated[str, Meta(pattern=TIME_TEXT)],
+    "sure time": _SURE_TIME,
+    "inner time": _SURE_TIME,
+    "written time": _text(clock.WRITTEN_MOMENT),
     "long time": Annotated[int, Meta(ge=LATEST)] | Annotated[float, Meta(ge=LATEST)],
     "skipped": Any,
+    "moment": Annotated[float, Meta(ge=EARLIEST)] | _text(clock.MOMENT_TEXT),
+    "date": _text(clock.DATE_TEXT),
+    "time of day": _text(clock.TIME_OF_DAY_TEXT),
+    "no time": _SMALL,
 }
 
 
@@ -51,6 +77,7 @@ class Template:
         self._every_time: list[str] = []
         self._clocks: dict[str | None, None] = {}
         """The nearest time around each reading. They must agree, or the document is not one row."""
+        self._may_be_a_counter = False
         self.kind = self._compile(shape, "", None)
         if (
             not isinstance(shape, Branch)
@@ -78,10 +105,12 @@ class Template:
         *times, _ = self._all_times(record)
         own, spare = times[: len(self._times)], times[len(self._times) :]
         # A time of zero would give way to the one around it.
-        if not own or own.count(own[0]) < len(own) or stamp(own[0], Calendar(), 0) == UNSET:
+        if not own or own.count(own[0]) < len(own) or (time := stamp(own[0], Calendar(), 0)) == UNSET:
             raise ValueError("its readings are not of one time")
         for written in spare:
-            stamp(written, Calendar(), 0)
+            around = stamp(written, Calendar(), 0)
+            if self._may_be_a_counter and not clock.may_belong(time, around, slack=1):
+                raise ValueError("its time may be a counter")
         return record
 
     def label_columns(self, records: list[TypedRecord]) -> list[list[Any]]:
@@ -96,7 +125,9 @@ class Template:
         if len(self._every_time) > self.is_timed and (times == UNSET).any():
             raise ValueError("some readings have no time of their own")
         for path in self._spare_times:
-            stamps(_column(path)(records), reader.fields.calendar, reader.received)
+            around = stamps(_column(path)(records), reader.fields.calendar, reader.received)
+            if self._may_be_a_counter and not clock.may_belong(times, around).all():
+                raise ValueError("their times may be counters")
         return times
 
     def cells(self, records: list[TypedRecord]) -> list[Any]:
@@ -118,26 +149,28 @@ class Template:
             }
             return list(members.values()) if shape.is_list else members
         if shape in _TIME_ROLES:
-            return EXAMPLE_TIME if path in self._clocks else EXAMPLE_TIME - 1
-        if shape == "skipped":
-            return None
+            time = EXAMPLE_TIME if path in self._clocks else EXAMPLE_TIME - 1
+            return iso(time * SECOND) if shape == "written time" else time
+        if shape in _UNUSED:
+            return _UNUSED[shape]
         return next(labels if isinstance(shape, type) else readings)
 
-    def _compile(self, shape: Shape, path: str, clock: str | None) -> Any:
+    def _compile(self, shape: Shape, path: str, nearest: str | None) -> Any:
         if isinstance(shape, type):
             self._labels.append(path)
             return shape
         if not isinstance(shape, Branch):
             if shape in _TIME_ROLES:
                 self._every_time.append(path)
-            elif shape != "skipped":
+                self._may_be_a_counter |= shape == "inner time"
+            elif shape not in _UNUSED:
                 self._cells.append(path)
-                self._clocks[clock] = None
+                self._clocks[nearest] = None
             return _TYPES[shape]
         members = [(f"f{at}", key, member) for at, (key, member) in enumerate(shape.members)]
-        clock = next((dotted(path, name) for name, _, member in members if member in _TIME_ROLES), clock)
+        nearest = next((dotted(path, name) for name, _, member in members if member in _TIME_ROLES), nearest)
         fields = [
-            (name, self._compile(member, dotted(path, name), clock), msgspec.field(name=key))
+            (name, self._compile(member, dotted(path, name), nearest), msgspec.field(name=key))
             for name, key, member in members
         ]
         return msgspec.defstruct("Part", fields, bases=(TypedRecord,), array_like=shape.is_list)
@@ -193,6 +226,8 @@ def traced(
     row = content.lone_row()
     time = EXAMPLE_TIME * SECOND if template.is_timed else UNSET
     if row is None or row.time != time or len(row.values) != template.width:
+        return None
+    if any(map(reader.fields.process_data.may_be_in, row.values)):
         return None
     astray = {at: value for at, value in enumerate(row.values.values()) if value != at + 1}
     return Plan(asset, tuple(row.values), tuple(astray)) if all(map(math.isnan, astray.values())) else None

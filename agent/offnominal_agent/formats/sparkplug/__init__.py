@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.topics import SPARKPLUG
 from offnominal_agent.formats.common.batch import Batch
+from offnominal_agent.formats.common.errors import Refusal
 from offnominal_agent.formats.format import Decoding, Format
 from offnominal_agent.formats.sparkplug.addresses import Addresses
 from offnominal_agent.formats.sparkplug.births import Births, EdgeNode
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from offnominal_agent.formats.sparkplug.messages import MessageReader
 
 _SPARKPLUG_TOPIC = f"{SPARKPLUG}/"
+_HOST_STATE = re.compile(rf"{SPARKPLUG}/STATE/[^/]*")
 _TEXT_START = re.compile(rb"[-{\[0-9]")
 """No Sparkplug payload starts so, and a replayed file's does."""
 
@@ -32,13 +34,15 @@ class Sparkplug(Format):
         self._births = Births(msgspec.convert(saved.get("nodes", {}), dict[str, EdgeNode]))
 
     def recognises(self, message: Message, payload: bytes) -> bool:
-        return self.is_chosen or (
-            message.topic.startswith(_SPARKPLUG_TOPIC) and not _TEXT_START.match(message.payload)
-        )
+        if self.is_chosen or not message.topic.startswith(_SPARKPLUG_TOPIC):
+            return self.is_chosen
+        return not _TEXT_START.match(message.payload) or _HOST_STATE.fullmatch(message.topic) is not None
 
     def read(self, message: Message, payload: bytes, batch: Batch) -> None:
         if address := self._addresses[message.topic]:
             _reader()(self.decoding.fields, self._addresses, self._births, batch, message, address).read()
+        elif _HOST_STATE.fullmatch(message.topic):
+            raise Refusal("ignored", "it is the state of a Sparkplug host")
 
     def state(self) -> tuple[int, dict[str, Any]]:
         return self._births.version, {"nodes": self._births.nodes}

@@ -1,7 +1,9 @@
 """Sparkplug B: births, data and deaths."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -24,6 +26,8 @@ MAX_SPARKPLUG_BYTES = 4 * 2**20
 """Protobuf spends some fifty times the size of a tiny metric on it, before it can be counted."""
 _BY_EXCEPTION = int(Flag.REPORT_BY_EXCEPTION)
 _BOOLEAN = 11
+_COMPRESSED = "SPBV1.0_COMPRESSED"
+_DEFLATE_OR_GZIP = 32 + zlib.MAX_WBITS
 
 
 class MessageReader:
@@ -40,6 +44,7 @@ class MessageReader:
     ) -> None:
         self._fields, self._addresses, self._births = fields, addresses, births
         self._batch, self._message, self._address = batch, message, to
+        self._packed = message.payload
 
     def read(self) -> None:
         if self._message.retained:
@@ -75,15 +80,12 @@ class MessageReader:
     def _parse(self) -> Any:
         if not self._message.payload and not self._address.kind.endswith("DEATH"):
             raise Refusal("empty", "it is empty")
-        too_large = len(self._message.payload) > MAX_SPARKPLUG_BYTES
-        try:
-            payload = None if too_large else Payload.FromString(self._message.payload)
-        except DecodeError:
-            raise Refusal("bad_sparkplug", "it is not a Sparkplug B payload") from None
-        if payload is None or len(payload.metrics) > MAX_ITEMS:
-            raise Refusal(
-                "too_large", f"it is over {MAX_SPARKPLUG_BYTES // 2**20} MiB or {MAX_ITEMS:,} metrics"
-            )
+        payload = _parsed(self._packed)
+        if payload.uuid == _COMPRESSED:
+            self._packed, outer = _inflated(payload.body), payload
+            payload = _parsed(self._packed)
+            if outer.HasField("seq") and not payload.HasField("seq"):
+                payload.seq = outer.seq
         return payload
 
     def _read_metrics(
@@ -97,7 +99,7 @@ class MessageReader:
             source = Publisher(spoken=source.spoken, born=True)
         regular = None
         if not (is_birth or follows_a_gap):
-            regular = read_columns(self._message.payload, payload, source, route.prefix, self._fields)
+            regular = read_columns(self._packed, payload, source, route.prefix, self._fields)
         if isinstance(regular, Row) and regular.values.keys() <= source.spoken.keys():
             channel_map, values = self._fields.channel_map(tuple(regular.values)), regular.values.values()
             self._batch.add_row(route.asset, channel_map, regular.time, self._message, values, regular.flag)
@@ -159,6 +161,26 @@ class MessageReader:
     def _ask_for_rebirth(self, name: str) -> None:
         if self._fields.monitor.request_rebirth:
             self._batch.decoded.publish += rebirth_requests(self._births, [name], self._message.received)
+
+
+def _parsed(packed: bytes) -> Any:
+    try:
+        payload = None if len(packed) > MAX_SPARKPLUG_BYTES else Payload.FromString(packed)
+    except DecodeError:
+        raise Refusal("bad_sparkplug", "it is not a Sparkplug B payload") from None
+    if payload is None or len(payload.metrics) > MAX_ITEMS:
+        raise Refusal("too_large", f"it is over {MAX_SPARKPLUG_BYTES // 2**20} MiB or {MAX_ITEMS:,} metrics")
+    return payload
+
+
+def _inflated(body: bytes) -> bytes:
+    """Stops one byte past the limit, which `_parsed` then refuses."""
+    stream = zlib.decompressobj(_DEFLATE_OR_GZIP)
+    with suppress(zlib.error):
+        packed = stream.decompress(body, MAX_SPARKPLUG_BYTES + 1)
+        if stream.eof or len(packed) > MAX_SPARKPLUG_BYTES:
+            return packed
+    raise Refusal("bad_sparkplug", "its compressed body is cut off, or is neither DEFLATE nor GZIP")
 
 
 def rebirth_requests(births: Births, nodes: Iterable[str], now: int) -> list[tuple[str, bytes]]:

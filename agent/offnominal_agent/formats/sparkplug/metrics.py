@@ -16,15 +16,17 @@ from offnominal_agent.formats.common.errors import MAX_DEPTH, Refusal, check_nam
 from offnominal_agent.formats.common.fields import Fields
 from offnominal_agent.formats.common.json_parse import dotted
 from offnominal_agent.formats.common.timestamps import stamp, stamps
-from offnominal_agent.formats.json.keys import is_good
 from offnominal_agent.formats.sparkplug.births import Publisher
 from offnominal_agent.formats.sparkplug.schema import Columns
+from offnominal_detectors.contract import Array
 
 SESSION = "bdSeq"
 NOT_READINGS = (SESSION, "Node Control/", "Device Control/")
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
 _DATE_TIME = 13
 _ARRAYS = dict(enumerate(("<i1", "<i2", "<i4", "<i8", "<u1", "<u2", "<u4", "<u8", "<f4", "<f8"), start=22))
+_BOOLEANS = "bits"
+_ARRAYS[32] = _BOOLEANS
 _HISTORICAL = int(Flag.HISTORICAL)
 _HOLDERS = dict.fromkeys((1, 2, 3, 5, 6, 7), "int_value") | dict.fromkeys((4, 8), "long_value")
 _is_no_reading = methodcaller("startswith", NOT_READINGS)
@@ -102,7 +104,7 @@ class MetricReader:
         if (
             holder is None
             or metric.is_null
-            or (metric.HasField("properties") and not _is_good(metric.properties))
+            or (metric.HasField("properties") and not _is_good(metric.properties, self._fields))
         ):
             parts = self._array_parts.get(name) if self._source.types.get(name) in _ARRAYS else None
             row.update(dict.fromkeys(parts or [name], MISSING))
@@ -113,6 +115,9 @@ class MetricReader:
         elif holder == "bytes_value" and (datatype := self._type(name, metric)) in _ARRAYS:
             row.update(self._array(name, value, _ARRAYS[datatype]))
             return
+        elif holder == "string_value" and (found := self._fields.unpacked(name, value)):
+            row.update(found)
+            return
         row[name] = self._fields.number(self._prefix + name, value)
 
     def _type(self, name: str, metric: Any) -> int:
@@ -122,12 +127,13 @@ class MetricReader:
         return datatype
 
     def _array(self, name: str, packed: bytes, element: str) -> Values:
-        if len(packed) % np.dtype(element).itemsize:
+        elements = _elements(packed, element)
+        if elements is None:
             raise Refusal("bad_sparkplug", f'the array "{name}" is cut off')
         with np.errstate(invalid="ignore"):
-            samples = np.frombuffer(packed, element).astype(np.float64)
+            samples = elements.astype(np.float64)
         samples[np.isinf(samples)] = MISSING
-        if self._bursts and len(samples) >= MIN_SAMPLES:
+        if self._bursts and len(samples) >= MIN_SAMPLES and element != _BOOLEANS:
             return self._bursts.features(name, samples, None)
         check_width(len(samples))
         return dict(zip(self._fields.positions(name, len(samples)), samples.tolist(), strict=True))
@@ -142,6 +148,17 @@ class MetricReader:
         return parts
 
 
+def _elements(packed: bytes, element: str) -> Array | None:
+    """None if it is cut off. Truth values are bits, the highest first, after four bytes of their count."""
+    if element != _BOOLEANS:
+        return None if len(packed) % np.dtype(element).itemsize else np.frombuffer(packed, element)
+    count = int.from_bytes(packed[:4], "little")
+    if 8 * (len(packed) - 4) < count:
+        return None
+    check_width(count)
+    return np.unpackbits(np.frombuffer(packed, np.uint8)[4:], count=count)
+
+
 def whole_number(value: int, datatype: int) -> int | None:
     if datatype == _DATE_TIME:
         return None
@@ -153,10 +170,12 @@ def whole_number(value: int, datatype: int) -> int | None:
     return value - (1 << bits) if value >> (bits - 1) else value
 
 
-def _is_good(properties: Any) -> bool:
+def _is_good(properties: Any, fields: Fields) -> bool:
     pairs = zip(properties.keys, properties.values, strict=False)
     return all(
-        is_good("quality", code.int_value or code.long_value) for key, code in pairs if key == "Quality"
+        fields.flags.is_good("quality", code.int_value or code.long_value)
+        for key, code in pairs
+        if key == "Quality"
     )
 
 

@@ -5,7 +5,13 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 _MESSAGES = {
-    "Payload": ["uint64 timestamp 1", "repeated Metric metrics 2", "uint64 seq 3"],
+    "Payload": [
+        "uint64 timestamp 1",
+        "repeated Metric metrics 2",
+        "uint64 seq 3",
+        "string uuid 4",
+        "bytes body 5",
+    ],
     "Metric": [
         "string name 1",
         "uint64 alias 2",

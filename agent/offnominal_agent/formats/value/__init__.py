@@ -15,9 +15,13 @@ class BareValue(Format):
 
     def read(self, message: Message, payload: bytes, batch: Batch) -> None:
         fields, route = self.decoding.fields, self.decoding.routes[message.topic]
-        value = _bare_value(text_of(payload), any_text=bool(route.prefix) or self.is_chosen)
+        may_be_packed = fields.process_data.may_be_in(route.tag)
+        value = _bare_value(text_of(payload), any_text=bool(route.prefix) or self.is_chosen or may_be_packed)
         if fields.monitor.asset_field is not None:
             raise Refusal("no_asset", "a bare value cannot name its asset; check asset_field")
+        if may_be_packed and (found := fields.unpacked(route.tag, value)):
+            batch.add_row(route.asset, fields.channel_map(tuple(found)), UNSET, message, found.values())
+            return
         batch.add_row(
             route.asset, fields.channel_map((route.tag,)), UNSET, message, (fields.number(route.tag, value),)
         )

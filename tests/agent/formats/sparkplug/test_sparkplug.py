@@ -1,4 +1,6 @@
+import gzip
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -242,3 +244,31 @@ def test_values_sent_in_each_others_types_stay_with_their_metrics():
     later = [{"alias": 1, "int_value": 21}, {"alias": 2, "float_value": 1490}]
     [samples] = decoder(topic=PUMP).decode([sent("DBIRTH", *born), sent("DDATA", *later)]).samples.values()
     assert (samples.channels, samples.values[-1].tolist()) == (("temp", "rpm"), [21, 1490])
+
+
+def compressed(body):
+    return on("DDATA", Payload(uuid="SPBV1.0_COMPRESSED", body=body).SerializeToString())
+
+
+@pytest.mark.parametrize("compress", [zlib.compress, gzip.compress])
+def test_a_compressed_payload_is_read(compress):
+    decoded = decode(birth("a"), compressed(compress(data(7).payload)), topic=PUMP)
+    assert readings(decoded) == [{"a": 1}, {"a": 7}]
+
+
+def test_a_compressed_payload_that_is_cut_off_or_huge_is_counted():
+    bodies = [zlib.compress(data().payload)[:-3], b"plain", zlib.compress(bytes(50 * 2**20))]
+    assert decode(*map(compressed, bodies), topic=PUMP).refused == {"bad_sparkplug": 2, "too_large": 1}
+
+
+def test_a_hosts_state_is_no_reading():
+    decoded = decode(message({"online": True, "timestamp": 1}, "spBv1.0/STATE/scada"), topic="spBv1.0/#")
+    assert (decoded.samples, decoded.refused) == ({}, {"ignored": 1})
+
+
+def test_an_array_of_truth_values_is_unpacked_from_its_highest_bit():
+    metric = {"name": "b", "datatype": 32, "bytes_value": bytes([12, 0, 0, 0, 0x34, 0xD0])}
+    cut_off = metric | {"bytes_value": bytes([12, 0, 0, 0, 0x34])}
+    decoded = decode(sent("DBIRTH", metric), sent("DDATA", cut_off), topic=PUMP)
+    assert readings(decoded) == [{f"b.{at}": int(bit) for at, bit in enumerate("001101001101")}]
+    assert decoded.refused == {"bad_sparkplug": 1}

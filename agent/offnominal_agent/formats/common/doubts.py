@@ -1,0 +1,53 @@
+"""What the messages of one batch have left in doubt, for the user to settle."""
+
+import re
+from functools import lru_cache
+
+from offnominal_agent.core.field_names import key_of, names_assets, names_tags
+from offnominal_agent.core.readings import Unreadable
+from offnominal_agent.core.samples import MAX_CHANNELS
+
+_PLACE = re.compile(r"(station|line|node|location|site|source|src|pump|motor|unit)(name|id|no)?|id")
+_MOST_FIELDS = 20
+
+
+class Doubts:
+    def __init__(self) -> None:
+        self.unread: dict[str, tuple[str, Unreadable]] = {}
+        """By channel or flag, the first value that was taken for missing in doubt, and why."""
+        self.questions: dict[str, str] = {}
+        """By field, a guess that cost no reading, and the setting that overrides it."""
+        self._texts: dict[str, dict[int, None]] = {}
+        """The hashes of what each field that may name a source has held, the latest last."""
+        self._told: set[str] = set()
+
+    def ask(self, field: str, question: str) -> None:
+        self.questions.setdefault(field, question)
+
+    def notice_text(self, field: str, text: str) -> None:
+        """A name that comes back after another tells sources apart. A part's serial number never does."""
+        if not _may_name_a_source(field) or field in self._told:
+            return
+        if field not in self._texts and len(self._texts) >= _MOST_FIELDS:
+            return
+        seen, mark = self._texts.setdefault(field, {}), hash(text)
+        if mark not in seen:
+            if len(seen) >= MAX_CHANNELS:
+                seen.clear()
+            seen[mark] = None
+        elif next(reversed(seen)) != mark:
+            self._told.add(field)
+            self.ask(
+                field,
+                f'"{field}" tells rows apart, as "{text[:40]}" does, but they are read as one source. Set '
+                f'asset_field = "{field}" for machines, or tag_field for channels. To mix them, ignore it.',
+            )
+
+
+@lru_cache(maxsize=1 << 12)
+def _may_name_a_source(field: str) -> bool:
+    key = field.rpartition(".")[2]
+    # Under a list's position, the name is that of whatever stands there.
+    if re.search(r"\.\d+\.", field):
+        return False
+    return names_assets(key) or names_tags(key) or _PLACE.fullmatch(key_of(key)) is not None
