@@ -11,6 +11,7 @@ from offnominal_agent.config.schema import Monitor, matches
 from offnominal_agent.core import units
 from offnominal_agent.core.readings import Unreadable, reading
 from offnominal_agent.core.samples import MISSING
+from offnominal_detectors.contract import Array, Floats
 
 LARGEST = 1e30
 """Controllers send the largest float32, or the like, for a failed input."""
@@ -96,6 +97,14 @@ def sentinels(monitor: Monitor) -> list[float]:
     numbers = (reading(str(each)) for each in monitor.missing)
     listed = [number for number in numbers if abs(number) <= LARGEST]
     return list({_ADVANTECH_SENTINEL, *listed, *(float(np.float32(each)) for each in listed)})
+
+
+def is_no_reading(values: Floats, sentinels: Iterable[float]) -> Array:
+    """Where a number is a sentinel, or absurdly large."""
+    found: Array = np.abs(values) > LARGEST
+    for sentinel in sentinels:
+        found |= values == sentinel
+    return found
 
 
 class Notation:

@@ -56,16 +56,17 @@ class CellReader:
     ) -> pl.Series:
         """Floats, with null for an empty cell and NaN for text. In a long table each cell has its channel."""
         if cells.dtype != pl.String:
-            return cells.cast(pl.Float64) * (math.nan if cells.dtype == pl.Datetime else 1)
+            return cells.cast(pl.Int64) * math.nan if cells.dtype == pl.Datetime else cells.cast(pl.Float64)
         numbers = _cast(cells, decimal)
         if numbers.null_count() == cells.null_count():
             return numbers
         odd = (numbers.is_null() & cells.is_not_null()).arg_true()
-        if decimal != "," and cells.gather(odd).str.contains(r"\d\.\d{3},\d").any():
+        texts = cells if len(odd) == len(cells) else cells.gather(odd)
+        if decimal != "," and texts.str.contains(r"\.\d{3},\d").any():
             return self.read(cells, channel, ",", place)
-        rows = pl.DataFrame(
-            {"row": odd, "channel": channel if isinstance(channel, str) else channel.gather(odd)}
-        )
+        if isinstance(channel, str):
+            return numbers.scatter(odd, self._texts(texts, channel, decimal, place))
+        rows = pl.DataFrame({"row": odd, "channel": channel.gather(odd)})
         for (name,), own in rows.drop_nulls().group_by("channel", maintain_order=True):
             numbers.scatter(own["row"], self._texts(cells.gather(own["row"]), name, decimal, place))
         return numbers
@@ -101,6 +102,8 @@ class CellReader:
                 return math.nan
 
         numbers = self._with_units(texts, channel, decimal, place)
+        if not numbers.has_nulls():
+            return numbers
         left = numbers.is_null().arg_true()
         distinct, counts = (rest := texts.gather(left)).unique(maintain_order=True), rest.unique_counts()
         known = pl.Series(list(map(read, distinct, counts)), dtype=pl.Float64)
@@ -109,9 +112,14 @@ class CellReader:
     def _with_units(self, texts: pl.Series, channel: str, decimal: str | None, place: Place) -> pl.Series:
         """A plain number and a unit, with one look at each unit. Null for any other text."""
         numbers = pl.repeat(None, len(texts), dtype=pl.Float64, eager=True)
+        if (
+            channel in self.monitor.context
+            or str in map(type, self.monitor.missing)
+            or not any(quantity(text)[1] for text in texts[:: len(texts) // 20 + 1])
+        ):
+            return numbers
         endings = texts.str.strip_chars_start("+-.,0123456789")
-        has_exceptions = channel in self.monitor.context or str in map(type, self.monitor.missing)
-        for ending in () if has_exceptions else endings.unique(maintain_order=True)[:20]:
+        for ending in endings.unique(maintain_order=True)[:20]:
             found, unit = quantity(f"1{ending}")
             if unit and found.get(".") == 1:
                 rows = (endings == ending).arg_true()

@@ -1,13 +1,14 @@
-"""CSV and its kin. The first lines show the separator, and polars reads the rest as text."""
+"""CSV and its kin. The first lines show the separator, and polars reads the rest."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from offnominal_agent.errors import UserError
@@ -42,47 +43,65 @@ class Delimited(RawTable):
         self.head = [[cell.strip() for cell in cells] for cells, _ in records]
         self._lines_before = [0, *(line for _, line in records)]
 
-    def blocks(self, start: int, width: int) -> Iterator[pl.DataFrame]:
+    def blocks(self, start: int, width: int, numeric: Mapping[int, str] = {}) -> Iterator[pl.DataFrame]:
         line, rows = self._lines_before[start] + 1, block_rows(width)
-        names = [str(at) for at in range(width + _SPARE_COLUMNS)]
-        for data in _gathered(whole_lines(self.path, self.encoding, min(rows, BLOCK_BYTES), line - 1), rows):
-            is_quoted = b'"' in data
-            with explained(self.path):
-                frame = pl.read_csv(
-                    self._with_sound_quotes(data) if is_quoted else data,
-                    has_header=False,
-                    separator=self.separator,
-                    schema=dict.fromkeys(names, pl.String),
-                    encoding="utf8-lossy",
-                    truncate_ragged_lines=True,
-                    missing_columns="insert",
-                    extra_columns="ignore",
-                    raise_if_empty=False,
-                ).with_row_index(LINE, line)
-            count = data.count(b"\n", 0, -1) + 1 if is_quoted else len(frame)
+        commas = self.separator != "," and "," in numeric.values()
+        typed = {str(at) for at, mark in numeric.items() if (mark == ",") == commas}
+        parts = whole_lines(self.path, self.encoding, min(rows, BLOCK_BYTES), line - 1)
+        for data, count in _gathered(parts, rows):
+            data = self._with_sound_quotes(data if data.isascii() else data.decode(errors="replace").encode())
+            frame = self._read(data, width, typed, commas)
+            # A column that holds anything but plain numbers is read as text from here on.
+            odd = {name for name in typed if frame[name].has_nulls()}
+            # Polars takes a point as decimal even beside decimal commas, where it marks thousands.
+            if odd := typed if commas and _count(data, b".") != _points_in_text(frame) else odd:
+                typed = typed - odd
+                frame = self._read(data, width, typed, commas)
+            frame = frame.with_row_index(LINE, line)
             frame = frame if count == len(frame) else self._renumbered(frame, width)
-            self._check_surplus(frame, names[width:])
-            yield frame.drop(names[width:])
+            self._check_surplus(frame, spare := frame.columns[-_SPARE_COLUMNS:])
+            yield frame.drop(spare)
             line += count
+
+    def _read(self, data: bytes, width: int, typed: set[str], commas: bool) -> pl.DataFrame:
+        names = map(str, range(width + _SPARE_COLUMNS))
+        with explained(self.path):
+            return pl.read_csv(
+                data,
+                has_header=False,
+                separator=self.separator,
+                schema={name: pl.Float64 if name in typed else pl.String for name in names},
+                decimal_comma=commas,
+                ignore_errors=bool(typed),
+                truncate_ragged_lines=True,
+                missing_columns="insert",
+                extra_columns="ignore",
+                raise_if_empty=False,
+            )
 
     def _with_sound_quotes(self, data: bytes) -> bytes:
         """Polars takes no space beside a quoted cell, and no lone quote, as in 5" pipe. That becomes ″."""
-        mark = f"\\x{ord(self.separator):02x}"
-        cell = rf'(?:"(?:[^"]|"")*"|[^"{mark}\n]*)'
-        sound = rf"\A{cell}(?:(?:{mark}|\r?\n){cell})*\z"
-        text = data.decode(errors="replace")
-        if pl.Series([text]).str.contains(sound).item():
+        if b'"' not in data:
             return data
+        letters = np.frombuffer(b"\n" + data + b"\n", np.uint8)
+        quotes, borders = np.flatnonzero(letters == ord('"')), np.zeros(256, bool)
+        borders[list(b'"\r\n' + self.separator.encode())] = True
+        before, after = letters[:-2][quotes[::2] - 1], letters[1:][quotes[1::2]]
+        if len(before) == len(after) and borders.take(before).all() and borders.take(after).all():
+            return data
+        mark = re.escape(self.separator)
         quoted = rf'(?<![^{mark}\n]) *+("(?:[^"]++|"")*+") *(?=[{mark}\r\n]|\Z)|"'
-        return re.sub(quoted, lambda found: found[1] or "″", text).encode()
+        return re.sub(quoted, lambda found: found[1] or "″", data.decode()).encode()
 
     def _renumbered(self, frame: pl.DataFrame, width: int) -> pl.DataFrame:
         """For the line ends inside quoted cells."""
-        cells = pl.exclude(LINE).str
-        another_row = rf"\n\d([^\n]*\x{ord(self.separator):02x}){{{min(width - 1, 3)}}}"
+        cells = pl.col(pl.String).str
+        holds_rows = cells.contains(r"\n\d") & (
+            cells.count_matches(self.separator, literal=True) >= width - 1
+        )
         inner = pl.sum_horizontal(cells.count_matches("\n", literal=True))
         frame = frame.with_columns(pl.col(LINE) + inner.cum_sum() - inner)
-        for line in frame.filter(pl.any_horizontal(cells.contains(another_row)))[LINE].head(1):
+        for line in frame.filter(pl.any_horizontal(holds_rows))[LINE].head(1):
             raise UserError(
                 f"{self.place(line)}: a quotation mark opens here and takes in the rows below. "
                 "Close it or remove it."
@@ -92,6 +111,7 @@ class Delimited(RawTable):
     def _check_surplus(self, frame: pl.DataFrame, spare: list[str]) -> None:
         if not any(frame[name].count() for name in spare):
             return
+        frame = frame.with_columns(pl.exclude(LINE).cast(pl.String))
         is_long = pl.any_horizontal(pl.col(spare).str.strip_chars() != "")
         has_number = pl.any_horizontal(pl.exclude(LINE).str.contains(r"^[-+ ]*[\d.,]+ *$"))
         is_comment = pl.col("0").fill_null("").str.starts_with("#")
@@ -112,21 +132,29 @@ def _head(lines: Iterable[str]) -> Iterator[str]:
             return
 
 
-def _gathered(parts: Iterable[bytes], most_lines: int) -> Iterator[bytes]:
-    """Where it can, a block goes on to the end of a quoted cell."""
+def _gathered(parts: Iterable[bytes], most_lines: int) -> Iterator[tuple[bytes, int]]:
+    """Blocks, and how many lines each has. Where it can, one goes on to the end of a quoted cell."""
     block: list[bytes] = []
     size = lines = quotes = extra = 0
     for part in parts:
         block.append(part)
-        size, lines = size + len(part), lines + part.count(b"\n")
-        quotes += part.count(b'"') if b'"' in part else 0
-        if size >= BLOCK_BYTES or lines >= most_lines:
-            extra += 1
-            if quotes % 2 == 0 or extra > 8:
-                yield b"".join(block)
-                block, size, lines, quotes, extra = [], 0, 0, 0, 0
+        size, lines = size + len(part), lines + _count(part, b"\n") + (part[-1:] != b"\n")
+        quotes += _count(part, b'"') if b'"' in part else 0
+        extra += size >= BLOCK_BYTES or lines >= most_lines
+        if extra > 8 * (quotes % 2):
+            yield b"".join(block), lines
+            block, size, lines, quotes, extra = [], 0, 0, 0, 0
     if block:
-        yield b"".join(block)
+        yield b"".join(block), lines
+
+
+def _count(data: bytes, letter: bytes) -> int:
+    """In half the time of `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == letter[0]))
+
+
+def _points_in_text(frame: pl.DataFrame) -> int:
+    return int(sum(frame.select(pl.col(pl.String).str.count_matches(".", literal=True).sum()).row(0)))
 
 
 def _splits(lines: list[str], separator: str) -> Counter[int]:

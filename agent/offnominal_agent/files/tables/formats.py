@@ -1,6 +1,6 @@
 """Tells the file formats apart, and reads Parquet and workbooks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import count
 from pathlib import Path
 from zipfile import BadZipFile
@@ -59,7 +59,7 @@ class Parquet(RawTable):
             self._scan = scan.select(_plain(at, kind) for at, kind in enumerate(schema.dtypes()))
             self.head = _as_text(self._scan.head(HEAD_ROWS).collect())
 
-    def blocks(self, start: int, width: int) -> Iterator[pl.DataFrame]:
+    def blocks(self, start: int, width: int, numeric: Mapping[int, str] = {}) -> Iterator[pl.DataFrame]:
         length = block_rows(width)
         with explained(self.path):
             for offset in count(start, length):
@@ -75,7 +75,7 @@ class Sheet(RawTable):
         self._cells = cells
         self.head = _as_text(cells.head(HEAD_ROWS))
 
-    def blocks(self, start: int, width: int) -> Iterator[pl.DataFrame]:
+    def blocks(self, start: int, width: int, numeric: Mapping[int, str] = {}) -> Iterator[pl.DataFrame]:
         yield from self._cells.with_row_index(LINE, 1).slice(start).iter_slices(block_rows(width))
 
 

@@ -4,14 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core import quality
 from offnominal_agent.core.date_spellings import spelling_of
-from offnominal_agent.core.numbers import LARGEST, sentinels
+from offnominal_agent.core.numbers import is_no_reading, sentinels
 from offnominal_agent.core.readings import Unreadable
 from offnominal_agent.core.samples import MISSING
 from offnominal_agent.errors import UserError
@@ -33,6 +32,7 @@ class GridReader(FileReader):
         self.grid, self.name, self.guessed = layout.grid, grid.name, layout.guessed
         self.timed = layout.time is not None
         self.columns = frozenset(map(str.casefold, layout.names)) if layout.tag is None else None
+        self._sentinels = sentinels(monitor)
         self._passed_over = grid.passed_over
         self.has_only_a_value = layout.tag is None and [
             layout.names[at].casefold() for at in layout.values
@@ -41,7 +41,7 @@ class GridReader(FileReader):
     def unordered_dates(self) -> Iterator[pl.Series]:
         if (time := self.layout.time) and time.style == "date":
             head = self.layout.header.cells[time.columns[0]]
-            if any(spelling and spelling.needs_order for spelling in map(spelling_of, head)):
+            if any(spelling and spelling.needs_order for spelling in map(spelling_of, head[::10])):
                 yield pl.Series(head)
                 yield from map(time.cells, self._blocks())
 
@@ -68,8 +68,11 @@ class GridReader(FileReader):
         self.met_local_time = bool(clock and clock.met_local_time)
 
     def _blocks(self) -> Iterator[pl.DataFrame]:
-        if self.layout.header.start < len(self.grid.head):
-            yield from self.grid.blocks(self.layout.header.start, len(self.layout.names))
+        layout = self.layout
+        plain = [at for at in layout.values if layout.is_plain(at)]
+        numeric = {at: layout.decimals[at] or "." for at in plain}
+        if layout.header.start < len(self.grid.head):
+            yield from self.grid.blocks(layout.header.start, len(layout.names), numeric)
 
     def _by_asset(self, block: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
         if self.layout.asset is None:
@@ -135,10 +138,10 @@ class GridReader(FileReader):
         # What stands in a cell of bad quality does not matter.
         sound = cells if is_bad is None else cells.set(is_bad, None)
         values = state.cells.read(sound, channel, self.layout.decimals[at], place)
-        numbers = values.to_numpy()
-        no_reading = pl.Series((abs(numbers) > LARGEST) | np.isin(numbers, sentinels(self.monitor)))
-        no_reading = no_reading if is_bad is None else no_reading | is_bad
-        return values.set(no_reading, math.nan) if no_reading.any() else values
+        no_reading = is_no_reading(values.to_numpy(), self._sentinels)
+        if is_bad is not None:
+            no_reading |= is_bad.to_numpy()
+        return values.set(pl.Series(no_reading), math.nan) if no_reading.any() else values
 
     def _is_bad(self, block: pl.DataFrame, flag: int) -> pl.Series:
         codes, bad = block[str(flag)], []

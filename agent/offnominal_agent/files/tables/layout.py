@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import filterfalse, islice, pairwise
 from typing import Any
 
 from offnominal_agent.config.schema import Monitor, matches
 from offnominal_agent.core import field_names, quality
 from offnominal_agent.core.field_names import is_named, key_of
-from offnominal_agent.core.numbers import ambiguous, is_ambiguous, marks_proved
+from offnominal_agent.core.numbers import ambiguous, is_ambiguous, marks_proved, meanings
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables.header import Header, kind_of
 from offnominal_agent.files.tables.raw_table import UTF_8, RawTable
@@ -21,7 +21,9 @@ _ABOUT_A_ROW = re.compile(r"time|date|milli|^ms|table|valid|flag|id$")
 _COUNTER = re.compile(
     r"unnamed\d*|index(level\d)?|idx|(record|rec|row|sample|scan|seq)?(number|num|no|nr|id)?|n"
 )
-_ENOUGH_CELLS = 40
+_OPEN = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+"""Its mark may be decimal or not."""
+_ENOUGH_CELLS = 10
 """To show how a column writes its numbers."""
 
 
@@ -74,6 +76,10 @@ class ColumnRoles:
 
     def is_numeric(self, at: int) -> bool:
         return "value" in map(kind_of, self._cells[at])
+
+    def is_plain(self, at: int) -> bool:
+        """Whether a column begins with bare numbers."""
+        return all(map(meanings, self._cells[at][:3]))
 
     def _guess(self, setting: str, value: object, plain: object = None) -> None:
         if value != plain:
@@ -207,7 +213,8 @@ class ColumnRoles:
         """By column: the mark that it proves, or else the one that the file proves, or else the setting."""
         marked = {at: [cell for cell in self._cells[at] if "," in cell or "." in cell] for at in self.values}
         proved = {
-            at: marks_proved(cells[:_ENOUGH_CELLS]) or marks_proved(cells) for at, cells in marked.items()
+            at: marks_proved(islice(filterfalse(_OPEN.fullmatch, cells), _ENOUGH_CELLS))
+            for at, cells in marked.items()
         }
         marks = set().union(*proved.values())
         mark = marks.pop() if len(marks) == 1 else self._monitor.decimal

@@ -6,7 +6,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TextIO
@@ -41,8 +41,8 @@ class RawTable:
     passed_over = 0
     """How many numbers lie in parts of its file that are not read."""
 
-    def blocks(self, start: int, width: int) -> Iterator[pl.DataFrame]:
-        """The rows from `head[start]` on."""
+    def blocks(self, start: int, width: int, numeric: Mapping[int, str] = {}) -> Iterator[pl.DataFrame]:
+        """The rows from `head[start]` on. The columns in `numeric`, by decimal mark, may come as numbers."""
         raise NotImplementedError
 
     def place(self, line: int) -> str:

@@ -1,7 +1,7 @@
 """A table in which each tag has its own column of times, seen as a long table."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 
@@ -34,7 +34,7 @@ class Stacked(RawTable):
             :HEAD_ROWS
         ]
 
-    def blocks(self, start: int, width: int) -> Iterator[pl.DataFrame]:
+    def blocks(self, start: int, width: int, numeric: Mapping[int, str] = {}) -> Iterator[pl.DataFrame]:
         for block in self._grid.blocks(self._header.start, len(self._header.names)):
             yield pl.concat(
                 block.select(

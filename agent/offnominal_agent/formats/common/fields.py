@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from offnominal_agent.config.schema import Monitor
-from offnominal_agent.core.numbers import LARGEST, Notation, meanings, quantity, sentinels
+from offnominal_agent.core.numbers import LARGEST, Notation, is_no_reading, meanings, quantity, sentinels
 from offnominal_agent.core.readings import Unreadable, reading
 from offnominal_agent.core.samples import ABSENT, MAX_CHANNELS, MISSING, SAMPLE_RATE, word_code
 from offnominal_agent.core.words import word_reading
@@ -138,12 +138,7 @@ class Fields:
 
     def mark_missing(self, values: Floats) -> None:
         """Turns sentinels and absurd magnitudes into MISSING, in place."""
-        unusable = values > LARGEST
-        unusable &= values != ABSENT
-        unusable |= values < -LARGEST
-        for sentinel in self._sentinels:
-            unusable |= values == sentinel
-        values[unusable] = MISSING
+        values[is_no_reading(values, self._sentinels) & (values != ABSENT)] = MISSING
 
     def unpacked(self, name: str, value: Any) -> dict[str, float] | None:
         """The channels in a field of process data. None for any other, or where its bytes are channels."""
