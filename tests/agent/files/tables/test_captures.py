@@ -89,7 +89,10 @@ def test_each_spelling_of_a_files_time_is_read_live(text):
 def capture(template):
     rows = enumerate(zip((T0, T1, T2), VALUES, strict=True))
     return "".join(
-        template.replace("TEXT", time).replace("TS", str(START + at)).replace("AMPS", str(a)).replace("BAR", str(b))
+        template.replace("TEXT", time)
+        .replace("TS", str(START + at))
+        .replace("AMPS", str(a))
+        .replace("BAR", str(b))
         + "\n"
         for at, (time, (a, b)) in rows
     )

@@ -115,7 +115,15 @@ def test_a_prefix_is_read_in_the_channels_unit(read, tmp_path):
 
 @pytest.mark.parametrize(
     ("cell", "number"),
-    [("$12.50", 12.5), ("-$3", -3), ("45%", 45), ("+ 7", 7), ("1e3 W", 1000), ("1 234 W", 1234), ("0x1F", 31)],
+    [
+        ("$12.50", 12.5),
+        ("-$3", -3),
+        ("45%", 45),
+        ("+ 7", 7),
+        ("1e3 W", 1000),
+        ("1 234 W", 1234),
+        ("0x1F", 31),
+    ],
 )
 def test_a_cell_that_holds_digits_is_read_whole(read, cell, number):
     assert read(f"time,a\n{T0},{cell}\n").values.tolist() == [[number]]
@@ -154,7 +162,9 @@ def test_a_workbooks_text_follows_its_column_and_its_numbers_stay_numbers(tmp_pa
 
 
 def with_quality(codes, heading="Quality"):
-    return f"time,tag,value,{heading}\n" + "".join(f"{START + at},a,{at}.5,{c}\n" for at, c in enumerate(codes))
+    return f"time,tag,value,{heading}\n" + "".join(
+        f"{START + at},a,{at}.5,{c}\n" for at, c in enumerate(codes)
+    )
 
 
 @pytest.mark.parametrize(

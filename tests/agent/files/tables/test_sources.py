@@ -61,7 +61,12 @@ def test_states_results_and_switches_tell_no_rows_apart(read, column, rows_a_sec
         ("wide", "time,unit,a\n{0},u1,1\n{0},u2,7\n{1},u1,2\n{1},u2,8\n"),
         ("long", "time,unit,tag,value\n{0},u1,a,1\n{1},u1,a,2\n{0},u2,a,7\n{1},u2,a,8\n"),
         ("untimed", "unit,a\nu1,1\nu2,7\nu1,2\nu2,8\n"),
-        ("capture", "".join(f'{{{{"ts":{{{t}}},"unit":"u{u}","a":{6 * u - 5 + t}}}}}\n' for t in (0, 1) for u in (1, 2))),
+        (
+            "capture",
+            "".join(
+                f'{{{{"ts":{{{t}}},"unit":"u{u}","a":{6 * u - 5 + t}}}}}\n' for t in (0, 1) for u in (1, 2)
+            ),
+        ),
     ],
 )
 def test_one_table_gives_each_asset_its_own_rows(tmp_path, monkeypatch, name, text, in_blocks):
