@@ -96,6 +96,9 @@ def status(config: Config, as_json: bool) -> None:
         for each in agent.monitors
     ]
     print_table(("monitor", "state", "score", "limits", "steps", "refused", "repeats", "detail"), rows)
+    for each in agent.monitors:
+        for note in each.notes:
+            click.echo(printable(f"{each.name}: {note}"))
     for problem in agent.problems():
         click.echo(f"Problem: {printable(problem)}")
 

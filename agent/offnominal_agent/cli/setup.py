@@ -108,9 +108,7 @@ def init(
     if file:
         drafts = [from_history.draft_for(file, name, topic, reading, config_path)]
     else:
-        capture = _listen(
-            draft.checked(broker, [], config_path).broker, topic or "#", seconds, given["timezone"]
-        )
+        capture = _listen(draft.checked(broker, [], config_path).broker, topic or "#", seconds, reading)
         drafts = _from_broker(capture, name, reading)
     draft.write(broker, drafts, config_path, force=force)
     _print_drafts(drafts, config_path)
@@ -132,7 +130,7 @@ def sniff(topic: str, seconds: float, config_path: Path, as_json: bool, **given:
         broker = load(config_path).broker
     else:
         broker = checked(_broker_settings(given, config_path), [], config_path).broker
-    heard = report(_listen(broker, topic, seconds, given["timezone"]))
+    heard = report(_listen(broker, topic, seconds, {"timezone": given["timezone"] or "UTC"}))
     if as_json:
         print_json(heard)
         return
@@ -159,6 +157,8 @@ def _print_report(heard: "SniffReport") -> None:
     for each in heard.topics:
         for reason, count in each.refused.items():
             click.echo(f"Could not read {count:,} ({reason}): {each.examples[reason]}")
+        for note in each.notes:
+            click.echo(f"{printable(each.topic)}: {note}")
 
 
 def _broker_settings(given: dict[str, Any], config_path: Path) -> list["Setting"]:
@@ -173,11 +173,11 @@ def _broker_settings(given: dict[str, Any], config_path: Path) -> list["Setting"
     ]
 
 
-def _listen(broker: "Broker", topic: str, seconds: float, timezone: str | None) -> "Capture":
+def _listen(broker: "Broker", topic: str, seconds: float, reading: dict[str, Any]) -> "Capture":
     from offnominal_agent.onboarding.listening import listen
 
     click.echo(f"Listening to {printable(topic)} on {broker.url} for {seconds:g} s.", err=True)
-    capture = listen(broker, topic, seconds, timezone or "UTC")
+    capture = listen(broker, topic, seconds, reading)
     if not capture.streams:
         raise UserError(
             f"nothing came on {printable(topic)} in {capture.seconds:.3g} s. "
@@ -200,6 +200,7 @@ def _from_broker(capture: "Capture", name: str | None, reading: dict[str, Any]) 
         raise UserError(f"--name suits one monitor, and {len(drafts)} were heard. Narrow them with --topic.")
     for each in drafts:
         each.name = name or each.name
+        each.settings = [setting for setting in each.settings if setting.key not in reading]
         each.settings += [Setting(key, value) for key, value in reading.items()]
     return drafts
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 TIME_NAMES = ("time", "timestamp", "datetime", "ts", "date")
 _TIME_HINT = re.compile(
     r"time|date|epoch|unix|zeit|datum|fecha|^t$|^tst?$|^ts(ms|us|ns|utc)|stamp|utc$"
-    r"|(created|recorded|received|measured|sampled|updated)(at|on)?$|last(changed|seen)"
+    r"|(created|recorded|received|measured|sampled|updated|stored|logged)(at|on)?(ms|us|ns)?$|last(changed|seen)"
 )
 _TAG = re.compile(
     r"field|(tag|series|channel|sensor|variable|var|metric|signal|point|item|parameter|measurement|datapoint)"

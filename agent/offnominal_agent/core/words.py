@@ -31,7 +31,7 @@ class WithLabelColumn(Monitor, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, monitor: Monitor, column: str | None) -> Self:
-        return cls(**structs.asdict(monitor) | {"column": column})
+        return structs.replace(cls(**structs.asdict(monitor)), column=column)
 
     @property
     def context(self) -> tuple[str, ...]:

@@ -41,15 +41,18 @@ class Decoder:
         features: Features | None = None,
         notation: Notation | None = None,
     ) -> None:
-        """With `features`, a long list of samples is a burst, and is read as what that makes of it."""
+        """With `features`, a long list of samples is a burst, and is read as what that makes of it.
+
+        `notation` is shared by the files of one history.
+        """
         self._fields, self._routes = Fields(monitor, features), Routes(Topics(monitor))
-        self._fields.notation = notation or self._fields.notation
         self._state, self._state_version = b"", [-1]
         try:
             self._restore(msgspec.msgpack.decode(state, type=dict[str, Any]) if state else {})
         except (msgspec.DecodeError, UnicodeDecodeError):
             # All of it can be learned again, so a damaged copy is no reason to stop monitoring.
             self._restore({})
+        self._fields.notation = notation or self._fields.notation
 
     def _restore(self, saved: Mapping[str, Any]) -> None:
         monitor, routes = self._fields.monitor, self._routes
@@ -123,6 +126,11 @@ class Decoder:
     def expect(self, channels: Iterable[str], units: Mapping[str, str]) -> None:
         """Takes the channels and units of the monitor's models, which outrank what it would guess."""
         self._fields.expect(channels, units)
+
+    @property
+    def units(self) -> Mapping[str, str]:
+        """By channel, the unit that its readings are given in."""
+        return self._fields.notation.units
 
     def forget(self) -> None:
         """Messages may have been lost."""

@@ -6,7 +6,7 @@ from offnominal_agent.config import Duration
 from offnominal_agent.core import channel_names
 from offnominal_agent.core.topics import ASSET
 from offnominal_agent.kinds.series import Series
-from offnominal_agent.onboarding import channel_roles
+from offnominal_agent.onboarding import channel_roles, layout
 from offnominal_agent.onboarding.draft import Draft, Setting, kind_settings, monitor_name
 from offnominal_agent.onboarding.from_history import ignoring
 from offnominal_agent.onboarding.listening import Capture
@@ -25,12 +25,15 @@ def monitors(capture: Capture) -> tuple[list[Draft], list[str]]:
     for group in groups:
         name = _name(group, drafts)
         drafts[name] = Draft(name, _about(group), list(_settings(group)))
+        notes = {field: note for stream in group.streams for field, note in stream.notes.items()}
+        drafts[name].warnings += [note for field, note in notes.items() if field != group.asset_field]
     taken = {stream.topic for group in groups for stream in group.streams}
     left_out = []
     for topic, stream in sorted(capture.streams.items()):
         if topic not in taken:
             stored = stream.retained == stream.messages
             cause = "only the broker's stored copy came" if stored else "no readings"
+            cause = next(iter(stream.notes.values()), cause)
             left_out.append(f"{topic}: {sparkplug_misdelivery(topic) or cause}")
     return list(drafts.values()), left_out
 
@@ -72,6 +75,8 @@ def _settings(group: TopicGroup) -> Iterator[Setting]:
     labels = [name for name in group.channels if channel_names.is_label(name)]
     if 0 < len(labels) < len(group.channels):
         yield ignoring(labels)
+    if not group.tails:
+        yield from layout.units_setting(first.units, group.channels)
     if group.is_sparkplug:
         why = "Nothing is read until the node's next birth. This asks for one, so it writes to the equipment:"
         yield Setting("request_rebirth", True, why, active=False)

@@ -33,8 +33,8 @@ def advice(columns: Sequence[str], times: Times, marked: Array) -> tuple[str, li
 
 def fleet_advice(columns: Sequence[str]) -> str:
     return (
-        f"A fit also learns the rows that {_named(columns)} marks as faulty. Remove any, or list them in a file "
-        "with the columns asset,start,end,kind and fit with: --skip FILE"
+        f"A fit also learns the rows that {_named(columns)} marks as faulty. Remove any, or list them in "
+        "a file with the columns asset,start,end,kind and fit with: --skip FILE"
     )
 
 

@@ -1,6 +1,6 @@
 """Writes down how a history's layout was worked out, and shows the rows that came of it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from offnominal_agent.core.samples import ABSENT
 from offnominal_agent.core.timestamps import iso
@@ -28,9 +28,13 @@ def settings(table: Table, given: Collection[str]) -> Iterator[Setting]:
     for key, why in _MEANINGS.items():
         if key in table.guessed and key not in given:
             yield Setting(key, table.guessed[key], why)
-    units = {channel: unit for channel, unit in table.units.items() if unit and channel in table.channels}
-    if units and "units" not in given:
-        yield Setting("units", units, "As the history gives them. A reading in kW or mW is brought to W.")
+    if "units" not in given:
+        yield from units_setting(table.units, table.channels)
+
+
+def units_setting(found: Mapping[str, str], channels: Collection[str]) -> Iterator[Setting]:
+    if units := {channel: unit for channel, unit in found.items() if unit and channel in channels}:
+        yield Setting("units", units, "A reading with another prefix, as kW beside W, is brought to these.")
 
 
 def first_rows(table: Table) -> list[str]:

@@ -4,7 +4,7 @@ import contextlib
 import queue
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -16,7 +16,7 @@ from offnominal_agent.core.message import Message
 from offnominal_agent.core.topics import ASSET, SPARKPLUG
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables.time_column import check_timezone
-from offnominal_agent.onboarding.draft import SENSOR_DETECTOR
+from offnominal_agent.onboarding.draft import SENSOR_DETECTOR, Value, checked_monitor
 from offnominal_agent.onboarding.stream import Stream
 from offnominal_agent.sources.mqtt.client import connect
 from offnominal_agent.sources.mqtt.routing import Router
@@ -33,14 +33,16 @@ _SPARKPLUG_DATA = ("NBIRTH", "NDATA", "DBIRTH", "DDATA")
 
 
 class Capture:
-    def __init__(self, timezone: str = "UTC") -> None:
+    def __init__(self, reading: Mapping[str, Value] = {}) -> None:
+        """`reading` holds the settings that the user gave for reading messages."""
         self.streams: dict[str, Stream] = {}
         self.kept: dict[str, list[Message]] = defaultdict(list)
         """The first messages of each stream of readings, to try other settings on."""
         self.seconds = 0.0
         self.passed_over = 0
         """Messages past the limits on topics and fields, or that came faster than they could be read."""
-        self._timezone = timezone
+        self._reading = checked_monitor("any", reading)
+        check_timezone(self._reading.timezone)
         self._fields = 0
         self._kept_bytes = 0
 
@@ -55,7 +57,7 @@ class Capture:
                 self.passed_over += len(own)
                 continue
             if is_new:
-                self.streams[source] = Stream(source, self._timezone)
+                self.streams[source] = Stream(source, self._reading)
             stream = self.streams[source]
             self._fields -= len(stream.fields)
             stream.hear(own)
@@ -71,12 +73,11 @@ class Capture:
                 kept.append(message)
 
 
-def listen(broker: Broker, topic: str, seconds: float, timezone: str = "UTC") -> Capture:
+def listen(broker: Broker, topic: str, seconds: float, reading: Mapping[str, Value] = {}) -> Capture:
     """Publishes nothing. Ctrl-C ends it early, with what it has heard."""
-    check_timezone(timezone)
     router = Router({"all": Monitor(topic=topic, detector=SENSOR_DETECTOR)}, broker.prefix)
     asked_for_own = topic.startswith(f"{broker.prefix}/")
-    capture, inbox = Capture(timezone), _Inbox()
+    capture, inbox = Capture(reading), _Inbox()
 
     def read_inbox() -> None:
         wanted = []
@@ -172,6 +173,7 @@ class TopicReport(Struct):
     fields: list[FieldReport]
     refused: dict[str, int]
     examples: dict[str, str]
+    notes: list[str]
 
 
 class SniffReport(Struct):
@@ -203,4 +205,5 @@ def _of_stream(stream: Stream, seconds: float) -> TopicReport:
         fields=fields,
         refused=dict(stream.refused),
         examples=stream.examples,
+        notes=list(stream.notes.values()),
     )

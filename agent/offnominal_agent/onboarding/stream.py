@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,13 +16,13 @@ from offnominal_agent.formats.decoder import Decoder
 from offnominal_agent.kinds.kind import Kind
 from offnominal_agent.kinds.sensors import Sensors
 from offnominal_agent.kinds.series import Series
-from offnominal_agent.onboarding.draft import SENSOR_DETECTOR
 
 _ASSET_WORDS = ("asset", "machine", "equipment", "device", "station", "node", "line", "sensor", "host")
 _JSON_KEY = re.compile(r'"([\w-]{1,64})"\s*:')
 _TELEGRAF_TAGS = re.compile(r'"tags"\s*:\s*\{([^{}]*)\}')
 _INFLUX_TAG = re.compile(r",([\w-]{1,64})=")
 _MOST_TRIED = 8
+_MOST_NOTES = 10
 
 
 @dataclass(slots=True)
@@ -39,7 +39,8 @@ class Field:
 class Stream:
     """Keeps counts and latest values, and no payloads."""
 
-    def __init__(self, topic: str, timezone: str) -> None:
+    def __init__(self, topic: str, reading: Monitor) -> None:
+        """`reading` has the settings to read its messages by."""
         self.topic = topic
         self.kind: type[Kind] = Series
         self.messages = 0
@@ -49,9 +50,11 @@ class Stream:
         """Seconds by which the source's clock is ahead of this box's."""
         self.refused: Counter[str] = Counter()
         self.examples: dict[str, str] = {}
+        self.notes: dict[str, str] = {}
+        """By field, what could not be read or was guessed."""
         self.is_switch = False
         """It sends a bare word such as ON, which a monitor reads on a lone topic only if told to."""
-        self._monitor = Monitor(topic=topic, detector=SENSOR_DETECTOR, timezone=timezone)
+        self._monitor = replace(reading, topic=topic, asset_field=None)
         self._decoder: Decoder | None = None
 
     @property
@@ -61,6 +64,13 @@ class Stream:
     @property
     def channels(self) -> list[str]:
         return [name for name, field in self.fields.items() if field.is_numeric]
+
+    @property
+    def units(self) -> Mapping[str, str]:
+        return self._decoder.units if self._decoder else {}
+
+    def by_asset(self, field: str) -> Monitor:
+        return replace(self._monitor, asset_field=field)
 
     def hear(self, messages: Sequence[Message]) -> None:
         self.messages += len(messages)
@@ -74,6 +84,7 @@ class Stream:
         for decoded in self._decoder.pieces([replace(message, retained=False) for message in messages]):
             self.refused += decoded.refused
             self.examples |= decoded.examples
+            self.notes |= decoded.remarks() if len(self.notes) < _MOST_NOTES else {}
             for samples in decoded.samples.values():
                 self._count(samples, fresh=not messages[-1].retained)
 
@@ -105,8 +116,7 @@ def find_asset_field(stream: Stream, messages: Sequence[Message]) -> tuple[str, 
         return None
     messages = [replace(message, retained=False) for message in messages]
     for key in _candidates(messages)[:_MOST_TRIED]:
-        monitor = Monitor(topic=stream.topic, detector=SENSOR_DETECTOR, asset_field=key)
-        decoded = next(stream.kind(monitor).decoder().pieces(messages))
+        decoded = next(stream.kind(stream.by_asset(key)).decoder().pieces(messages))
         if len(decoded.samples) < 2 or decoded.refused["no_asset"]:
             continue
         # A tag that changes from one reading to the next may name channels, or parts, and not machines.

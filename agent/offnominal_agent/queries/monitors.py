@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from offnominal_agent.config import Config, Monitor
+from offnominal_agent.config import Config, Monitor, configured_name
 from offnominal_agent.core.limits import Limits
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import Missing
@@ -38,6 +38,7 @@ class MonitorView(Struct, frozen=True, kw_only=True):
     shelved_until: str | None
     retrain_due: str | None
     """Why, if it is."""
+    notes: list[str]
 
 
 def require(config: Config, database: Database, name: str, live: Iterable[MonitorStatus] = ()) -> Monitor:
@@ -53,6 +54,7 @@ def views(agent: AgentStatus, database: Database) -> list[MonitorView]:
     """Most urgent first."""
     waiting, shelved = episodes.waiting(database), shelving.shelved(database)
     drifts = training_records.read_all(database, training_records.Drift)
+    shared = {each.name: each.notes for each in agent.monitors if each.state == "assets"}
 
     def view(status: MonitorStatus) -> MonitorView:
         name, drift = status.name, current_drift(drifts, status.name, status.model)
@@ -72,6 +74,7 @@ def views(agent: AgentStatus, database: Database) -> list[MonitorView]:
             waiting={verdict: each.episodes for verdict, each in waiting.get(name, {}).items()},
             shelved_until=_shown(shelving.until(shelved, name)),
             retrain_due=drift.reason if drift and drift.due else None,
+            notes=shared.get(configured_name(name), []) + status.notes,
         )
 
     found = [view(status) for status in agent.monitors if status.state != "assets"]

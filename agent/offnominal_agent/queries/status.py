@@ -61,6 +61,8 @@ class MonitorStatus(Struct, kw_only=True):
     departures: dict[str, float] = {}
     """How far each channel of those is above its reference, in its own units."""
     shelved_until: int | None = None
+    notes: list[str] = []
+    """About its messages: values that could not be read, guesses, and channels that no model watches."""
 
     @property
     def explanation(self) -> str:

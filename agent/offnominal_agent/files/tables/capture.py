@@ -1,9 +1,10 @@
 """A capture of a topic, read by the decoder that reads it live."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from offnominal_agent.files.tables.merge import TAG, TIME, VALUE, column_of
 from offnominal_agent.files.tables.payload_lines import PayloadLines, logged
 from offnominal_agent.files.tables.raw_table import UTF_8
 from offnominal_agent.files.tables.reader import FileReader, TableState
-from offnominal_agent.files.tables.source_watch import LABEL, may_name_sources
+from offnominal_agent.files.tables.source_watch import LABEL, SeveralSources, may_name_sources
 from offnominal_agent.files.tables.time_column import RepeatedHour, TimeColumns, TimeReader, style_of
 from offnominal_agent.formats.common.batch import Decoded
 from offnominal_agent.formats.common.fields import Features
@@ -31,6 +32,7 @@ _TOPIC = "value"
 """For lines that name none. A bare value takes it as its name."""
 _HARMLESS = ("ignored", "no_channels")
 _SHORT_DATE = r'(?m)(?:^|")(\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?(?:[ T,]+\d\d?[:.][\d:.]+(?: ?[AP]M)?)?)["\s;,]'
+_HEAD_BYTES = 1 << 18
 _ELAPSED = 10**8 * SECOND
 """Earlier times count from a start, and the first of them may be 0."""
 
@@ -43,7 +45,11 @@ class CaptureReader(FileReader):
         self.name, self.columns = str(lines.path), frozenset()
         self._lines, self._features = lines, features
         self.guessed = {} if lines.encoding == UTF_8 else {"encoding": lines.encoding}
-        self._head = next(lines.blocks(), (1, b""))[1]
+        self._head = b""
+        for _, data in takewhile(lambda _: len(self._head) < _HEAD_BYTES, lines.blocks()):
+            self._head += data[: data.find(b"\n", _HEAD_BYTES) + 1 or None]
+        self._is_long = False
+        """Whether messages of one time each hold other channels, and so make one sample."""
         self._labels: tuple[str, ...] = ()
         """The fields that might tell one source's messages from another's."""
         self._topics: Topics | None = None
@@ -57,29 +63,27 @@ class CaptureReader(FileReader):
     def pieces(self, state: TableState) -> Iterator[tuple[str, pl.DataFrame]]:
         self.rows, self.lost, self._passed = 0, 0, Counter[str]()
         self._clock: TimeReader | None = None
+        self._questions: dict[str, str] = {}
         monitor = self._settings()
         decoder = Decoder(monitor, features=self._features, notation=state.cells.notation)
-        hours, earlier, missing, numeric = (
-            RepeatedHour(monitor.timezone),
-            Counter[str](),
-            Counter[str](),
-            set(),
-        )
+        decoder.expect(state.cells.known_units, {})
+        hours = defaultdict[str, RepeatedHour](lambda: RepeatedHour(monitor.timezone))
+        earlier, missing, numeric = Counter[str](), Counter[str](), set()
         for first, data in self._lines.blocks():
             for decoded in self._decoded(decoder, first, data, state):
                 for asset, samples in decoded.samples.items():
                     samples = self._without_labels(samples, self._labels, state)
-                    times = self._times(samples, hours)
+                    times = self._times(samples, hours[asset])
                     rows = pl.int_range(len(samples), eager=True) + self.first_row + self.rows
-                    piece = _piece(self._placed(times, rows, earlier[asset]), samples)
+                    self._is_long = self._is_long or _is_long(samples)
+                    piece = _piece(self._placed(times, rows, earlier[asset]), samples, is_long=self._is_long)
                     self.rows += len(samples)
                     earlier[asset] += len(samples)
                     for channel, values in zip(samples.channels, samples.values.T, strict=True):
                         state.naming.meet(self.name, channel)
                         missing[channel] += int(np.isnan(values).sum())
-                        numeric |= (
-                            {channel} if channel not in numeric and np.isfinite(values).any() else set()
-                        )
+                        if channel not in numeric and np.isfinite(values).any():
+                            numeric.add(channel)
                     yield asset, piece
         self.columns = frozenset(missing)
         keys = re.findall(r'"(\w+)"\s*:', self._head[:4096].decode(errors="replace"))
@@ -87,6 +91,7 @@ class CaptureReader(FileReader):
             self.lost = sum(missing[channel] for channel in numeric)
             self.why_lost = f'"{flags[0]}" marks them as bad. List the codes that mean good in good_quality.'
         self.notes = [f"passed over {count:,} message(s) {why}" for why, count in self._passed.items()]
+        self.notes += self._questions.values()
         if self.met_local_time:
             self.notes.append(f"read times with no offset as {monitor.timezone} (the timezone setting)")
 
@@ -126,6 +131,7 @@ class CaptureReader(FileReader):
             self._clock and self._clock.met_local_time
         )
         self.timed = not (here.flags & Flag.UNTIMED).all() or self._clock is not None
+        self._is_long = _is_long(here)
         named = zip(here.channels, (np.isfinite(each).any() for each in here.values.T), strict=True)
         labels = [name for name, is_numeric in named if not is_numeric or may_name_sources(name)]
         self._labels = tuple(filter(self._is_watched, labels))
@@ -167,6 +173,9 @@ class CaptureReader(FileReader):
                 if reason not in _HARMLESS:
                     raise self._refusal(decoder, first, data, reason, decoded.examples[reason])
                 self._passed["with no readings"] += count
+            for field, names in decoded.machines.items():
+                raise SeveralSources(self.name, field, names, are_tags=False)
+            self._questions |= decoded.questions
             for name, (text, error) in decoded.unread.items():
                 at = max(data.find(f'"{text}"'.encode()), 0)
                 state.cells.doubt(name, text, self._lines.place(first + data.count(b"\n", 0, at)), error)
@@ -188,7 +197,10 @@ class CaptureReader(FileReader):
                 raise UserError(f"{self._lines.place(line)}: only some lines have a time. Give each one.")
         if not self.timed:
             return None
-        return hours.placed(pl.Series(times)) if self.met_local_time and not self._clock else pl.Series(times)
+        if self._clock or not self.met_local_time:
+            return pl.Series(times)
+        tags = pl.Series(samples.channels).gather((samples.values != ABSENT).argmax(axis=1))
+        return hours.placed(pl.Series(times), tags if self._is_long else None)
 
     def _without_labels(self, samples: Samples, labels: tuple[str, ...], state: TableState) -> Samples:
         """Shows them to their watches. Their words then count as no reading, as they do live."""
@@ -218,12 +230,15 @@ class CaptureReader(FileReader):
         return replace(samples, channels=kept, values=samples.columns(kept))
 
 
-def _piece(placed: pl.DataFrame, samples: Samples) -> pl.DataFrame:
-    """Messages of one time that each hold other channels make one sample, as a long table's rows do."""
-    is_sparse = bool((samples.values == ABSENT).any())
-    if is_sparse and (np.diff(placed[TIME].to_numpy()) == 0).any():
+def _is_long(samples: Samples) -> bool:
+    return bool((np.diff(samples.times) == 0).any() and (samples.values == ABSENT).any())
+
+
+def _piece(placed: pl.DataFrame, samples: Samples, *, is_long: bool) -> pl.DataFrame:
+    if is_long:
         rows, columns = np.nonzero(samples.values != ABSENT)
         tags = pl.Series(TAG, samples.channels).gather(columns)
         return placed[rows].hstack([tags, pl.Series(VALUE, samples.values[rows, columns])])
     values = pl.DataFrame(samples.values, list(map(column_of, samples.channels)), orient="row")
+    is_sparse = (samples.values == ABSENT).any()
     return placed.hstack(values.select(pl.all().replace(ABSENT, None)) if is_sparse else values)

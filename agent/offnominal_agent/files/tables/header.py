@@ -167,7 +167,7 @@ def _rows_that_tell_apart(above: Rows, row: int, width: int) -> list[int]:
 
     def cost(pair: tuple[int, ...]) -> tuple[int, int, int]:
         group, name = (above[at][1:] for at in pair)
-        return _count_units(group + name), -len("".join(name)), len("".join(group))
+        return _count_units(group + name), pair[1] - pair[0], len("".join(group))
 
     if row >= len(above) or are_distinct((row,)):
         return [row]

@@ -13,10 +13,9 @@ from offnominal_agent.files.tables.raw_table import MAX_LINE, open_text, whole_l
 BLOCK_BYTES = 4 << 20
 _JSON = r"""(?:\[\s*)*\{\s*(?:"|$)|\[[-\d][-+\d.,eE ]*\]\s*$"""
 _LINE_PROTOCOL = re.compile(r"""(?:[^\s\\]|\\.)+ [^\s=]+=[-\d"tfTF]\S* \d{10,19}\s*$""")
-_LOGGED = re.compile(
-    r'(?:(\d[^\t;|"]*?\d(?:Z| ?[AP]M)?)"?[\t;,| ]+"?)?([^\t;,|"{\[]*?)"?[\t;,| ]*("?[{\[].*)'
-)
-_LOGGED_VALUE = re.compile(r"(?:(\d[^\t;|]*?\dZ?)[\t;,| ]+)?([^\s;,|]*/[^\s;,|]*)[\t;,| ]+(.*)")
+_TIME = r'(?:"?(\d[^\t;|"]{0,40}?\d(?:Z| ?[AP]M)?)"?[\t;,| ]++(?!\d\d?:\d|[AP]M\b))?'
+_LOGGED = re.compile(_TIME + r'"?([^\t;,|"{\[]{0,1024}?)"?[\t;,| ]*+("?[{\[].*)')
+_LOGGED_VALUE = re.compile(_TIME + r"([^\s;,|/]*+/[^\s;,|]*+)[\t;,| ]+(.*)")
 _AFTER_ITEM = re.compile(r"\s*(,\s*|\]\s*\Z)")
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str)
 

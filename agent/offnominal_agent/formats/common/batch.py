@@ -19,6 +19,7 @@ from offnominal_agent.formats.common.content import Block, Row, check_cells
 from offnominal_agent.formats.common.errors import MAX_FANNED_CELLS, Refusal
 from offnominal_agent.formats.common.fields import ChannelMap, Fields
 from offnominal_agent.formats.common.row_buffer import RowBuffer
+from offnominal_agent.text import printable
 from offnominal_detectors.contract import Floats
 
 Known = dict[str, set[str]]
@@ -38,8 +39,20 @@ class Decoded:
     """By channel or flag, a value that was taken for missing because its meaning is in doubt, and why."""
     questions: dict[str, str] = field(default_factory=dict)
     """By field, a guess that cost no reading, and the setting that overrides it."""
+    machines: dict[str, list[str]] = field(default_factory=dict)
+    """By field, two machines that it has named, whose channels were therefore given different names."""
     publish: list[tuple[str, bytes]] = field(default_factory=list)
     """Topics and payloads to send: requests for a Sparkplug rebirth."""
+
+    def remarks(self) -> dict[str, str]:
+        """By field, a printable sentence for each doubt."""
+        said = {name: f'"{name}" is taken as missing: {why}' for name, (_, why) in self.unread.items()}
+        for name, (first, second) in self.machines.items():
+            said[name] = (
+                f'"{name}" names both "{first}" and "{second}", which are read as parts of one machine. '
+                f'To watch each by itself, set asset_field = "{name}".'
+            )
+        return {name: printable(sentence) for name, sentence in (self.questions | said).items()}
 
 
 class _Size(NamedTuple):
@@ -116,6 +129,7 @@ class Batch:
         doubts = self._fields.doubts
         self.decoded.unread, doubts.unread = doubts.unread, {}
         self.decoded.questions, doubts.questions = doubts.questions, {}
+        self.decoded.machines, doubts.machines = doubts.machines, {}
         self._full.append((self.decoded, self._tables))
         self.decoded, self._tables, self._cells = Decoded(), {}, 0
 

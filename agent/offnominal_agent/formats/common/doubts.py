@@ -17,12 +17,21 @@ class Doubts:
         """By channel or flag, the first value that was taken for missing in doubt, and why."""
         self.questions: dict[str, str] = {}
         """By field, a guess that cost no reading, and the setting that overrides it."""
+        self.machines: dict[str, list[str]] = {}
+        """By field, two machines that it has named."""
+        self._first_machines: dict[str, str] = {}
         self._texts: dict[str, dict[int, None]] = {}
         """The hashes of what each field that may name a source has held, the latest last."""
         self._told: set[str] = set()
 
     def ask(self, field: str, question: str) -> None:
         self.questions.setdefault(field, question)
+
+    def notice_machine(self, field: str, name: str) -> None:
+        if len(self._first_machines) < _MOST_FIELDS:
+            self._first_machines.setdefault(field, name)
+        if (first := self._first_machines.get(field, name)) != name:
+            self.machines.setdefault(field, [first[:40], name[:40]])
 
     def notice_text(self, field: str, text: str) -> None:
         """A name that comes back after another tells sources apart. A part's serial number never does."""

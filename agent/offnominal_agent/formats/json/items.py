@@ -26,7 +26,11 @@ class Naming(NamedTuple):
 def naming_of(node: Node, keys: Keys, place: Place, reader: Reader, *, is_row: bool) -> Naming | None:
     """None where the object is a record after all, such as a part with its serial number."""
     plain, monitor = keys.plain_tag, reader.fields.monitor
-    if plain and type(node[plain]) is str and _is_plainly_a_tag(plain, keys, place, monitor.tag_field):
+    if (
+        plain
+        and type(node[plain]) in (str, float)
+        and _is_plainly_a_tag(plain, keys, place, monitor.tag_field)
+    ):
         return _by_tag(node, keys, plain, place, reader)
     key = next((key for key in keys.tags if type(node[key]) in (str, int) and node[key] != ""), None)
     if key is None:

@@ -77,6 +77,8 @@ class DocumentMapper:
                 del node[key]
         if not machine or self._reader.topic_asset:
             return place
+        for key, name in machine.items():
+            self._fields.doubts.notice_machine(key, name)
         return place._replace(source=series_of(None, (place.source or {}) | machine))
 
     def _add(self, place: Place, values: Values) -> None:

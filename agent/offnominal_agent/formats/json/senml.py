@@ -43,7 +43,7 @@ def resolved(pack: list[Any], reader: Reader) -> Iterator[Record]:
     now = reader.received if any(offsets) else UNSET
     for record, seconds in zip(found, offsets, strict=True):
         time = reader.time(seconds) if seconds >= _ABSOLUTE else max(now + round(seconds * SECOND), UNSET)
-        name, unit = record["bn"] + record.get("n", ""), record.get("u", record["bu"])
+        name, unit = record["bn"] + record.get("n", ""), str(record.get("u", record["bu"]))
         key = next((key for key in ("v", "vb", "vs", "vd") if key in record), None)
         if key:
             value = _plus(record["v"], record["bv"]) if key == "v" else None if key == "vd" else record[key]

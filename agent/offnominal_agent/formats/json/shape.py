@@ -40,7 +40,7 @@ class _Where(NamedTuple):
     holds: Literal["anything", "labels", "fields", "data values"] = "anything"
 
     def below(self, **changes: Any) -> "_Where":
-        return self._replace(**{"depth": self.depth + 1, "may_be_row": False, "is_row": False} | changes)
+        return self._replace(depth=self.depth + 1, may_be_row=False, is_row=False)._replace(**changes)
 
 
 def shape_of(document: Any, fields: Fields) -> Shape:

@@ -11,10 +11,11 @@ from offnominal_agent.clock import now
 from offnominal_agent.core.limits import Reason
 from offnominal_agent.core.message import Message, Publication
 from offnominal_agent.core.mismatches import missing_channels, too_slow
-from offnominal_agent.core.model import FOREVER
+from offnominal_agent.core.model import FOREVER, Model
 from offnominal_agent.core.samples import NO_SAMPLE, SECOND, Flag, Samples, Times
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.timeline import NEVER
+from offnominal_agent.core.topics import Topics
 from offnominal_agent.formats.common.batch import Decoded
 from offnominal_agent.formats.registry import REASONS
 from offnominal_agent.kinds.runner import (
@@ -26,11 +27,13 @@ from offnominal_agent.kinds.runner import (
     next_batch_size,
 )
 from offnominal_agent.kinds.sensors import Sensors
+from offnominal_agent.kinds.sensors.input_notes import FieldNotes, UnwatchedChannels, common_units
 from offnominal_agent.kinds.sensors.outcome import SensorOutcome
 from offnominal_agent.kinds.sensors.pipeline import SensorPipeline, marker
 from offnominal_agent.kinds.sensors.state import PipelineState
 from offnominal_agent.queries.status import MonitorStatus
 from offnominal_agent.store import checkpoints, history
+from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.text import listed
 
@@ -55,6 +58,7 @@ class _Asset(AssetRunner):
         super().__init__(kind, context, name, self.saved)
         self.pipeline: SensorPipeline = kind.pipeline(self.saved.state)
         self._unsaved = history.Unsaved()
+        self._unwatched = UnwatchedChannels(name, kind.monitor)
         self._online = False
         self._burst = (0, 0, 0)
         """The last silence: how long it was, when it ended, and the time of the row that ended it."""
@@ -65,6 +69,7 @@ class _Asset(AssetRunner):
         heard = dict.fromkeys(samples.channels)
         self.saved.channels |= heard
         self._since_step |= heard
+        self._unwatched.take(samples)
         for batch in samples.batches():
             self._keep(self.pipeline.feed(batch))
 
@@ -153,6 +158,7 @@ class _Asset(AssetRunner):
 
     def status(self) -> MonitorStatus:
         status, loaded = super().status(), self.pipeline.loaded
+        status.notes = self._unwatched.notes(loaded.model if loaded else None)
         if self.saved.stats.reason == Reason.WAITING and (unheard := self.pipeline.unheard):
             waits = f"{listed(unheard)} may have changed unheard, and must be sent again"
             status.detail = waits if status.state == "waiting" else f"{status.detail}. {waits}"
@@ -195,6 +201,24 @@ class SensorRunner(MonitorRunner[_Asset]):
         super().__init__(kind, context, name, REASONS, partial(_Asset, kind, context))
         self._decoder = kind.decoder(self._whole.saved.decoder)
         self._slice = _FIRST_SLICE
+        self._notes = FieldNotes(name)
+        self._models: dict[str, Model] = {}
+        """By asset's name. The decoder goes by their channels and units."""
+        self._has_new_model = False
+        if Topics(self._monitor).per_asset and len(self._assets) == 1:
+            # An asset's first messages are decoded before it is known whose they are.
+            fitted = (each for each in Bundles.names(context.config.data_dir) if each.startswith(f"{name}."))
+            if first := next(fitted, None):
+                self._note_model("", context.model_for(first)[0])
+
+    def _serve(self, asset: _Asset) -> None:
+        super()._serve(asset)
+        self._note_model(asset.name, asset.pipeline.loaded)
+
+    def _note_model(self, name: str, loaded: LoadedModel | None) -> None:
+        if loaded and self._models.get(name) is not loaded.model:
+            self._models.pop("", None)
+            self._models[name], self._has_new_model = loaded.model, True
 
     def take(self, messages: Sequence[Message]) -> None:
         """`detector_timeout` holds for each slice, so that a long queue is not taken for a hang."""
@@ -209,12 +233,17 @@ class SensorRunner(MonitorRunner[_Asset]):
     def _score(self, messages: Sequence[Message]) -> None:
         self.tally.received += len(messages)
         self.stats.unsaved = True
+        if self._has_new_model:
+            models, self._has_new_model = self._models.values(), False
+            channels = {name for model in models for name in model.layout.channels}
+            self._decoder.expect(channels, common_units(models))
         for decoded in self._decoder.pieces(messages):
             self._take_decoded(decoded)
             self._context.watchdog.renew()
 
     def _take_decoded(self, decoded: Decoded) -> None:
         self.stats.refuse(decoded.refused, decoded.examples)
+        self._notes.take(decoded)
         self._send(decoded.publish)
         for asset, samples in decoded.samples.items():
             self._asset(asset).take(samples)
@@ -225,6 +254,12 @@ class SensorRunner(MonitorRunner[_Asset]):
 
     def release(self, asset: str) -> None:
         self._decoder.release(asset)
+        self._has_new_model |= self._models.pop(f"{self._name}.{asset}", None) is not None
+
+    def statuses(self) -> list[MonitorStatus]:
+        whole, *assets = super().statuses()
+        whole.notes = self._notes.current() + whole.notes
+        return [whole, *assets]
 
     def interrupt(self, received: int, *, session_kept: bool) -> None:
         self._decoder.forget()

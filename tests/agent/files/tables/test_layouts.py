@@ -100,7 +100,7 @@ def test_a_year_of_two_digits_may_come_first(folder, days, settings):
 
 def test_a_time_that_cannot_be_read_is_asked_about(read):
     text = "Zeitpunkt;a\n14. März 2025 10:00;1\n14. März 2025 10:05;2\n"
-    with pytest.raises(UserError, match='line 2: "14. März 2025 10:00" is not a time'):
+    with pytest.raises(UserError, match=r'line 2: "14\. März 2025 10:00" is not a time'):
         read(text)
     assert not read(text, ignore=("Zeitpunkt",)).table.timed
 
@@ -192,7 +192,7 @@ def test_one_quality_beside_several_channels_marks_them_all(read):
 
 def test_a_quality_that_is_not_known_is_asked_about(read):
     text = with_quality(["Good", "Manual", "Held"])
-    with pytest.raises(UserError, match='line 3: "manual".*good_quality'):
+    with pytest.raises(UserError, match=r'line 3: "manual".*good_quality'):
         read(text)
     assert_array_equal(read(text, good_quality=("good", "Manual")).values.ravel(), [0.5, 1.5, MISSING])
 
