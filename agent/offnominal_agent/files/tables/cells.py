@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 
 import polars as pl
 
@@ -24,6 +25,7 @@ from offnominal_agent.errors import UserError
 
 Place = Callable[[str], str]
 """Where in its file a text is."""
+_CELLS_TRIED = 200
 
 
 @dataclass
@@ -65,7 +67,8 @@ class CellReader:
         if decimal != "," and texts.str.contains(r"\.\d{3},\d").any():
             return self.read(cells, channel, ",", place)
         if isinstance(channel, str):
-            return numbers.scatter(odd, self._texts(texts, channel, decimal, place))
+            read = self._texts(texts, channel, decimal, place)
+            return read if texts is cells else numbers.scatter(odd, read)
         rows = pl.DataFrame({"row": odd, "channel": channel.gather(odd)})
         for (name,), own in rows.drop_nulls().group_by("channel", maintain_order=True):
             numbers.scatter(own["row"], self._texts(cells.gather(own["row"]), name, decimal, place))
@@ -104,30 +107,27 @@ class CellReader:
         numbers = self._with_units(texts, channel, decimal, place)
         if not numbers.has_nulls():
             return numbers
-        left = numbers.is_null().arg_true()
-        distinct, counts = (rest := texts.gather(left)).unique(maintain_order=True), rest.unique_counts()
-        known = pl.Series(list(map(read, distinct, counts)), dtype=pl.Float64)
-        return numbers.scatter(left, rest.replace_strict(distinct, known, return_dtype=pl.Float64))
+        rest = texts.filter(numbers.is_null())
+        runs = rest.rle().struct.unnest().group_by("value", maintain_order=True).sum()
+        known = pl.Series(list(map(read, runs["value"], runs["len"])), dtype=pl.Float64)
+        if known.is_nan().fill_null(False).all():
+            return numbers.fill_null(math.nan)
+        return numbers.fill_null(texts.replace_strict(runs["value"], known, default=None))
 
     def _with_units(self, texts: pl.Series, channel: str, decimal: str | None, place: Place) -> pl.Series:
-        """A plain number and a unit, with one look at each unit. Null for any other text."""
+        """A plain number and a unit, with one look at each common unit. Null for any other text."""
         numbers = pl.repeat(None, len(texts), dtype=pl.Float64, eager=True)
-        if (
-            channel in self.monitor.context
-            or str in map(type, self.monitor.missing)
-            or not any(quantity(text)[1] for text in texts[:: len(texts) // 20 + 1])
-        ):
+        if channel in self.monitor.context or str in map(type, self.monitor.missing):
             return numbers
-        endings = texts.str.strip_chars_start("+-.,0123456789")
-        for ending in endings.unique(maintain_order=True)[:20]:
+        sample = texts.gather_every(len(texts) // _CELLS_TRIED + 1)
+        examples = {text.lstrip("+-.,0123456789"): text for text in sample}
+        for ending, example in islice(examples.items(), 10):
             found, unit = quantity(f"1{ending}")
-            if unit and found.get(".") == 1:
-                rows = (endings == ending).arg_true()
-                bare = _cast(texts.gather(rows).str.strip_suffix(ending), decimal)
-                for example in texts.gather(rows.filter(bare.is_not_null()).head(1)):
-                    with suppress(Unreadable):
-                        numbers.scatter(rows, bare * self.notation.scale(channel, unit, example))
-                        self._count_unit(channel, unit, example, bare.count(), place)
+            if unit and found.get(".") == 1 and example != ending:
+                bare = _cast(texts.str.strip_suffix(ending), decimal)
+                with suppress(Unreadable):
+                    numbers = numbers.fill_null(bare * self.notation.scale(channel, unit, example))
+                    self._count_unit(channel, unit, example, bare.count(), place)
         return numbers
 
     def _count_unit(self, channel: str, unit: str, text: str, count: int, place: Place) -> None:

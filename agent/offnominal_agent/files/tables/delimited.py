@@ -84,10 +84,10 @@ class Delimited(RawTable):
         if b'"' not in data:
             return data
         letters = np.frombuffer(b"\n" + data + b"\n", np.uint8)
-        quotes, borders = np.flatnonzero(letters == ord('"')), np.zeros(256, bool)
-        borders[list(b'"\r\n' + self.separator.encode())] = True
-        before, after = letters[:-2][quotes[::2] - 1], letters[1:][quotes[1::2]]
-        if len(before) == len(after) and borders.take(before).all() and borders.take(after).all():
+        quotes = np.flatnonzero(letters[1:] == ord('"'))
+        before, after = letters.take(quotes[::2]), letters[2:].take(quotes[1::2])
+        borders = b'"\r\n' + self.separator.encode()
+        if len(before) == len(after) and not (before.tobytes() + after.tobytes()).translate(None, borders):
             return data
         mark = re.escape(self.separator)
         quoted = rf'(?<![^{mark}\n]) *+("(?:[^"]++|"")*+") *(?=[{mark}\r\n]|\Z)|"'

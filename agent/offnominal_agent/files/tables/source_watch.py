@@ -61,9 +61,9 @@ class SourceWatch:
         if len(self._labels) >= _MOST_TAGS and not self._names_assets:
             rows = rows.filter(pl.col(TAG).is_in(list(self._labels)[:_MOST_TAGS]))
         rows = rows.with_columns(pl.col(TAG, LABEL).cast(pl.String))
-        pairs = (
-            rows.select(TAG, LABEL).unique(maintain_order=True).filter(pl.col(LABEL).str.strip_chars() != "")
-        )
+        changes = pl.any_horizontal(pl.col(TAG, LABEL).ne_missing(pl.col(TAG, LABEL).shift()))
+        pairs = rows.select(TAG, LABEL).filter(changes).unique(maintain_order=True)
+        pairs = pairs.filter(pl.col(LABEL).str.strip_chars() != "")
         for tag, label in pairs.group_by(TAG, maintain_order=True).head(_MOST_LABELS).iter_rows():
             name, labels = label.strip(), self._labels.setdefault(tag, [])
             if name not in labels and len(labels) < _MOST_LABELS:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
@@ -41,16 +42,19 @@ def read_lines(text: str, prefix: str, reader: Reader) -> None:
 
 def one_line(fields: Fields) -> Form:
     """The form of a message with a single point."""
+    flags_of = lru_cache(maxsize=8)(lambda label: flags_among(label[1:], fields))
 
     def parse(payload: bytes) -> tuple[Label, int, list[str]]:
         line = payload.decode().strip()
         if "\n" in line:
             raise ValueError("it has several lines")
         label, time, values = split_line(line)
-        cells, flags = untyped(values), flags_among(label[1:], fields)
-        version = flags and fields.version
-        verdicts = _verdicts(flags, label, cells, fields) if flags else ()
-        if flags and fields.version != version:
+        cells = untyped(values)
+        if not (flags := flags_of(label)):
+            return (label, ()), time, cells
+        version = fields.version
+        verdicts = _verdicts(flags, label, cells, fields)
+        if fields.version != version:
             raise ValueError("it has settled what a field is")
         return (label, verdicts), time, cells
 

@@ -27,6 +27,7 @@ from offnominal_agent.formats.json.clock import EARLIEST
 from offnominal_agent.formats.json.shape import MAX_LEAVES, Branch, Role, Shape, TimeRole, shape_of
 
 EXAMPLE_TIME = 2 * EARLIEST
+_ANY_CALENDAR = Calendar()
 _TIME_ROLES = get_args(TimeRole)
 _UNUSED: dict[Role, Any] = {"skipped": None, "no time": None}
 _UNUSED |= {"moment": EXAMPLE_TIME - 1, "date": "2001-02-03", "time of day": "04:05"}
@@ -102,13 +103,13 @@ class Template:
 
     def _parse_checking_times(self, payload: bytes) -> Any:
         record = self._decode(payload)
-        *times, _ = self._all_times(record)
-        own, spare = times[: len(self._times)], times[len(self._times) :]
+        times, count = self._all_times(record), len(self._times)
+        own, spare = times[:count], times[count:-1]
         # A time of zero would give way to the one around it.
-        if not own or own.count(own[0]) < len(own) or (time := stamp(own[0], Calendar(), 0)) == UNSET:
+        if not own or own.count(own[0]) < count or (time := stamp(own[0], _ANY_CALENDAR, 0)) == UNSET:
             raise ValueError("its readings are not of one time")
         for written in spare:
-            around = stamp(written, Calendar(), 0)
+            around = stamp(written, _ANY_CALENDAR, 0)
             if self._may_be_a_counter and not clock.may_belong(time, around, slack=1):
                 raise ValueError("its time may be a counter")
         return record
