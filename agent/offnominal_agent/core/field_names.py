@@ -32,7 +32,7 @@ def is_named(name: str, setting: str | None) -> bool:
 
 def hints_at_time(name: str) -> bool:
     """Only the values can then tell a time from a machine's running hours."""
-    return _TIME_HINT.search(key_of(name)) is not None
+    return bool(_TIME_HINT.search(key_of(name)) or re.search(r"([\W_](ts|TS)|[a-z]Ts)$", name))
 
 
 def names_tags(name: str) -> bool:

@@ -71,9 +71,9 @@ def is_ambiguous(text: str) -> bool:
     return len(set(quantity(text)[0].values())) > 1
 
 
-def is_meant_as_number(text: str) -> bool:
-    """True of "<0.01" and "12.5*", and not of a part's serial number."""
-    return _MEANT_AS_NUMBER.fullmatch(text.strip()) is not None
+def is_meant_as_number(text: str, error: Unreadable) -> bool:
+    """Of a text that could not be read. True of "<0.01" and "12.5*", and not of a part's serial number."""
+    return error.setting != "missing" or _MEANT_AS_NUMBER.fullmatch(text.strip()) is not None
 
 
 def ambiguous(text: str) -> Unreadable:

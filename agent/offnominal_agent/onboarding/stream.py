@@ -84,9 +84,10 @@ class Stream:
         for decoded in self._decoder.pieces([replace(message, retained=False) for message in messages]):
             self.refused += decoded.refused
             self.examples |= decoded.examples
-            self.notes |= decoded.remarks() if len(self.notes) < _MOST_NOTES else {}
             for samples in decoded.samples.values():
                 self._count(samples, fresh=not messages[-1].retained)
+            if len(self.notes) < _MOST_NOTES:
+                self.notes |= decoded.remarks(set(self.channels) if decoded.unread else ())
 
     def _settle_kind(self, messages: Sequence[Message]) -> None:
         payload = max((message.payload for message in messages[:20]), key=len)

@@ -102,6 +102,13 @@ STREAMS = {
         [{"ts": [EPOCH, EPOCH], "a": [1, 2], "quality": ["Good", "Bad"]}],
         timed({"a": 1}, {"a": None}),
     ),
+    "a Sparkplug metric as JSON": (
+        [
+            {"metrics": [{"name": "a", "value": 1, "properties": {"Quality": {"value": code}}}]}
+            for code in (192, 0)
+        ],
+        untimed({"a": 1}, {"a": None}),
+    ),
     "a machine's status": ([{"a": 1, "status": "error"}], untimed({"a": 1, "status": None})),
     "a measured quality": (
         [{"a": 1, "quality": each} for each in (80, 192, 0)],
@@ -211,7 +218,7 @@ STREAMS = {
         [{"date": "2026-03-01", "a": 1}, {"date": "2026-03-02", "a": 1}],
         [(T - 32 * 3600 * SECOND, {"a": 1}), (RECEIVED, {"a": 1})],
     ),
-    "a second time": ([{"ts": EPOCH, "sent_time": MS + 9000, "a": 1}], timed({"a": 1})),
+    "a second time": ([{"ts": EPOCH, "sent_time": MS + 9000, "minute_ts": EPOCH, "a": 1}], timed({"a": 1})),
     "the times of other things": (
         [{"uptime": 1_500_000_000, "boot_time": EPOCH, "last_service": ISO, "dwell_time": 3}],
         untimed({"uptime": 1_500_000_000, "last_service": None, "dwell_time": 3}),
@@ -349,6 +356,11 @@ def test_a_unit_of_another_kind_is_missing_and_named():
 def test_a_guess_that_may_be_wrong_is_asked_about(payloads, setting):
     asked = list(decode(*payloads).questions.values())
     assert [setting in each for each in asked] == [True] * bool(setting)
+
+
+def test_text_with_digits_is_remarked_on_only_where_it_may_be_a_reading():
+    decoded = decode({"serial": "A-17", "flow": "Err 7", "level": "<5"})
+    assert set(decoded.remarks({"flow"})) == {"flow", "level"}
 
 
 TABLE = {

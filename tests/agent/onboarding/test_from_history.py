@@ -253,3 +253,22 @@ def test_angles_and_units_are_set_and_suggested_conditions_load_once_uncommented
     config.write_text(config.read_text().replace("# conditions =", "conditions ="))
     monitor = only_monitor(tmp_path)
     assert (monitor.conditions, monitor.units) == (("load",), {"flow": "l/min", "temp": "°C"})
+
+
+def test_a_layout_is_written_down_shown_and_can_be_overruled(tmp_path):
+    rows = "".join(f"14.03.2026 08:00:{at:02};Öl;{at},5;{int(at == 1)}\n" for at in range(40))
+    (tmp_path / "a.csv").write_text(f"Export\nZeit;VarName;VarValue;Quality\n{rows}", "cp1252")
+    shown = [line.split() for line in init("a.csv").splitlines()]
+    assert ["2026-03-14T08:00:01Z", "missing"] in shown and ["2026-03-14T08:00:02Z", "2.5"] in shown
+    written = {
+        "encoding": "cp1252",
+        "separator": ";",
+        "header_rows": (2,),
+        "decimal": ",",
+        "date_order": "dmy",
+    }
+    written |= {"time_field": "Zeit", "tag_field": "VarName", "value_field": "VarValue"}
+    written |= {"quality_field": "Quality", "good_quality": (0,)}
+    assert {key: getattr(only_monitor(tmp_path), key) for key in written} == written
+    init("a.csv", "--force", "--good-quality", "0,1")
+    assert only_monitor(tmp_path).good_quality == (0, 1)

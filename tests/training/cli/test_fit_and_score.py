@@ -10,7 +10,7 @@ from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_training.cli import main as train
 from tests.support.commands import PUMP, output, refusal
-from tests.support.plant import CHANNELS, readings, write_csv
+from tests.support.plant import CHANNELS, START, readings, write_csv
 
 
 def test_a_files_name_is_not_taken_for_an_asset_of_the_monitor(workdir):
@@ -89,3 +89,10 @@ def test_a_history_with_no_usable_run_is_refused_with_the_cause(workdir, conditi
     write_csv(workdir / "pump.csv", values)
     (workdir / "offnominal.toml").write_text(f'{PUMP}run_when = "{condition}"')
     assert cause in refusal(train, "fit")
+
+
+def test_the_name_that_a_sensor_had_while_it_was_alone_is_no_channel(workdir):
+    rows = "".join(f"{START + at},s{at % 2 + 1},{value}\n" for at, value in enumerate(readings(900)[:, 0]))
+    (workdir / "pump.csv").write_text(f"time,tag,value\n{START - 1},value,30\n{rows}")
+    (workdir / "offnominal.toml").write_text(PUMP)
+    assert "2 channels: s1, s2" in output(train, "fit")

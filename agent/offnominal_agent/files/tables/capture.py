@@ -33,6 +33,7 @@ _TOPIC = "value"
 _HARMLESS = ("ignored", "no_channels")
 _SHORT_DATE = r'(?m)(?:^|")(\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?(?:[ T,]+\d\d?[:.][\d:.]+(?: ?[AP]M)?)?)["\s;,]'
 _HEAD_BYTES = 1 << 18
+_PROBED = 20
 _ELAPSED = 10**8 * SECOND
 """Earlier times count from a start, and the first of them may be 0."""
 
@@ -67,6 +68,9 @@ class CaptureReader(FileReader):
         monitor = self._settings()
         decoder = Decoder(monitor, features=self._features, notation=state.cells.notation)
         decoder.expect(state.cells.known_units, {})
+        # What the first messages show about their fields holds for those messages too.
+        decoder.decode(self._messages(1, self._head)[:_PROBED])
+        self._passed.clear()
         hours = defaultdict[str, RepeatedHour](lambda: RepeatedHour(monitor.timezone))
         earlier, missing, numeric = Counter[str](), Counter[str](), set()
         for first, data in self._lines.blocks():
@@ -122,7 +126,7 @@ class CaptureReader(FileReader):
 
         def first(**changed: object) -> Samples | None:
             probe = Decoder(structs.replace(monitor, channels=(), **changed), features=self._features)
-            return next(iter(next(probe.pieces(messages[:20])).samples.values()), None)
+            return next(iter(next(probe.pieces(messages[:_PROBED])).samples.values()), None)
 
         here, there = first(timezone="UTC"), first(timezone="Etc/GMT-1")
         if here is None or there is None:

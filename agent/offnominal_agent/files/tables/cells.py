@@ -29,7 +29,7 @@ _CELLS_TRIED = 200
 
 
 @dataclass
-class Doubts:
+class _Doubts:
     """The cells of one channel that hold digits and could not be read."""
 
     first: UserError
@@ -45,7 +45,7 @@ class CellReader:
     monitor: Monitor
     known_units: Mapping[str, str]
     words: dict[float, str] = field(default_factory=dict)
-    _doubts: dict[str, Doubts] = field(default_factory=dict)
+    _doubts: dict[str, _Doubts] = field(default_factory=dict)
     _with_unit: Counter[str] = field(default_factory=Counter)
     _multiples: dict[str, UserError] = field(default_factory=dict)
     """For each channel with a unit such as kW, what to say if it turns out to have bare numbers too."""
@@ -77,9 +77,9 @@ class CellReader:
     def doubt(self, channel: str, text: str, where: str, error: Unreadable, count: int = 1) -> None:
         way_out = f' If "{channel}" holds no readings, add it to ignore.' * (error.setting != "good_quality")
         told = UserError(f'{where}, "{channel}": {error}{way_out}', error.setting)
-        doubts = self._doubts.setdefault(channel, Doubts(told))
+        doubts = self._doubts.setdefault(channel, _Doubts(told))
         doubts.count += count
-        doubts.is_meant |= is_meant_as_number(text) or error.setting != "missing"
+        doubts.is_meant |= is_meant_as_number(text, error)
 
     def check(self, numbers: Counter[str]) -> None:
         """Given how many numbers each channel has. Remarks and serial numbers may hold digits too."""

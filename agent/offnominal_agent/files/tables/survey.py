@@ -20,7 +20,7 @@ KEPT_BYTES = 256 << 20
 """A table up to this size is kept in memory, and so is read only once."""
 
 
-class Tally:
+class _Tally:
     """What one asset's pieces hold."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class Tally:
 class Survey:
     def __init__(self, readers: list[FileReader], monitor: Monitor, units: Mapping[str, str]) -> None:
         self.readers, self.state = readers, TableState(monitor, units)
-        self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
+        self.tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
         self._monitor = monitor
         self._kept: defaultdict[tuple[FileReader, str], list[pl.DataFrame]] = defaultdict(list)
         # Otherwise each asset of a fleet takes a pass of its own.

@@ -5,7 +5,7 @@ if each row has few of the channels. So a batch is cut between messages into pie
 """
 
 from collections import Counter, deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offnominal_agent.core.message import Message
+from offnominal_agent.core.numbers import is_meant_as_number
 from offnominal_agent.core.readings import Unreadable
 from offnominal_agent.core.samples import ABSENT, MAX_CHANNELS, Flag, Samples, Times
 from offnominal_agent.formats.common.content import Block, Row, check_cells
@@ -44,9 +45,13 @@ class Decoded:
     publish: list[tuple[str, bytes]] = field(default_factory=list)
     """Topics and payloads to send: requests for a Sparkplug rebirth."""
 
-    def remarks(self) -> dict[str, str]:
-        """By field, a printable sentence for each doubt."""
-        said = {name: f'"{name}" is taken as missing: {why}' for name, (_, why) in self.unread.items()}
+    def remarks(self, numeric: Container[str] = ()) -> dict[str, str]:
+        """By field, a printable sentence for each doubt. `numeric` are known to hold readings."""
+        said = {
+            name: f'"{name}" is taken as missing: {why}'
+            for name, (text, why) in self.unread.items()
+            if name in numeric or is_meant_as_number(text, why)
+        }
         for name, (first, second) in self.machines.items():
             said[name] = (
                 f'"{name}" names both "{first}" and "{second}", which are read as parts of one machine. '

@@ -15,9 +15,9 @@ from offnominal_agent.core.words import word_reading
 from offnominal_agent.formats.common.doubts import Doubts
 from offnominal_agent.formats.common.errors import MAX_FIELDS, check_name
 from offnominal_agent.formats.common.expected import Expected
-from offnominal_agent.formats.common.flags import Flags
 from offnominal_agent.formats.common.json_parse import dotted
 from offnominal_agent.formats.common.process_data import ProcessData
+from offnominal_agent.formats.common.quality_fields import QualityFields
 from offnominal_agent.formats.common.timestamps import Calendar
 from offnominal_detectors.contract import Floats
 
@@ -48,7 +48,7 @@ class Fields:
         self.notation = Notation(monitor)
         self.doubts = Doubts()
         self.expected = Expected(monitor)
-        self.flags = Flags(monitor, self.expected, self.doubts)
+        self.flags = QualityFields(monitor, self.expected, self.doubts)
         self._sentinels = sentinels(monitor)
         self.process_data = ProcessData(monitor, self._sentinels, self.doubts)
         settings = (monitor.time_field, monitor.tag_field, monitor.value_field, monitor.quality_field)

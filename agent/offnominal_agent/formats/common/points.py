@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from offnominal_agent.core.field_names import is_named, names_values
 from offnominal_agent.formats.common.fields import Fields, remembered
-from offnominal_agent.formats.common.flags import Flag
 from offnominal_agent.formats.common.json_parse import dotted
+from offnominal_agent.formats.common.quality_fields import QualityField
 from offnominal_agent.formats.common.reader import Tags, series_of
 
 
@@ -39,5 +39,5 @@ def point_of(
 
 
 @remembered
-def flags_among(keys: tuple[str, ...], fields: Fields) -> tuple[Flag, ...]:
+def flags_among(keys: tuple[str, ...], fields: Fields) -> tuple[QualityField, ...]:
     return fields.flags.among(keys)

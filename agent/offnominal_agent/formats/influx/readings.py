@@ -9,9 +9,9 @@ from typing import Any
 from offnominal_agent.formats.common.content import Values
 from offnominal_agent.formats.common.errors import Refusal
 from offnominal_agent.formats.common.fields import Fields
-from offnominal_agent.formats.common.flags import Flag
 from offnominal_agent.formats.common.plan import Form, Label, Plan
 from offnominal_agent.formats.common.points import flags_among, point_of
+from offnominal_agent.formats.common.quality_fields import QualityField
 from offnominal_agent.formats.common.reader import Reader
 from offnominal_agent.formats.influx.lines import is_line_protocol, read_head, series_in, split_line, untyped
 
@@ -61,7 +61,7 @@ def one_line(fields: Fields) -> Form:
     return Form(parse, itemgetter(0), itemgetter(1), itemgetter(2), _plan_of_message)
 
 
-def _verdicts(flags: Sequence[Flag], label: Label, cells: Sequence[str], fields: Fields) -> Verdicts:
+def _verdicts(flags: Sequence[QualityField], label: Label, cells: Sequence[str], fields: Fields) -> Verdicts:
     return tuple([fields.flags.verdict(flag, cells[label.index(flag.key, 1) - 1]) for flag in flags])
 
 

@@ -14,6 +14,8 @@ from offnominal_agent.formats.json.keys import Keys, keys_of
 from offnominal_agent.formats.json.place import Place
 
 _COUNTER_END = 2**32
+_SPARKPLUG_QUALITY = "properties.Quality"
+"""Where a Sparkplug metric has it, once a gateway has turned that into JSON."""
 
 
 def enter(
@@ -29,6 +31,9 @@ def enter(
         if path not in node and has(node, path):
             reader.keep_to_the_general_way()
             node[path] = take(node, path)
+    if "value" in node and has(node, _SPARKPLUG_QUALITY):
+        reader.keep_to_the_general_way()
+        node["quality"] = take(node, _SPARKPLUG_QUALITY)
     if bursts:
         rate = bursts.take_rate(node) or rate
     keys = keys_of(node, fields)

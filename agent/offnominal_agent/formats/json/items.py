@@ -16,14 +16,14 @@ _ANY_THING = ("name", "id", "item", "key", "n")
 _ONE_DEVICE = re.compile(r"(sensor|channel|entity)(name|id)?|name|id")
 
 
-class Naming(NamedTuple):
+class ItemNames(NamedTuple):
     value: str | None
     """None where the value is named after its key, as any other field is."""
     prefix: str
     """In front of its other fields."""
 
 
-def naming_of(node: Node, keys: Keys, place: Place, reader: Reader, *, is_row: bool) -> Naming | None:
+def naming_of(node: Node, keys: Keys, place: Place, reader: Reader, *, is_row: bool) -> ItemNames | None:
     """None where the object is a record after all, such as a part with its serial number."""
     plain, monitor = keys.plain_tag, reader.fields.monitor
     if (
@@ -49,10 +49,10 @@ def naming_of(node: Node, keys: Keys, place: Place, reader: Reader, *, is_row: b
     has_own_topic = bool(place.name) and not place.depth
     is_likely_alone = has_own_topic or (is_a_device and keys.value == "value" and key_of(key) != "id")
     if has_own_topic and expected.either(field, place.name) != field:
-        return Naming(place.name, place.name)
+        return ItemNames(place.name, place.name)
     asset, name = reader.asset(place.asset), dotted(place.name, tag)
     if expected.keeps_field_name(asset, field, name, is_likely_alone=is_likely_alone):
-        return Naming(None, place.name)
+        return ItemNames(None, place.name)
     return _by_tag(node, keys, key, place, reader)
 
 
@@ -80,7 +80,7 @@ def _is_a_tags_id(keys: Keys, place: Place) -> bool:
     return place.depth > 0 and (keys.value != "value" or keys.time.named is None)
 
 
-def _by_tag(node: Node, keys: Keys, key: str, place: Place, reader: Reader) -> Naming:
+def _by_tag(node: Node, keys: Keys, key: str, place: Place, reader: Reader) -> ItemNames:
     name = dotted(place.name, node[key])
     if keys.sources:
         source = {each: node[each] for each in keys.sources if each != key and type(node[each]) in (str, int)}
@@ -90,4 +90,4 @@ def _by_tag(node: Node, keys: Keys, key: str, place: Place, reader: Reader) -> N
             source = {other: text for other, text in source.items() if key_of(other) != f"{stem}id"}
         if source:
             [name] = reader.source_names(reader.asset(place.asset), series_of(None, source), (name,))
-    return Naming(name, name)
+    return ItemNames(name, name)

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from offnominal_agent.core import field_names
 from offnominal_agent.core.field_names import is_named, key_of
 from offnominal_agent.formats.common.fields import Fields, remembered
-from offnominal_agent.formats.common.flags import Flag
 from offnominal_agent.formats.common.json_parse import Node
+from offnominal_agent.formats.common.quality_fields import QualityField
 from offnominal_agent.formats.json import clock, opcua
 from offnominal_agent.formats.json.clock import TimeKeys
 
@@ -67,7 +67,7 @@ class Keys(NamedTuple):
     value: str | None = None
     is_plain: bool = False
     """Whether it has only the commonest keys about a value."""
-    flags: tuple[Flag, ...] = ()
+    flags: tuple[QualityField, ...] = ()
     unit: str | None = None
     sources: tuple[str, ...] = ()
     """The keys that say which device or machine it is from."""
@@ -96,7 +96,9 @@ def _study(keys: tuple[str, ...], fields: Fields) -> Keys:
     rest = [key for key in keys if key != time.named]
     found = _about_a_value(rest, time, fields) or _record(rest, time, fields)
     if is_advantech and "q" in keys and not fields.expected.is_spoken_for("q"):
-        found = found._replace(flags=(Flag("q", None, "sure"), *(f for f in found.flags if f.key != "q")))
+        found = found._replace(
+            flags=(QualityField("q", None, "sure"), *(f for f in found.flags if f.key != "q"))
+        )
     if is_advantech:
         found = found._replace(remarks=found.remarks | ({"s", "c", "t"} & set(rest)))
     taken = {found.value, found.unit, *found.tags, *found.sources, *found.remarks}
@@ -187,7 +189,7 @@ def _about_a_value(keys: list[str], time: TimeKeys, fields: Fields) -> Keys | No
     )
 
 
-def _open_to_doubt(flag: Flag, fields: Fields) -> Flag:
+def _open_to_doubt(flag: QualityField, fields: Fields) -> QualityField:
     """Beside a loosely named tag, a `quality` may still be measured."""
     is_set = is_named(flag.key, fields.monitor.quality_field)
     return flag._replace(certainty="likely") if key_of(flag.key) == "quality" and not is_set else flag

@@ -17,6 +17,7 @@ from offnominal_agent.formats.json.template import Typed, template_for
 def read_lines(lines: Message, decoding: Decoding, batch: Batch) -> bool:
     """False, with nothing read, unless they would give the same one by one: alike, and in order of time."""
     first, reader = lines.payload[: lines.payload.find(b"\n")], decoding.reader(lines)
+    version = decoding.fields.version
     try:
         template, form = template_for(parse(first), decoding.fields), form_of(parse(first), decoding.fields)
         if not template or not form or decoding.fields.features:
@@ -26,7 +27,7 @@ def read_lines(lines: Message, decoding: Decoding, batch: Batch) -> bool:
         blocks = len(records) > 1 and blocks_of(
             typed, lambda label: form.plan(label, "", reader), UNSET, reader
         )
-        if not blocks or reader.claims:
+        if not blocks or reader.claims or decoding.fields.version != version:
             return False
         for block in blocks.values():
             if (np.diff(block.times) < 0).any() or template.is_timed != block.times.all():

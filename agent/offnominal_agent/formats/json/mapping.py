@@ -9,10 +9,10 @@ from offnominal_agent.formats.common.bursts import Bursts
 from offnominal_agent.formats.common.content import Block, Values
 from offnominal_agent.formats.common.errors import Refusal, check_width
 from offnominal_agent.formats.common.fields import Fields
-from offnominal_agent.formats.common.flags import Flag
 from offnominal_agent.formats.common.json_parse import Node, dotted
 from offnominal_agent.formats.common.plan import Form, Label, Plan, Plans
 from offnominal_agent.formats.common.points import flags_among, point_of
+from offnominal_agent.formats.common.quality_fields import QualityField
 from offnominal_agent.formats.common.reader import MANY, Reader, series_of
 from offnominal_agent.formats.common.timestamps import UNSET
 from offnominal_agent.formats.json import clock, columnar, columns, items, opcua, replies, senml
@@ -233,7 +233,7 @@ class DocumentMapper:
         else:
             self._collect(value, place.inside(name), values)
 
-    def _judge(self, flags: Iterable[Flag], node: Node) -> tuple[list[str], list[str | None]]:
+    def _judge(self, flags: Iterable[QualityField], node: Node) -> tuple[list[str], list[str | None]]:
         """The keys that turn out to be flags, and those that they spoil, with None for all."""
         found, spoiled = [], []
         for flag in flags:

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from offnominal_agent.formats.common.errors import check_width
-from offnominal_agent.formats.common.flags import Flags
 from offnominal_agent.formats.common.json_parse import Node
+from offnominal_agent.formats.common.quality_fields import QualityFields
 from offnominal_agent.formats.common.reader import is_null_date
 
 REMARKS = ("messageid", "sequencenumber", "metadataversion")
@@ -63,7 +63,7 @@ def is_status(value: Node) -> bool:
     return bool(value) and {"Code", "Symbol"}.issuperset(value)
 
 
-def data_values(message: Node, flags: Flags) -> Iterator[tuple[str, Any, Any]]:
+def data_values(message: Node, flags: QualityFields) -> Iterator[tuple[str, Any, Any]]:
     """Each field's name, value and own time. A value that is not good is None, and so is a time left out."""
     check_width(len(message["Payload"]))
     all_good = "Status" not in message or flags.is_good("status", message["Status"])

@@ -4,9 +4,9 @@ from typing import Any, Literal, NamedTuple
 
 from offnominal_agent.formats.common.errors import MAX_DEPTH, MAX_NAME
 from offnominal_agent.formats.common.fields import Fields
-from offnominal_agent.formats.common.flags import Flag
 from offnominal_agent.formats.common.json_parse import Node
 from offnominal_agent.formats.common.points import flags_among
+from offnominal_agent.formats.common.quality_fields import QualityField
 from offnominal_agent.formats.common.timestamps import LATEST
 from offnominal_agent.formats.json import clock, items, opcua
 from offnominal_agent.formats.json.keys import BATCH_KEYS, Keys, is_about_the_message, keys_of
@@ -130,7 +130,7 @@ class _ShapeFinder:
     def _label(self, value: Any, where: _Where) -> Shape:
         return self.find(value, where.below(holds="labels"))
 
-    def _flag(self, flag: Flag, value: Any, where: _Where) -> Shape:
+    def _flag(self, flag: QualityField, value: Any, where: _Where) -> Shape:
         flags = self._fields.flags
         if type(value) in (int, float) and flags.holds_readings(flag):
             return "number" if flag.key in flags.settled else "fraction"

@@ -1,7 +1,7 @@
 """What a live monitor has to say about its messages, short of refusing them."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 
@@ -23,8 +23,8 @@ class FieldNotes:
         self._name = name
         self._notes: dict[str, tuple[str, int | None]] = {}
 
-    def take(self, decoded: Decoded) -> None:
-        for field, sentence in decoded.remarks().items():
+    def take(self, decoded: Decoded, watched: Container[str]) -> None:
+        for field, sentence in decoded.remarks(watched).items():
             if field not in self._notes:
                 if len(self.current()) >= _MOST_NOTES:
                     continue

@@ -204,6 +204,7 @@ class SensorRunner(MonitorRunner[_Asset]):
         self._notes = FieldNotes(name)
         self._models: dict[str, Model] = {}
         """By asset's name. The decoder goes by their channels and units."""
+        self._watched: set[str] = set()
         self._has_new_model = False
         if Topics(self._monitor).per_asset and len(self._assets) == 1:
             # An asset's first messages are decoded before it is known whose they are.
@@ -235,15 +236,15 @@ class SensorRunner(MonitorRunner[_Asset]):
         self.stats.unsaved = True
         if self._has_new_model:
             models, self._has_new_model = self._models.values(), False
-            channels = {name for model in models for name in model.layout.channels}
-            self._decoder.expect(channels, common_units(models))
+            self._watched = {name for model in models for name in model.layout.channels}
+            self._decoder.expect(self._watched, common_units(models))
         for decoded in self._decoder.pieces(messages):
             self._take_decoded(decoded)
             self._context.watchdog.renew()
 
     def _take_decoded(self, decoded: Decoded) -> None:
         self.stats.refuse(decoded.refused, decoded.examples)
-        self._notes.take(decoded)
+        self._notes.take(decoded, self._watched)
         self._send(decoded.publish)
         for asset, samples in decoded.samples.items():
             self._asset(asset).take(samples)

@@ -123,6 +123,11 @@ def test_a_capture_of_a_topic_is_its_history(read, form, in_blocks, monkeypatch)
     assert read(CAPTURES[form]).is_plain()
 
 
+def test_numbered_sensors_on_one_topic_go_by_their_names_from_the_first_line(read):
+    found = read(capture('{"ts":TS,"sensor":"s1","value":AMPS}\n{"ts":TS,"sensor":"s2","value":BAR}'))
+    assert (found.channels, found.values.tolist()) == (("s1", "s2"), VALUES)
+
+
 def test_a_log_of_several_topics_is_read_as_the_monitor_would_hear_it(tmp_path):
     log = tmp_path / "mqtt.log"
     log.write_text(capture('TS hall/u1/amps {"value":AMPS}\nTS hall/u2/amps BAR\nTS office/lamp {"on":1}'))

@@ -176,11 +176,16 @@ def _channels(monitor: Monitor, samples: Samples, notes: list[str]) -> tuple[str
     channels: list[str] = []
     thin: list[str] = []
     for name, good, count, words in zip(samples.channels, readable, reported, worded, strict=True):
-        if good and not words and monitor.watches(name):
+        if good and not words and monitor.watches(name) and not _was_renamed(name, samples):
             (channels if 2 * good > count else thin).append(name)
     if thin:
         notes.append(f"Left out, since most of their values are missing: {', '.join(thin)}.")
     return tuple(channels)
+
+
+def _was_renamed(name: str, samples: Samples) -> bool:
+    """A topic's only sensor is called "value" until a second one speaks, and then goes by its own name."""
+    return name == "value" and bool((samples.columns((name,))[len(samples) // 2 + 1 :] == ABSENT).all())
 
 
 def _is_serial(kind: Kind, name: str, readings: Floats) -> bool:

@@ -29,14 +29,14 @@ _USUAL_CODES = {1, 64, *range(0, 36, 4)}
 """OPC DA's codes for a bad or uncertain value, and 1 for true. A measured quality may hit them too."""
 
 
-class Flag(NamedTuple):
+class QualityField(NamedTuple):
     key: str
     target: str | None
     """The key that it speaks of, or None for all beside it."""
     certainty: Certainty
 
 
-class Flags:
+class QualityFields:
     def __init__(self, monitor: Monitor, expected: Expected, doubts: Doubts) -> None:
         self._monitor, self._expected, self._doubts = monitor, expected, doubts
         self.settled: dict[str, bool] = {}
@@ -44,7 +44,7 @@ class Flags:
 
     def among(
         self, keys: Sequence[str], value: str | None = None, *, is_alone: bool = False
-    ) -> tuple[Flag, ...]:
+    ) -> tuple[QualityField, ...]:
         """`value` is the key of an object's one value. With `is_alone`, the object is all about that."""
         free = [key for key in keys if key != value and not self._expected.is_spoken_for(key)]
         flags = {key: flag for key in free if (flag := self._flag(key, value, is_alone))}
@@ -53,33 +53,35 @@ class Flags:
             for target in keys:
                 has_one = not stems.isdisjoint((key_of(target), key_of(target).removesuffix("value")))
                 if has_one and (key := quality.flag_for(target, paired)):
-                    flags[key] = Flag(key, target, "possible" if key_of(key).endswith("quality") else "sure")
+                    flags[key] = QualityField(
+                        key, target, "possible" if key_of(key).endswith("quality") else "sure"
+                    )
         return tuple(flags.values())
 
-    def _flag(self, key: str, value: str | None, is_alone: bool) -> Flag | None:
+    def _flag(self, key: str, value: str | None, is_alone: bool) -> QualityField | None:
         word = key_of(key)
         if is_named(key, self._monitor.quality_field):
-            return Flag(key, value if is_alone else None, "sure")
+            return QualityField(key, value if is_alone else None, "sure")
         if not quality.is_flag(key, self._monitor):
             return None
         if is_alone:
-            return Flag(key, value, "sure")
+            return QualityField(key, value, "sure")
         # A capital Q is a flow, or reactive power.
         if key == "Q":
             return None
         if word.endswith(_ALWAYS_A_FLAG):
-            return Flag(key, None, "sure")
+            return QualityField(key, None, "sure")
         if _OF_A_RECORD.fullmatch(word):
-            return Flag(key, None, "likely" if value else "possible")
-        return Flag(key, value, "status" if word == "status" else "sure") if value else None
+            return QualityField(key, None, "likely" if value else "possible")
+        return QualityField(key, value, "status" if word == "status" else "sure") if value else None
 
-    def holds_readings(self, flag: Flag) -> bool:
+    def holds_readings(self, flag: QualityField) -> bool:
         """Whether a number under it is a reading, as far as is known yet."""
         if flag.certainty in ("sure", "status"):
             return False
         return not self.settled.get(flag.key, flag.certainty == "likely")
 
-    def verdict(self, flag: Flag, value: Any) -> bool | None:
+    def verdict(self, flag: QualityField, value: Any) -> bool | None:
         """Whether the readings are good. None where the field is a reading itself."""
         if flag.certainty == "sure":
             return self.is_good(flag.key, value)
@@ -100,7 +102,7 @@ class Flags:
             self._doubts.unread.setdefault(key, (str(value), doubt))
             return False
 
-    def _settle(self, flag: Flag, value: Any, word: str | None) -> None:
+    def _settle(self, flag: QualityField, value: Any, word: str | None) -> None:
         # A part that has failed its test was measured well enough.
         if quality.reads_as_quality(value) and word != "fail":
             self.settled[flag.key] = True
