@@ -145,7 +145,7 @@ class CaptureReader(FileReader):
 
     def _messages(self, first: int, data: bytes) -> list[Message]:
         lines = enumerate(map(bytes.strip, data.split(b"\n")), first)
-        kept = [(number, line) for number, line in lines if line and not line.startswith((b"#", b"```"))]
+        kept = [(number, line) for number, line in lines if line and not line.startswith((b"#", b"//", b"```"))]
         if not self._lines.is_log:
             return [Message(_TOPIC, line, number) for number, line in kept]
         records = {number: logged(line.decode(errors="replace")) for number, line in kept}

@@ -44,7 +44,7 @@ def is_comment(row: list[str]) -> bool:
 
 
 def tidy(cell: str) -> str:
-    text = unicodedata.normalize("NFC", cell).strip().replace("\n", " ").replace("\xa0", " ")
+    text = unicodedata.normalize("NFC", cell).strip("\0").strip().replace("\n", " ").replace("\xa0", " ")
     # An export puts an apostrophe before a name that a spreadsheet would run as a formula.
     return re.sub(r"^'(?=[-=+@])", "", text)
 

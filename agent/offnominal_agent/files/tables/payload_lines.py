@@ -16,6 +16,8 @@ _LINE_PROTOCOL = re.compile(r"""(?:[^\s\\]|\\.)+ [^\s=]+=[-\d"tfTF]\S* \d{10,19}
 _TIME = r'(?:"?(\d[^\t;|"]{0,40}?\d(?:Z| ?[AP]M)?)"?[\t;,| ]++(?!\d\d?:\d|[AP]M\b))?'
 _LOGGED = re.compile(_TIME + r'"?([^\t;,|"{\[]{0,1024}?)"?[\t;,| ]*+("?[{\[].*)')
 _LOGGED_VALUE = re.compile(_TIME + r"([^\s;,|/]*+/[^\s;,|]*+)[\t;,| ]+(.*)")
+_REMARKS = re.compile(r"(?m)^(?:#|//|```).*\n?")
+"""Lines that are no part of any payload."""
 _AFTER_ITEM = re.compile(r"\s*(,\s*|\]\s*\Z)")
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str)
 
@@ -28,7 +30,7 @@ class Logged(NamedTuple):
 
 def holds_payloads(start: str) -> bool:
     """Given the start of a file's text."""
-    lines = [line for line in start.splitlines()[:20] if line.strip() and not line.startswith(("#", "```"))]
+    lines = [line for line in _REMARKS.sub("", start).splitlines()[:20] if line.strip()]
     is_json = re.match(_JSON, "\n".join(lines), re.MULTILINE) is not None
     return is_json or any(_LINE_PROTOCOL.match(line) or _is_logged(line) for line in lines[:2])
 
@@ -41,7 +43,7 @@ def _is_logged(line: str) -> bool:
 class PayloadLines:
     def __init__(self, path: Path, encoding: str, start: str) -> None:
         self.path, self.encoding = path, encoding
-        first, *more = start.strip().splitlines() or [""]
+        first, *more = _REMARKS.sub("", start).strip().splitlines() or [""]
         self._is_spread = first[:1] in ("[", "{") and not (
             first.rstrip()[-1] in "]}" and more and _is_whole(first)
         )
@@ -68,7 +70,7 @@ class PayloadLines:
     def _items(self) -> Iterator[str]:
         """Each as one line. The text in hand always reaches a line's greatest length ahead."""
         with open_text(self.path, self.encoding) as file:
-            text = file.read(2 * MAX_LINE).lstrip()
+            text = _REMARKS.sub("", file.read(2 * MAX_LINE)).lstrip()
             gap = _AFTER_ITEM if text[0] == "[" else re.compile(r"(\s*,?\s*)")
             text, at = text.removeprefix("[").lstrip(), 0
             for record in count(1):

@@ -111,6 +111,7 @@ CAPTURES = {
     "log as CSV": "time,topic,payload\n" + capture('TEXT,plant/pump,"{""amps"":AMPS,""bar"":BAR}"'),
     "log as JSON": capture('{"tst":"TEXT","topic":"p","qos":0,"payload":"{\\"amps\\":AMPS,\\"bar\\":BAR}"}'),
     "in a code fence": "```json\n" + capture('{"ts":TS,"amps":AMPS,"bar":BAR}') + "```\n",
+    "an array with a remark": "// pump\n[\n" + capture('{"ts":TS,"amps":AMPS,"bar":BAR},')[:-2] + "\n]\n",
     "in UTF-16": capture('{"ts":TS,"amps":AMPS,"bar":BAR}').encode("utf-16"),
 }
 
