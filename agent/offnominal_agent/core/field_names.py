@@ -6,13 +6,15 @@ from functools import lru_cache
 TIME_NAMES = ("time", "timestamp", "datetime", "ts", "date")
 _TIME_HINT = re.compile(
     r"time|date|epoch|unix|zeit|datum|fecha|^t$|^tst?$|^ts(ms|us|ns|utc)|stamp|utc$"
-    r"|(created|recorded|received|measured|sampled|updated|stored|logged)(at|on)?(ms|us|ns)?$|last(changed|seen)"
+    r"|^dt$|^origin$|(created|recorded|received|measured|sampled|updated|stored|logged)(at|on)?(ms|us|ns)?$|last(changed|seen)"
 )
 _TAG = re.compile(
     r"field|(tag|series|channel|sensor|variable|var|metric|signal|point|item|parameter|measurement|datapoint)"
-    r"(name|id|path)?|name|key|topic|entity(id)?|nodeid"
+    r"(name|id|path)?|name|key|topic|entity(id)?|nodeid|(property)?alias"
 )
-_VALUE = re.compile(r"(tag|var|numeric|float)?(value|val)|reading|v|wert|messwert|valeur|valor")
+_VALUE = re.compile(
+    r"(tag|var|numeric|float|double|int|integer|bool|boolean|.*trend)?(value|val)|reading|v|wert|messwert|valeur|valor"
+)
 _ASSET = re.compile(
     r"(asset|device|machine|equipment|logger|host|measurement|turbine|inverter|maschine|anlage)(name|id)?"
 )

@@ -109,6 +109,8 @@ class Model(Struct, frozen=True, kw_only=True):
     report: FitReport
     units: dict[str, str] = {}
     """By channel, the unit that its history file was read in, or "" where that held bare numbers."""
+    sources: dict[str, dict[str, str]] = {}
+    """`Decoder.sources` of the capture that it was fitted on, so that no other source takes their names."""
 
     @property
     def least_age(self) -> int:

@@ -1,5 +1,6 @@
 """Numbers as people, spreadsheets and dashboards write them. Payloads and files share these rules."""
 
+import glob
 import math
 import re
 import unicodedata
@@ -26,7 +27,9 @@ _WITH_UNIT = re.compile(
     r"([-+(]? ?[.,]?\d(?:[\d.,'’]| \d)*(?:[eE][-+]?\d+)?[-)]?) ?((?:[%°]|[^\W\d_])[\w%°/ ·^-]{0,11})"
 )
 _WITH_CURRENCY = re.compile(r"([-+]?)(?:([$€£¥]) ?(.+)|(.+?) ?([$€£¥]))")
-_MEANT_AS_NUMBER = re.compile(r"[^\w#]{0,3}\d[\d.,]*(\W{0,3}| [^\W\d]\S{0,8})")
+_MEANT_AS_NUMBER = re.compile(r"(?![\d.]+\.\d+\.\d+$)[^\w#]{0,3}\d[\d.,]*(\W{0,3}| [^\W\d]\S{0,8})")
+_AS_TEXT = re.compile(r'^(?:=["′]+([^"′]*)["′]+|\'(.*))$')
+"""How exports keep a spreadsheet from changing a cell."""
 _NO_NUMBER = re.compile(r"#DIV/0!|-?1[.,]#(INF|IND|QNAN|SNAN)0*|Err:5\d\d")
 """What spreadsheets and the C library print for a sum that failed."""
 
@@ -38,7 +41,7 @@ def meanings(text: str) -> dict[str, float]:
         text = "-" + text.strip("()").removesuffix("-")
     if re.fullmatch(r"(0[xX]|16#)[0-9a-fA-F]{1,13}", text):
         return dict.fromkeys(".,", float(int(re.sub("^16#", "", text), 16)))
-    text = re.sub(r"^([-+]) ", r"\1", text)
+    text = re.sub(r"^([-+]) ", r"\1", re.sub(r"(?<=\d)[dD](?=[-+]\d\d$)", "e", _AS_TEXT.sub(r"\1\2", text)))
     found = {}
     for mark, spelling, grouping in ((".", _POINT, ", '’"), (",", _COMMA, ". '’")):
         if len(text) < 400 and spelling.fullmatch(text):
@@ -52,7 +55,7 @@ def quantity(text: str) -> tuple[dict[str, float], str]:
     """The `meanings` of the number in a text such as "21.5 °C", and its unit."""
     if (found := meanings(text)) or len(text) > 60:
         return found, ""
-    plain = _plain(text)
+    plain = _plain(text).removeprefix("T#")
     if money := _WITH_CURRENCY.fullmatch(plain):
         return meanings(money[1] + (money[3] or money[4])), money[2] or money[5]
     match = _WITH_UNIT.fullmatch(plain)
@@ -119,6 +122,9 @@ class Notation:
         """A model has "" for a channel whose history held bare numbers."""
         self.commas: set[str] = set()
         """The channels that have shown a number such as "1.402,5". In them, "1.402" is over a thousand."""
+        self.multiples: dict[str, str] = {}
+        """By channel, a text with a unit such as kW, which a bare number beside it may not be in."""
+        self._undeclared: set[str] = set()
         self._monitor = monitor
         self._no_value = tuple(each for each in monitor.missing if isinstance(each, str))
 
@@ -135,9 +141,10 @@ class Notation:
         if not found:
             if re.fullmatch(rf"\s*[-+]?[\d.]+{_EXPONENT}\s*", text) and text.count(".") < 2:
                 return MISSING
+            pattern = re.sub(r'[\d.,]*\d|["\\]', "*", glob.escape(text.strip()[:60]))
             raise Unreadable(
-                f'"{text[:60]}" holds digits, but is not a number. If it means that there is no value, '
-                'list it in missing, where * stands for any text: missing = ["<*"].',
+                f'"{text[:60]}" holds digits, but is not a number. If it means that there is no value, list '
+                f'it in missing, where * stands for any text: missing = ["{pattern}"].',
                 "missing",
             )
         if list(found) == [","] and "." in text:
@@ -160,6 +167,10 @@ class Notation:
         # What people are shown, such as "degrees", may be no spelling of what the source writes.
         if declared and not self.units.get(channel) and units.are_comparable(unit, declared):
             self.units[channel] = declared
+        elif text and not (declared or self.units.get(channel)):
+            self._undeclared.add(channel)
+        if text and channel in self._undeclared and units.is_multiple(unit):
+            self.multiples.setdefault(channel, text)
         wanted = self.units.setdefault(channel, unit)
         if not wanted:
             if text and units.is_multiple(unit):

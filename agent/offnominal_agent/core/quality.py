@@ -9,9 +9,11 @@ from offnominal_agent.core.field_names import is_named, key_of
 from offnominal_agent.core.readings import Unreadable
 
 _FLAG = re.compile(
-    r"(opc|data|tag)?(quality|qualität)(code|flag)?|q|qc|qual|status(code)?"
-    r"|(is)?(valid|good)|validity|success"
+    r"(opc|data|tag)?(quality|qualität|qualité|qualità|calidad)(code|flag)?|q|qc|qual|(.*q)?status(code)?"
+    r"|(is)?(valid|good)|validity|success|questionable|dataintegrity"
 )
+OWN_ENDINGS = ("quality", "qc", "valid", "q", "status")
+"""After a channel's name, these make the name of its own flag."""
 _GOOD_WORD = re.compile(r"good|gut|ok|true|valid|yes|normal|success|online|connected|active|$")
 _BAD_WORD = re.compile(
     r"(?<![a-z])(bad|err|stale|no$|not.?(good|valid|ok|connected)|off.?line|disconnected|time.?out)"
@@ -33,10 +35,18 @@ def is_flag(name: str, monitor: Monitor) -> bool:
 
 def flag_for(name: str, others: Collection[str]) -> str | None:
     """The field that holds one channel's own quality, such as "amps quality" beside "amps"."""
-    key = key_of(name)
-    stems = (key, key.removesuffix("value"))
-    wanted = {stem + ending for stem in stems if stem for ending in ("quality", "qc", "valid")}
-    return next((other for other in others if key_of(other) in wanted), None)
+    stems = {key for spelled in _keys(name) for key in (spelled, spelled.removesuffix("value")) if key}
+    wanted = {stem + ending for stem in stems for ending in OWN_ENDINGS}
+    return next((other for other in others if other != name and wanted & _keys(other)), None)
+
+
+def may_be_own_flag(name: str) -> bool:
+    return any(key.endswith(OWN_ENDINGS) for key in _keys(name))
+
+
+def _keys(name: str) -> set[str]:
+    """What is in brackets may be a unit, or the very word "quality"."""
+    return {key_of(name), key_of(re.sub(r"[\[\]()]", "", name))}
 
 
 def reads_as_quality(quality: Any) -> bool:
@@ -57,14 +67,26 @@ def is_good(name: str, quality: Any, monitor: Monitor) -> bool:
         return True
     if monitor.good_quality and (monitor.quality_field is None or is_named(name, monitor.quality_field)):
         return plain in map(_plain, monitor.good_quality)
+    if key == "questionable":
+        return plain in (0, "false", "no")
     if isinstance(plain, str):
-        return _is_good_word(plain, name, may_be_other=key.startswith("status"))
+        return _is_good_word(plain, name, may_be_other=is_status(name))
     if key.startswith("status"):
         # Either of the two top bits makes it uncertain or bad.
         return 0 <= plain < 0x4000_0000
     if key in _GOOD_CODES and plain < _OPC_DA_GOOD:
         return plain in _GOOD_CODES[key]
     return plain == 1 or _OPC_DA_GOOD <= plain <= 255
+
+
+def is_status(name: str) -> bool:
+    """It may be the machine's, and so may hold any word."""
+    return key_of(name).removesuffix("code").endswith("status")
+
+
+def is_known(quality: Any) -> bool:
+    plain = _plain(quality)
+    return type(plain) is not str or bool(_GOOD_WORD.match(plain) or _BAD_WORD.search(plain))
 
 
 def _is_good_word(word: str, name: str, *, may_be_other: bool) -> bool:

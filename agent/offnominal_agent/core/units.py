@@ -31,6 +31,7 @@ _OTHERS = {
 def _split(unit: str) -> tuple[float, str] | None:
     """So many of which base. None for a unit that is not known."""
     unit = unicodedata.normalize("NFKC", unit).replace("° ", "°")
+    unit = re.sub(r"^[AD]C (?=\w?[VA]$)|(?<=[VA]) ?[AD]C$", "", unit)
     if not unit or unit in _OTHERS:
         return _OTHERS.get(unit, (1.0, ""))
     match = _PREFIXED.fullmatch(unit)

@@ -16,12 +16,13 @@ from offnominal_agent.formats.common.errors import MAX_BYTES, Refusal
 from offnominal_agent.formats.common.expected import SoleTags
 from offnominal_agent.formats.common.fields import Features, Fields
 from offnominal_agent.formats.common.plan import Routes
-from offnominal_agent.formats.common.reader import Owners
+from offnominal_agent.formats.common.reader import Owners, Tags
 from offnominal_agent.formats.format import Decoding
 from offnominal_agent.formats.json.lines import read_lines
 from offnominal_agent.formats.registry import FORMATS
 
 _PIECE_CELLS = 2**22
+_SOLE_TAG = "\t"
 
 
 class _Learned(msgspec.Struct):
@@ -126,6 +127,22 @@ class Decoder:
     def expect(self, channels: Iterable[str], units: Mapping[str, str]) -> None:
         """Takes the channels and units of the monitor's models, which outrank what it would guess."""
         self._fields.expect(channels, units)
+
+    def sources(self) -> dict[str, Tags]:
+        """Whose fields go by their plain names, on a topic of one machine."""
+        sole = self._fields.expected.sole_tags.get("", {})
+        tags = {_SOLE_TAG + field: {"": tag} for field, (tag, is_alone) in sole.items() if is_alone}
+        return self._decoding.owners.get("", {}) | tags
+
+    def adopt(self, sources: Mapping[str, Tags]) -> None:
+        """Takes the `sources` of another decoder, whoever has spoken first here."""
+        expected = self._fields.expected
+        for field, tags in sources.items():
+            if field.startswith(_SOLE_TAG):
+                expected.sole_tags.setdefault("", {})[field.removeprefix(_SOLE_TAG)] = tags[""], True
+            else:
+                self._decoding.owners.setdefault("", {})[field] = tags
+        expected.changes += bool(sources)
 
     @property
     def units(self) -> Mapping[str, str]:

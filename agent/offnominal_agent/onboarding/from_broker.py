@@ -75,7 +75,7 @@ def _settings(group: TopicGroup) -> Iterator[Setting]:
     labels = [name for name in group.channels if channel_names.is_label(name)]
     if 0 < len(labels) < len(group.channels):
         yield ignoring(labels)
-    if not group.tails:
+    if not (group.tails or group.asset_field):
         yield from layout.units_setting(first.units, group.channels)
     if group.is_sparkplug:
         why = "Nothing is read until the node's next birth. This asks for one, so it writes to the equipment:"

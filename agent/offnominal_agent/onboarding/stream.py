@@ -87,7 +87,8 @@ class Stream:
             for samples in decoded.samples.values():
                 self._count(samples, fresh=not messages[-1].retained)
             if len(self.notes) < _MOST_NOTES:
-                self.notes |= decoded.remarks(set(self.channels) if decoded.unread else ())
+                said = self.notes | decoded.remarks(set(self.channels) if decoded.unread else ())
+                self.notes = {field: note for field, note in said.items() if note}
 
     def _settle_kind(self, messages: Sequence[Message]) -> None:
         payload = max((message.payload for message in messages[:20]), key=len)

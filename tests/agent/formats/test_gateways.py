@@ -109,6 +109,46 @@ STREAMS = {
         ],
         untimed({"a": 1}, {"a": None}),
     ),
+    "a bad status among readings": (
+        [
+            {"a": 1, "status": "RUN"},
+            {"a": 1, "status": "Bad"},
+            {"a": 1, "status": 3},
+            {"a": 1, "status": BAD},
+        ],
+        untimed({"a": 1, "status": None}, {"a": None}, {"a": 1, "status": 3}, {"a": None}),
+    ),
+    "a meter with a name": (
+        [{"id": "m", "v": 230, "i": 5, "q": 300, "t": 21.5}],
+        untimed({"id": None, "v": 230, "i": 5, "q": 300, "t": 21.5}),
+    ),
+    "a flow that passes 192": (
+        [{"q": each, "p": 3} for each in (200, 192, 24)],
+        untimed(*({"q": each, "p": 3} for each in (200, 192, 24))),
+    ),
+    "counts of good parts": (
+        [{"valid": 120, "rpm": 9}, {"value": 5, "good": 12}],
+        untimed({"valid": 120, "rpm": 9}, {"value": 5, "good": 12}),
+    ),
+    "a type that names the value": (
+        [
+            {"data": [{"type": "temp", "value": 20}, {"type": "hum", "value": 50}]},
+            {"type": "int", "value": 1},
+        ],
+        untimed({"temp": 20, "hum": 50}, {"value": 1}),
+    ),
+    "a machine's state": (
+        [{"machine": state, "a": 1} for state in ("running", "idle")],
+        untimed({"machine": None, "a": 1}) * 2,
+    ),
+    "a supply temperature": ([{"timestamp": EPOCH, "Ts": 62.5}], timed({"Ts": 62.5})),
+    "the times of Windows and MongoDB": (
+        [
+            {"ts": each, "a": 1}
+            for each in ((EPOCH + 11_644_473_600) * 10**7, f"/Date({MS})/", {"$date": ISO})
+        ],
+        timed({"a": 1}) * 3,
+    ),
     "a machine's status": ([{"a": 1, "status": "error"}], untimed({"a": 1, "status": None})),
     "a measured quality": (
         [{"a": 1, "quality": each} for each in (80, 192, 0)],
@@ -349,12 +389,16 @@ def test_a_unit_of_another_kind_is_missing_and_named():
     [
         ([{"device": name, "a": 1} for name in "pqp"], 'asset_field = "device"'),
         ([{"device": name, "a": 1} for name in "ppqrs"], None),
+        ([{"device_id": number, "a": 1} for number in (1, 2, 1)], 'asset_field = "device_id"'),
+        ([{"tag": "a", "value": 1, "quality": 3}], "good_quality = [3]"),
+        ([{"tag": "a", "value": 1, "quality": code} for code in (0, 192)], None),
+        ([{"a": 1, "quality": code} for code in (0, 80)], None),
         ([{"a": 1, "quality": 0}], 'quality_field = "quality"'),
         ([{"got": {"created_at": ISO, "a": 1}}], 'time_field = "created_at"'),
     ],
 )
 def test_a_guess_that_may_be_wrong_is_asked_about(payloads, setting):
-    asked = list(decode(*payloads).questions.values())
+    asked = list(filter(None, decode(*payloads).questions.values()))
     assert [setting in each for each in asked] == [True] * bool(setting)
 
 

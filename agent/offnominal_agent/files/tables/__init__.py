@@ -78,6 +78,7 @@ class Table:
         self.columns = tuple(self._survey.state.naming.channels)
         """The channels, and those that would be channels if they held any numbers."""
         self.units = self._survey.state.cells.notation.units
+        self.sources = self._survey.state.sources
         self.assets = tuple(filter(None, self._survey.tallies))
         """Those that `asset_field` names, or the topics of a broker's log."""
         self._assets = list(self._survey.tallies) or [""]

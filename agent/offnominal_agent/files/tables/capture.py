@@ -68,6 +68,7 @@ class CaptureReader(FileReader):
         monitor = self._settings()
         decoder = Decoder(monitor, features=self._features, notation=state.cells.notation)
         decoder.expect(state.cells.known_units, {})
+        decoder.adopt(state.sources)
         # What the first messages show about their fields holds for those messages too.
         decoder.decode(self._messages(1, self._head)[:_PROBED])
         self._passed.clear()
@@ -89,13 +90,13 @@ class CaptureReader(FileReader):
                         if channel not in numeric and np.isfinite(values).any():
                             numeric.add(channel)
                     yield asset, piece
-        self.columns = frozenset(missing)
+        self.columns, state.sources = frozenset(missing), decoder.sources()
         keys = re.findall(r'"(\w+)"\s*:', self._head[:4096].decode(errors="replace"))
         if flags := [key for key in keys if quality.is_flag(key, monitor)]:
-            self.lost = sum(missing[channel] for channel in numeric)
+            self.lost = sum(missing[channel] for channel in numeric or missing)
             self.why_lost = f'"{flags[0]}" marks them as bad. List the codes that mean good in good_quality.'
         self.notes = [f"passed over {count:,} message(s) {why}" for why, count in self._passed.items()]
-        self.notes += self._questions.values()
+        self.notes += filter(None, self._questions.values())
         if self.met_local_time:
             self.notes.append(f"read times with no offset as {monitor.timezone} (the timezone setting)")
 
@@ -145,7 +146,9 @@ class CaptureReader(FileReader):
 
     def _messages(self, first: int, data: bytes) -> list[Message]:
         lines = enumerate(map(bytes.strip, data.split(b"\n")), first)
-        kept = [(number, line) for number, line in lines if line and not line.startswith((b"#", b"//", b"```"))]
+        kept = [
+            (number, line) for number, line in lines if line and not line.startswith((b"#", b"//", b"```"))
+        ]
         if not self._lines.is_log:
             return [Message(_TOPIC, line, number) for number, line in kept]
         records = {number: logged(line.decode(errors="replace")) for number, line in kept}
@@ -180,6 +183,11 @@ class CaptureReader(FileReader):
             for field, names in decoded.machines.items():
                 raise SeveralSources(self.name, field, names, are_tags=False)
             self._questions |= decoded.questions
+            for name in state.cells.notation.multiples:
+                key = re.escape(name.rpartition(".")[2]).encode()
+                if bare := re.search(rb'"%s"\s*:\s*"?-?[\d.]+"?\s*[,}]' % key, data):
+                    line = first + data.count(b"\n", 0, bare.start())
+                    raise state.cells.among_bare_numbers(name, self._lines.place(line))
             for name, (text, error) in decoded.unread.items():
                 at = max(data.find(f'"{text}"'.encode()), 0)
                 state.cells.doubt(name, text, self._lines.place(first + data.count(b"\n", 0, at)), error)

@@ -12,20 +12,24 @@ import polars as pl
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.numbers import (
     Notation,
+    ambiguous,
     beside_bare_numbers,
+    is_ambiguous,
     is_meant_as_number,
+    marks_proved,
     meanings,
     quantity,
 )
 from offnominal_agent.core.readings import Unreadable
 from offnominal_agent.core.samples import word_code
-from offnominal_agent.core.units import is_multiple
 from offnominal_agent.core.words import word_reading
 from offnominal_agent.errors import UserError
 
 Place = Callable[[str], str]
 """Where in its file a text is."""
 _CELLS_TRIED = 200
+UNPROVED = "?"
+"""The decimal mark of a file with semicolons that begins with whole numbers."""
 
 
 @dataclass
@@ -47,8 +51,8 @@ class CellReader:
     words: dict[float, str] = field(default_factory=dict)
     _doubts: dict[str, _Doubts] = field(default_factory=dict)
     _with_unit: Counter[str] = field(default_factory=Counter)
-    _multiples: dict[str, UserError] = field(default_factory=dict)
-    """For each channel with a unit such as kW, what to say if it turns out to have bare numbers too."""
+    _places: dict[str, str] = field(default_factory=dict)
+    """Of the notation's `multiples`."""
 
     def __post_init__(self) -> None:
         self.notation = Notation(self.monitor, self.known_units)
@@ -59,6 +63,8 @@ class CellReader:
         """Floats, with null for an empty cell and NaN for text. In a long table each cell has its channel."""
         if cells.dtype != pl.String:
             return cells.cast(pl.Int64) * math.nan if cells.dtype == pl.Datetime else cells.cast(pl.Float64)
+        if decimal == UNPROVED:
+            decimal = _late_mark(cells, place)
         numbers = _cast(cells, decimal)
         if numbers.null_count() == cells.null_count():
             return numbers
@@ -86,10 +92,14 @@ class CellReader:
         for channel, doubts in self._doubts.items():
             if doubts.is_meant or numbers[channel] > doubts.count:
                 raise doubts.first
-        for channel, error in self._multiples.items():
-            is_settled = self.monitor.unit_of(channel) or self.known_units.get(channel)
-            if numbers[channel] > self._with_unit[channel] and not is_settled:
-                raise error
+        for channel, where in self._places.items():
+            if numbers[channel] > self._with_unit[channel]:
+                raise self.among_bare_numbers(channel, where)
+
+    def among_bare_numbers(self, channel: str, where: str) -> UserError:
+        return UserError(
+            f"{where}: {beside_bare_numbers(channel, self.notation.multiples[channel])}", "units"
+        )
 
     def _texts(self, texts: pl.Series, channel: str, decimal: str | None, place: Place) -> pl.Series:
         def read(text: str, count: int = 1) -> float | None:
@@ -97,24 +107,24 @@ class CellReader:
                 return None
             if channel in self.monitor.context and not meanings(text):
                 return self._word(text, channel)
-            self._count_unit(channel, quantity(text)[1], text, count, place)
+            self._with_unit[channel] += count if quantity(text)[1] else 0
             try:
                 return self.notation.read(channel, text, decimal)
             except Unreadable as error:
                 self.doubt(channel, text, "" if channel in self._doubts else place(text), error, count)
                 return math.nan
 
-        numbers = self._with_units(texts, channel, decimal, place)
-        if not numbers.has_nulls():
-            return numbers
+        numbers = self._with_units(texts, channel, decimal)
         rest = texts.filter(numbers.is_null())
         runs = rest.rle().struct.unnest().group_by("value", maintain_order=True).sum()
         known = pl.Series(list(map(read, runs["value"], runs["len"])), dtype=pl.Float64)
+        if channel not in self._places and (text := self.notation.multiples.get(channel)):
+            self._places[channel] = place(text)
         if known.is_nan().fill_null(False).all():
             return numbers.fill_null(math.nan)
         return numbers.fill_null(texts.replace_strict(runs["value"], known, default=None))
 
-    def _with_units(self, texts: pl.Series, channel: str, decimal: str | None, place: Place) -> pl.Series:
+    def _with_units(self, texts: pl.Series, channel: str, decimal: str | None) -> pl.Series:
         """A plain number and a unit, with one look at each common unit. Null for any other text."""
         numbers = pl.repeat(None, len(texts), dtype=pl.Float64, eager=True)
         if channel in self.monitor.context or str in map(type, self.monitor.missing):
@@ -127,20 +137,22 @@ class CellReader:
                 bare = _cast(texts.str.strip_suffix(ending), decimal)
                 with suppress(Unreadable):
                     numbers = numbers.fill_null(bare * self.notation.scale(channel, unit, example))
-                    self._count_unit(channel, unit, example, bare.count(), place)
+                    self._with_unit[channel] += bare.count()
         return numbers
-
-    def _count_unit(self, channel: str, unit: str, text: str, count: int, place: Place) -> None:
-        self._with_unit[channel] += count if unit else 0
-        if unit and is_multiple(unit) and channel not in self._multiples:
-            self._multiples[channel] = UserError(
-                f"{place(text)}: {beside_bare_numbers(channel, text)}", "units"
-            )
 
     def _word(self, text: str, channel: str) -> float:
         if (value := word_reading(text, channel, self.monitor)) == word_code(text):
             self.words.setdefault(value, text.strip())
         return value
+
+
+def _late_mark(cells: pl.Series, place: Place) -> str:
+    marked = cells.filter(cells.str.contains("[.,]")).head(_CELLS_TRIED)
+    if len(marks := marks_proved(marked)) == 1:
+        return marks.pop()
+    for text in (text for text in marked if "." in text and is_ambiguous(text)):
+        raise UserError(f"{place(text)}: {ambiguous(text)}", "decimal")
+    return ","
 
 
 def _cast(cells: pl.Series, decimal: str | None) -> pl.Series:

@@ -57,6 +57,8 @@ class Delimited(RawTable):
             if odd := typed if commas and _count(data, b".") != _points_in_text(frame) else odd:
                 typed = typed - odd
                 frame = self._read(data, width, typed, commas)
+            if typed and any(frame[name].count() for name in frame.columns[-_SPARE_COLUMNS:]):
+                frame = self._read(data, width, typed := set(), commas)
             frame = frame.with_row_index(LINE, line)
             frame = frame if count == len(frame) else self._renumbered(frame, width)
             self._check_surplus(frame, spare := frame.columns[-_SPARE_COLUMNS:])
@@ -111,7 +113,6 @@ class Delimited(RawTable):
     def _check_surplus(self, frame: pl.DataFrame, spare: list[str]) -> None:
         if not any(frame[name].count() for name in spare):
             return
-        frame = frame.with_columns(pl.exclude(LINE).cast(pl.String))
         is_long = pl.any_horizontal(pl.col(spare).str.strip_chars() != "")
         has_number = pl.any_horizontal(pl.exclude(LINE).str.contains(r"^[-+ ]*[\d.,]+ *$"))
         is_comment = pl.col("0").fill_null("").str.starts_with("#")

@@ -1,8 +1,10 @@
 """Reads a grid of cells by the roles of its columns."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 import polars as pl
 from msgspec.structs import replace
@@ -10,10 +12,13 @@ from msgspec.structs import replace
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core import quality
 from offnominal_agent.core.date_spellings import spelling_of
-from offnominal_agent.core.numbers import is_no_reading, sentinels
+from offnominal_agent.core.field_names import key_of, names_assets
+from offnominal_agent.core.numbers import beside_bare_numbers, is_no_reading, sentinels
 from offnominal_agent.core.readings import Unreadable
 from offnominal_agent.core.samples import MISSING
+from offnominal_agent.core.units import is_known, is_multiple
 from offnominal_agent.errors import UserError
+from offnominal_agent.files.tables.cells import UNPROVED
 from offnominal_agent.files.tables.layout import ColumnRoles
 from offnominal_agent.files.tables.merge import ROW, TAG, TIME, VALUE, column_of
 from offnominal_agent.files.tables.raw_table import LINE, RawTable
@@ -22,7 +27,10 @@ from offnominal_agent.files.tables.rows import DataRows
 from offnominal_agent.files.tables.source_watch import LABEL, may_name_sources
 from offnominal_agent.files.tables.time_column import TimeReader
 
-_MOST_NUMBERS_WATCHED = 3
+_MOST_NUMBERS_WATCHED = _MOST_ASSETS_WATCHED = 3
+_COUNTS_ROWS = re.compile(r"time|^(sub)?(index|idx|step|sample|scan|seq|count|n$)")
+"""Such a number may well repeat in each second."""
+_NAMES_ONLY_TAGS = re.compile("tag|field|variable|signal|metric|parameter")
 
 
 class GridReader(FileReader):
@@ -34,6 +42,7 @@ class GridReader(FileReader):
         self.columns = frozenset(map(str.casefold, layout.names)) if layout.tag is None else None
         self._sentinels = sentinels(monitor)
         self._passed_over = grid.passed_over
+        self._unknown_codes: dict[str, None] = {}
         self.has_only_a_value = layout.tag is None and [
             layout.names[at].casefold() for at in layout.values
         ] == ["value"]
@@ -60,17 +69,19 @@ class GridReader(FileReader):
                 piece = (
                     self._wide(placed, own, state) if layout.tag is None else self._long(placed, own, state)
                 )
-                if layout.asset is None:
-                    self._watch(own.with_columns(placed[TIME]), state)
+                if asset in islice(earlier, _MOST_ASSETS_WATCHED):
+                    self._watch(own.with_columns(placed[TIME]), asset, state)
                 if len(piece):
                     yield asset, piece
         self.notes = layout.notes + data.notes + (clock.notes if clock else [])
+        if self._unknown_codes:
+            self.notes.append(f"took {', '.join(self._unknown_codes)} for good; good_quality overrides this")
         self.met_local_time = bool(clock and clock.met_local_time)
 
     def _blocks(self) -> Iterator[pl.DataFrame]:
         layout = self.layout
         plain = [at for at in layout.values if layout.is_plain(at)]
-        numeric = {at: layout.decimals[at] or "." for at in plain}
+        numeric = {at: (layout.decimals[at] or ".").replace(UNPROVED, ",") for at in plain}
         if layout.header.start < len(self.grid.head):
             yield from self.grid.blocks(layout.header.start, len(layout.names), numeric)
 
@@ -82,7 +93,9 @@ class GridReader(FileReader):
         yield from ((asset, rows) for (asset,), rows in named.group_by(LABEL, maintain_order=True))
 
     def _names(self, block: pl.DataFrame, at: int, what: str) -> pl.Series:
-        names = block[str(at)].cast(pl.String).fill_null("")
+        cells = block[str(at)]
+        names = cells.cast(pl.String).fill_null("")
+        names = names.str.strip_suffix(".0") if cells.dtype.is_float() else names
         distinct = names.unique()
         if not distinct.equals(distinct.str.strip_chars()):
             names = names.str.strip_chars()
@@ -94,7 +107,9 @@ class GridReader(FileReader):
         layout, columns = self.layout, []
         for at, channel in state.naming.columns(self.name, layout.names, layout.values).items():
             values = self._readings(block, at, channel, state)
-            if unit := layout.header.units.get(at):
+            if at in layout.units:
+                values *= self._scales(pl.repeat(channel, len(block), eager=True), block, at, state)
+            elif unit := layout.header.units.get(at):
                 values *= self._scale(channel, unit, state)
             columns.append(values.alias(column_of(channel)))
         return placed.hstack(columns)
@@ -104,13 +119,24 @@ class GridReader(FileReader):
         layout, parts = self.layout, []
         assert layout.tag is not None
         tags = self._names(block, layout.tag, "tag")
+        if not layout.values:
+            raise UserError(f"{self.name} has no column of values beside its tags.", "value_field")
         for at in layout.values:
-            names = tags if len(layout.values) == 1 else tags + f".{layout.names[at]}"
+            names = tags if layout.is_one_value else tags + f".{layout.names[at]}"
             channels = state.naming.tags(self.name, names, placed[TIME])
             values = self._readings(block, at, channels, state)
-            if layout.unit is not None:
-                values *= self._scales(channels, block[str(layout.unit)].cast(pl.String), state)
-            values = values.fill_null(MISSING) if len(layout.values) == 1 else values
+            if at in layout.units:
+                values *= self._scales(channels, block, at, state)
+            if len(layout.values) == 1:
+                values = values.fill_null(MISSING)
+            elif layout.is_one_value:
+                # A row's other columns may say "null", and one that says nothing else counts only once.
+                cells = pl.col(list(map(str, layout.values))).cast(pl.String).str.contains(r"\d")
+                is_empty = ~block.select(pl.any_horizontal(cells.fill_null(False))).to_series()
+                is_own = block[str(at)].cast(pl.String).str.contains(r"\d").fill_null(False)
+                values = values.fill_null(MISSING).set(
+                    ~(is_own | (is_empty & (at == layout.values[0]))), None
+                )
             parts.append(placed.with_columns(channels.alias(TAG), values.alias(VALUE)).drop_nulls())
         if layout.left_out and not self.monitor.value_field:
             self.lost += sum(block[str(at)].count() for at in layout.left_out)
@@ -151,9 +177,12 @@ class GridReader(FileReader):
             except Unreadable as error:
                 place = self.grid.place(block[LINE].filter(codes == code)[0])
                 raise UserError(f"{place}: {error}", error.setting) from None
+            if not (self.monitor.good_quality or quality.is_known(code)) and len(self._unknown_codes) < 5:
+                self._unknown_codes[f'"{code[:20]}" under "{self.layout.names[flag]}"'] = None
         return codes.is_in(bad).fill_null(False)
 
-    def _scales(self, channels: pl.Series, units: pl.Series, state: TableState) -> pl.Series:
+    def _scales(self, channels: pl.Series, block: pl.DataFrame, at: int, state: TableState) -> pl.Series:
+        units = block[str(self.layout.units[at])].cast(pl.String)
         rows = pl.DataFrame({TAG: channels, LABEL: units.str.strip_chars().replace("", None)})
         pairs = rows.unique(maintain_order=True).drop_nulls()
         scales = pl.Series(
@@ -164,28 +193,41 @@ class GridReader(FileReader):
         ].fill_null(1)
 
     def _scale(self, channel: str, unit: str, state: TableState) -> float:
+        is_new = state.cells.known_units.get(channel) == "" and not self.monitor.unit_of(channel)
         try:
+            if is_new and is_known(unit) and is_multiple(unit):
+                raise beside_bare_numbers(channel, f"1 {unit}")
             return state.cells.notation.scale(channel, unit)
         except Unreadable as error:
             raise UserError(f"{self.name}: {error}", error.setting) from None
 
-    def _watch(self, block: pl.DataFrame, state: TableState) -> None:
+    def _watch(self, block: pl.DataFrame, asset: str, state: TableState) -> None:
         layout, cells, names = self.layout, self.layout.header.cells, self.layout.names
         numeric = [at for at in layout.values if layout.is_numeric(at)]
         others = [at for at in layout.labels if self._is_watched(names[at]) and [at] != numeric]
-        texts = [at for at in others if not layout.is_numeric(at)]
-        # While times only rise, a number can tell sources apart only if the file has them one after another.
+        machines = [at for at in others if names_assets(names[at]) and layout.holds_names(at)]
+        texts = [at for at in others if not layout.is_numeric(at) or at in machines]
+        # While times only rise, numbers tell sources apart only in turns, or one source after another.
         rises = bool((block[TIME].diff() > 0).all())
         whole = [
-            at for at in others if "".join(cells[at]).isdecimal() and not (rises and len({*cells[at]}) > 1)
+            at
+            for at in others
+            if ("".join(cells[at]).isdecimal() or layout.holds_names(at))
+            and not _COUNTS_ROWS.search(key_of(names[at]))
+            and (not rises or cells[at][len({*cells[at]}) :] == cells[at][: -len({*cells[at]})] != [])
         ]
         named = [at for at in others if at not in texts and may_name_sources(names[at])]
         tag = pl.lit("") if layout.tag is None else pl.col(str(layout.tag))
-        value = pl.col(str(numeric[0])) if numeric else pl.lit("")
-        for at in dict.fromkeys(texts + (named + whole)[:_MOST_NUMBERS_WATCHED]):
-            has_one_value = layout.tag is None and len({*numeric} - {at}) == 1 and not self.monitor.tag_field
-            watch = state.watch(names[at], self.columns, is_text=at in texts, has_one_value=has_one_value)
-            watch.add(
-                self.name,
-                block.select(tag.alias(TAG), pl.col(str(at)).alias(LABEL), TIME, value.alias(VALUE)),
+        numbers = [at for at in named + whole if at not in texts][:_MOST_NUMBERS_WATCHED]
+        for at in dict.fromkeys(texts + numbers):
+            beside = [each for each in numeric if each != at]
+            are_tags = layout.tag is None and (len(beside) == 1 or _NAMES_ONLY_TAGS.match(key_of(names[at])))
+            watch = state.watch(
+                names[at],
+                (self.columns, asset),
+                is_text=at in texts,
+                has_one_value=bool(are_tags) and not self.monitor.tag_field,
             )
+            value = pl.col(str(beside[0])) if beside else pl.lit("")
+            label = pl.col(str(at)).cast(pl.String).str.strip_suffix(".0")
+            watch.add(self.name, block.select(tag.alias(TAG), label.alias(LABEL), TIME, value.alias(VALUE)))

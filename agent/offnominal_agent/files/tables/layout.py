@@ -7,19 +7,20 @@ from itertools import filterfalse, islice, pairwise
 from typing import Any
 
 from offnominal_agent.config.schema import Monitor, matches
-from offnominal_agent.core import field_names, quality
+from offnominal_agent.core import channel_names, field_names, quality, units
 from offnominal_agent.core.field_names import is_named, key_of
 from offnominal_agent.core.numbers import ambiguous, is_ambiguous, marks_proved, meanings
 from offnominal_agent.errors import UserError
+from offnominal_agent.files.tables.cells import UNPROVED
 from offnominal_agent.files.tables.header import Header, kind_of
 from offnominal_agent.files.tables.raw_table import UTF_8, RawTable
 from offnominal_agent.files.tables.source_watch import names_machines
 from offnominal_agent.files.tables.stacked import Stacked, group_size
-from offnominal_agent.files.tables.time_guess import find_time, is_another_time
+from offnominal_agent.files.tables.time_guess import find_time, is_another_time, is_ramp
 
 _ABOUT_A_ROW = re.compile(r"time|date|milli|^ms|table|valid|flag|id$")
 _COUNTER = re.compile(
-    r"unnamed\d*|index(level\d)?|idx|(record|rec|row|sample|scan|seq)?(number|num|no|nr|id)?|n"
+    r"unnamed\d*|index(level\d)?|idx|(record|rec|row|entry|sample|scan|seq)?(number|num|no|nr|id)?|n"
 )
 _OPEN = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 """Its mark may be decimal or not."""
@@ -54,7 +55,10 @@ class ColumnRoles:
         self._leave_out("holds another time", lambda at: is_another_time(self.names[at], self._cells[at]))
         self.tag: int | None = None
         """In a long table, the column of channel names."""
-        self.unit: int | None = None
+        self.units: dict[int, int] = {}
+        """For each column of readings that has one, its column of units."""
+        self.is_one_value = False
+        """Whether a long table's readings are named by their tag alone."""
         self.left_out: list[int] = []
         """Columns of readings beside a long table's value."""
         self.qualities: dict[int, int] = {}
@@ -76,6 +80,12 @@ class ColumnRoles:
 
     def is_numeric(self, at: int) -> bool:
         return "value" in map(kind_of, self._cells[at])
+
+    def holds_names(self, at: int) -> bool:
+        """Whether a column has a few values that come again and again, and not only bare numbers."""
+        cells = list(filter(None, self._cells[at]))
+        named = [cell for cell in cells if not meanings(cell)]
+        return 4 * len({*cells}) <= max(len(cells), 40) and 5 * len(named) >= len(cells)
 
     def is_plain(self, at: int) -> bool:
         """Whether a column begins with bare numbers."""
@@ -105,6 +115,12 @@ class ColumnRoles:
 
     def _is_row_number(self, at: int) -> bool:
         name = self.header.names[at]
+        if (
+            self._cells[at] == self._cells[0]
+            and self._cells.count(self._cells[0]) > 1
+            and is_ramp(self._cells[0])
+        ):
+            return True
         if not self.header.row or not _COUNTER.fullmatch(key_of(name)):
             return False
         cells = [cell for cell in self._cells[at] if cell and kind_of(cell) != "text"]
@@ -135,14 +151,16 @@ class ColumnRoles:
         self.labels = [at for at in self.values if at != self.tag and at not in flags]
         """The columns that might tell one source's rows from another's."""
         machines = [
-            at for at in free if at != self.tag and names_machines(names[at], is_text=at not in numbers)
+            at
+            for at in free
+            if at != self.tag and names_machines(names[at], is_text=at not in numbers or self.holds_names(at))
         ]
         self.values, numbers = ([at for at in each if at not in machines] for each in (self.values, numbers))
         if self.tag is not None:
-            self.unit = next((at for at in free if field_names.names_units(names[at])), None)
             others = [at for at in numbers if at != self.tag and at not in values[:1]]
             readings = [at for at in others if not _ABOUT_A_ROW.search(key_of(names[at]))]
-            self.values = values[:1] or readings or others
+            self.values = self._one_value(values) or readings or others
+            self.is_one_value = bool(values) or len(self.values) == 1
             self.left_out = [at for at in readings if at not in self.values and len({*self._cells[at]}) > 1]
             self._guess("tag_field", names[self.tag])
             if len(self.values) == 1:
@@ -151,7 +169,30 @@ class ColumnRoles:
                 self.notes.append(
                     f"left out, beside each tag's value: {', '.join(names[at] for at in self.left_out)}"
                 )
-        self._find_qualities(flags, values)
+        self._find_units(free)
+        self._find_qualities(flags, values, free)
+
+    def _one_value(self, values: list[int]) -> list[int]:
+        """A database may have a column for each type of value, of which each row fills one."""
+        rows = zip(*(self._cells[at] for at in values), strict=True)
+        take_turns = all(sum(kind_of(cell) == "value" for cell in row) <= 1 for row in rows)
+        return list(dict.fromkeys(values)) if take_turns and not self._monitor.value_field else values[:1]
+
+    def _find_units(self, free: list[int]) -> None:
+        """In a wide table, "unit" may as well name the machine."""
+        for at in free:
+            if not any(map(field_names.names_units, (self.names[at], self.names[at].rpartition(" ")[2]))):
+                continue
+            if self.tag is not None:
+                self.units = dict.fromkeys(self.values, at) | self.units
+            elif at - 1 in self.values and self._cells[at][:1] != [""] and self._holds_units(at):
+                self.units[at - 1] = at
+        self.values, self.labels = (
+            [at for at in each if at not in self.units.values()] for each in (self.values, self.labels)
+        )
+
+    def _holds_units(self, at: int) -> bool:
+        return not self.is_numeric(at) and all(map(units.is_known, self._cells[at]))
 
     def _find_tag(self, free: list[int], numbers: list[int], value: int | None) -> int | None:
         """By its name. Under another, it shows only once the rows are read: see `SourceWatch`."""
@@ -161,6 +202,8 @@ class ColumnRoles:
         tags = [at for at in free if field_names.names_tags(names[at])]
         if not self.time or not tags or value is None:
             return None
+        # As live, a field called "value" takes the name of its measurement.
+        tags = [at for at in tags if {*self._cells[at]} != {"value"}] or tags
         tag = min(
             tags, key=lambda at: (key_of(names[at]) != "field", -len({*self._cells[at]}), at in numbers)
         )
@@ -168,33 +211,44 @@ class ColumnRoles:
         is_wide = any(not _ABOUT_A_ROW.search(key_of(names[at])) for at in others)
         return None if is_wide and len({*self._cells[tag]}) == 1 else tag
 
-    def _find_qualities(self, flags: list[int], values: list[int]) -> None:
+    def _find_qualities(self, flags: list[int], values: list[int], free: list[int]) -> None:
         names, monitor = self.names, self._monitor
-        offered = [
-            name
-            for name in names
-            if re.search("qual|qc|valid", key_of(name)) and not self._is_asked_for(name)
-        ]
-        own = {at: quality.flag_for(names[at], offered) for at in self.values if offered}
-        for at in self.values:
-            if (flag := own.get(at)) and self._holds_flags(names.index(flag)):
-                self.qualities[at] = names.index(flag)
-            elif (flags and (self.tag is not None or is_named(names[flags[0]], monitor.quality_field))) or (
-                flags and (at in values or "qual" in key_of(names[flags[0]])) and self._holds_flags(flags[0])
-            ):
+        worded = [at for at in free if self._holds_only_qualities(at) and not self._is_ignored(names[at])]
+        if self.tag is not None or len(set(self.values) - {*flags, *worded}) == 1:
+            flags = flags or [at for at in worded if not channel_names.is_label(names[at])]
+            values = self.values
+        offered = [names[at] for at in free if quality.may_be_own_flag(names[at])]
+        repeated = [at for at in flags if sum(key_of(names[at]) == key_of(names[each]) for each in flags) > 1]
+        for at in (at for at in self.values if at not in flags):
+            own = [names.index(flag)] if offered and (flag := quality.flag_for(names[at], offered)) else []
+            if repeated:
+                own += [at + 1] * (at + 1 in repeated)
+            elif flags and (self.tag is not None or is_named(names[flags[0]], monitor.quality_field)):
                 self.qualities[at] = flags[0]
+            elif flags and (at in values or "qual" in key_of(names[flags[0]]) or flags[0] in worded):
+                own += flags[:1]
+            if own := list(filter(self._holds_flags, own)):
+                self.qualities[at] = own[0]
         self.values = [at for at in self.values if at not in self.qualities.values()]
-        if flags and flags[0] in self.qualities.values():
+        for at in (at for at in worded if at not in self.qualities.values()):
+            self.notes.append(f'if "{names[at]}" says whether the readings are good, set quality_field')
+        if flags and not repeated and flags[0] in self.qualities.values():
             self._guess("quality_field", names[flags[0]])
             if not self.good_quality and self._is_zero_good(flags[0], self.values[0]):
                 self.good_quality = self.guessed["good_quality"] = (0,)
                 self.notes.append(f'took 0 in "{names[flags[0]]}" for good; good_quality overrides this')
 
+    def _holds_only_qualities(self, at: int) -> bool:
+        cells = {cell.casefold() for cell in self._cells[at]} - {""}
+        return "good" in cells and all(cell.startswith(("good", "bad", "uncertain")) for cell in cells)
+
     def _holds_flags(self, at: int) -> bool:
+        """One that begins empty may be filled in only where a reading is bad."""
         cells = {*self._cells[at]} - {""}
-        is_switch = bool(cells) and cells <= {"0", "1"} and key_of(self.names[at]) != "quality"
-        return len(cells) <= 12 and (
-            any(map(quality.reads_as_quality, cells)) or (is_switch and len(self.values) == 2)
+        is_switch = cells <= {"0", "1"} and key_of(self.names[at]) not in ("quality", "q", "status")
+        return not cells or (
+            len(cells) <= 12
+            and (any(map(quality.reads_as_quality, cells)) or (is_switch and len(self.values) == 2))
         )
 
     def _is_zero_good(self, flag: int, value: int) -> bool:
@@ -217,10 +271,13 @@ class ColumnRoles:
             for at, cells in marked.items()
         }
         marks = set().union(*proved.values())
-        mark = marks.pop() if len(marks) == 1 else self._monitor.decimal
+        # A file with another separator than the history's comes from another program.
+        is_alike = self.grid.separator is None or self._monitor.separator in (None, self.grid.separator)
+        mark = marks.pop() if len(marks) == 1 else self._monitor.decimal if is_alike else None
         if not any(proved.values()) and mark is None:
             mark = self._mark_by_custom(marked)
         self._guess("decimal", mark or ".", plain=".")
+        mark = UNPROVED if self.grid.separator == ";" and not (mark or any(proved.values())) else mark
         return {at: own.pop() if len(own) == 1 else None if own else mark for at, own in proved.items()}
 
     def _mark_by_custom(self, marked: dict[int, list[str]]) -> str | None:

@@ -36,6 +36,10 @@ def holds_payloads(start: str) -> bool:
 
 
 def _is_logged(line: str) -> bool:
+    value = _LOGGED_VALUE.fullmatch(line.strip())
+    # With a separator between them, a time, a topic and a bare value are a long table.
+    if value and ":" in (value[1] or "") and not re.search(r"[\t;,|]", line):
+        return True
     found = _LOGGED.fullmatch(line.strip())
     return bool(found and (found[1] or "/" in found[2]) and re.match(r'"?\[?\{\s*".*[}\]]"?$', found[3]))
 
@@ -93,7 +97,8 @@ def logged(line: str) -> Logged | None:
     if {"topic", "payload"} <= _keys(line):
         record = json.loads(line)
         time = next((str(record[key]) for key in record if key in ("tst", "time", "timestamp", "ts")), None)
-        payload = record["payload"]
+        # Mosquitto 2.0 writes a Z even in front of an offset.
+        time, payload = time and re.sub(r"Z(?=[-+]\d)", "", time), record["payload"]
         return Logged(time, str(record["topic"]), payload if type(payload) is str else json.dumps(payload))
     if not (found := _LOGGED.fullmatch(line) or _LOGGED_VALUE.fullmatch(line)):
         return None

@@ -20,6 +20,8 @@ class TableState:
     def __init__(self, monitor: Monitor, units: Mapping[str, str]) -> None:
         self.naming = Naming(monitor)
         self.cells = CellReader(monitor, units)
+        self.sources: dict[str, dict[str, str]] = {}
+        """The `Decoder.sources` of the captures so far."""
         self.watches: dict[object, SourceWatch] = {}
 
     def watch(self, column: str, layout: object, *, is_text: bool, has_one_value: bool) -> SourceWatch:

@@ -15,7 +15,9 @@ from offnominal_agent.files.tables.merge import TIME
 from offnominal_agent.files.tables.raw_table import LINE, RawTable
 from offnominal_agent.files.tables.time_column import TimeReader
 
-_SUMMARY = r"(?i)^\s*((grand )?totals?|sum(me)?|average|avg|mean|min(imum)?|max(imum)?|count|std\w*):?\s*$"
+_SUMMARY = (
+    r"(?i)^\s*((grand )?totals?|sum(me)?|average|avg|mean|min(imum)?|max(imum)?|count|std\w*|eof):?\s*$"
+)
 
 
 class DataRows:
@@ -73,6 +75,12 @@ class DataRows:
         layout = self.layout
         if is_comment(cells) or self._is_header(cells, line):
             return False
+        for at, unit in layout.header.units.items():
+            if (written := cells[at].strip("[]()")) and units.factor(written, unit) not in (1, None):
+                raise UserError(
+                    f'{self.grid.place(line)}: "{layout.names[at]}" goes from {unit} to {written} here. '
+                    "Save each part as a file of its own."
+                )
         label = next((at for at, cell in enumerate(cells) if re.match(_SUMMARY, cell)), None)
         if layout.time is None:
             return label is None or layout.is_worded(label)

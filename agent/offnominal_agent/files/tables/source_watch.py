@@ -91,14 +91,22 @@ class SourceWatch:
             return False
         ours, theirs = few[TIME].to_numpy(), np.sort(many[TIME].to_numpy())
         share_times = np.isin(ours, theirs).mean() >= 0.5
-        if share_times and all(rows[TIME].n_unique() >= 0.9 * len(rows) for rows in (few, many)):
+        if share_times and all(map(_is_regular, (few, many))):
             return self._is_text or len(few) >= 5
-        if not self._is_text or len(few) < 5 or _describes_rows(self._column):
+        if len(few) < 5 or _describes_rows(self._column):
             return False
         in_between = len(np.unique(theirs.searchsorted(ours))) / len(np.unique(ours))
         take_turns = not share_times and in_between >= 0.9 and len(few) >= 0.9 * len(many)
         is_telling = field_names.names_tags(self._column) or _lie_apart(few[VALUE], many[VALUE])
+        if not self._is_text:
+            return take_turns and is_telling
         return take_turns or (in_between >= 0.5 and is_telling)
+
+
+def _is_regular(rows: pl.DataFrame) -> bool:
+    """A source has as many rows at each of its times, unlike a result that comes by chance."""
+    counts = rows[TIME].unique_counts().to_numpy()
+    return bool(len(counts) and np.bincount(counts, counts).max() >= 0.8 * len(rows))
 
 
 def _describes_rows(column: str) -> bool:

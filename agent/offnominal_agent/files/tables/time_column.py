@@ -13,7 +13,7 @@ import polars as pl
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.date_spellings import is_time_of_day, spelling_of
 from offnominal_agent.core.samples import DAY, HOUR, SECOND
-from offnominal_agent.core.timestamps import moment
+from offnominal_agent.core.timestamps import TICK_COUNTS, moment
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables.date_order import find_order
 from offnominal_agent.files.tables.datetime_formats import LATEST, parse
@@ -36,12 +36,16 @@ class TimeColumns:
     """The microseconds in one step of an elapsed time."""
     offset: timedelta | None = None
     """From UTC, where the file says how its times with no offset are meant."""
-    millis: int | None = None
-    """A column that adds milliseconds."""
+    subsecond: tuple[int, float] | None = None
+    """A column that adds a part of a second, and the microseconds in its unit."""
+    clock_digits: int = 0
+    """Where the time of day is a bare number, as in 93000 or 930 or 9, how many digits it has in full."""
+    suffixes: tuple[int, ...] = ()
+    """Columns that say AM or PM, or give an offset."""
 
     @property
     def used(self) -> tuple[int | None, ...]:
-        return (*self.columns, self.millis)
+        return (*self.columns, *self.suffixes, self.subsecond and self.subsecond[0])
 
     @property
     def meaning(self) -> str | None:
@@ -51,9 +55,17 @@ class TimeColumns:
         return "spreadsheet dates" if self.style == "serial" else None
 
     def fraction(self, block: pl.DataFrame) -> pl.Series | int:
-        return 0 if self.millis is None else _whole(_numbers(block[str(self.millis)]) * 1000).fill_null(0)
+        if self.subsecond is None:
+            return 0
+        return _whole(_numbers(block[str(self.subsecond[0])]) * self.subsecond[1]).fill_null(0)
 
     def cells(self, block: pl.DataFrame) -> pl.Series:
+        cells = self._joined(block)
+        for at in self.suffixes:
+            cells += block[str(at)].cast(pl.String).str.strip_chars().str.replace(r"^\w", " $0").fill_null("")
+        return cells
+
+    def _joined(self, block: pl.DataFrame) -> pl.Series:
         first, *rest = (block[str(column)] for column in self.columns)
         if self.style == "parts":
             parts = [part.cast(pl.String).str.strip_chars().str.zfill(2) for part in (first, *rest)]
@@ -62,7 +74,14 @@ class TimeColumns:
         if rest:
             # Spreadsheets give a date a midnight, and a time of day a date.
             date = first.cast(pl.String).str.strip_chars().str.replace(r"[ T]00:00(:00)?(\.0+)?$", "")
-            return date + " " + rest[0].cast(pl.String).str.strip_chars().str.replace(_NO_DATE, "")
+            clocks = [each.cast(pl.String).str.strip_chars().str.replace(_NO_DATE, "") for each in rest]
+            if self.clock_digits:
+                digits = pl.concat_str(each.str.zfill(self.clock_digits) for each in clocks).str.pad_end(
+                    6, "0"
+                )
+                clocks = [pl.select(digits.str.replace(r"^(..)(..)(..)$", "$1:$2:$3")).to_series()]
+                date = date.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
+            return date + " " + clocks[0]
         return first if first.dtype == pl.Datetime or self.style != "date" else first.cast(pl.String)
 
 
@@ -267,7 +286,10 @@ def _epoch(numbers: pl.Series) -> pl.Series:
     """Seconds, milliseconds, microseconds or nanoseconds: each puts recent years at its own magnitude."""
     number = pl.lit(numbers)
     unit = pl.when(number < 1e11).then(1e6).when(number < 1e14).then(1e3).when(number < 1e17).then(1.0)
-    return _whole(pl.select(pl.when(number >= _FIRST_EPOCH).then(number * unit.otherwise(1e-3))).to_series())
+    micros: pl.Expr = pl.when(number >= _FIRST_EPOCH).then(number * unit.otherwise(1e-3))
+    for first, last, start in TICK_COUNTS:
+        micros = pl.when(number.is_between(first, last)).then(number / 10 - start).otherwise(micros)
+    return _whole(pl.select(micros).to_series())
 
 
 def _whole(micros: pl.Series) -> pl.Series:

@@ -8,6 +8,7 @@ from itertools import pairwise
 from offnominal_agent.config.schema import Monitor, matches
 from offnominal_agent.core.field_names import TIME_NAMES, hints_at_time, is_named, key_of
 from offnominal_agent.core.numbers import meanings
+from offnominal_agent.core.samples import SECOND
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables.header import Header, kind_of
 from offnominal_agent.files.tables.time_column import Style, TimeColumns, style_of, unit_in
@@ -15,7 +16,11 @@ from offnominal_agent.files.tables.time_column import Style, TimeColumns, style_
 _CLOCK_NAME = re.compile(
     r"(elapsed)?time(stamp)?(s|sec|seconds|ms|us|ns|min|h|utc)?|elapsed(s|sec|seconds|ms)?"
 )
-_MILLISECONDS = re.compile(r"ms|msec|milli(s|tm|seconds?)?")
+_SUBSECONDS = {
+    r"(time)?(ms|msec|milli(s|tm|seconds?)?)": 1e3,
+    r"(time|.{0,2}(?<![a-z]))([uμ]s(ec)?|micros(econds?)?)": 1.0,
+}
+_SUFFIX = re.compile(r"(?i)[AP]M|[-+]\d\d:\d\d")
 _PARTS = ("year|yyyy|jahr", "month|mo|monat", "day|dy|tag", "hour|hr|stunde", "minute|min", "second|sec")
 _OFFSET = r"(?:utc|gmt) ?(?:([-+])(\d\d?):?(\d\d)?)?(?![a-z])"
 
@@ -28,7 +33,7 @@ def find_time(file: str, header: Header, monitor: Monitor) -> TimeColumns | None
     hinted = [at for at, name in enumerate(names) if hints_at_time(name) or (at == 0 and not name)]
     dated = [at for at, column in enumerate(cells) if "time" in map(kind_of, column[:20])]
     styles = {at: style_of(names[at], cells[at]) for at in (0, *named, *hinted, *dated)}
-    if not chosen and not dated and (parts := _date_parts(keys, cells)):
+    if not chosen and not dated and len(parts := _parts(_PARTS, keys, cells)) >= 3:
         return TimeColumns(parts, "parts")
 
     def first(columns: list[int], *wanted: Style) -> int | None:
@@ -36,7 +41,7 @@ def find_time(file: str, header: Header, monitor: Monitor) -> TimeColumns | None
 
     def rises_evenly(at: int) -> bool:
         is_axis = keys[at] == "t" or (at == 0 and not _are_whole(cells[at]))
-        return is_axis and _is_ramp(cells[at])
+        return is_axis and is_ramp(cells[at])
 
     unread = [at for at, column in enumerate(cells) if re.search(r"\d{4}.*\d:\d\d", "".join(column[:1]))]
     choices = (
@@ -64,14 +69,41 @@ def find_time(file: str, header: Header, monitor: Monitor) -> TimeColumns | None
     style, written = styles.get(column) or "date", list(filter(None, cells[column]))
     clock = first([*named, *dated], "time of day")
     lacks_clock = style == "date" and not any(re.search(r"[1-9]\d?:|:\d?[1-9]", cell) for cell in written)
-    columns = (column, clock) if lacks_clock and clock is not None else (column,)
+    clocks, digits = ((clock,), 0) if clock is not None else _bare_clock(keys, cells, column)
+    columns = (column, *clocks) if lacks_clock else (column,)
     if style == "serial" and _are_whole(written) and "date" not in keys[column]:
         style = "elapsed"
-    millis = next((at for at, key in enumerate(keys) if _MILLISECONDS.fullmatch(key)), None)
-    if millis is not None and not all(re.fullmatch(r"\d{0,3}", cell) for cell in cells[millis]):
-        millis = None
+    subsecond = next(
+        (
+            (at, unit)
+            for at, name in enumerate(names)
+            for pattern, unit in _SUBSECONDS.items()
+            if re.fullmatch(pattern, re.sub(r"[\W_]", "", name.casefold())) and at != column
+            if all(re.fullmatch(r"\d{0,9}", cell) and int(cell or 0) * unit < SECOND for cell in cells[at])
+        ),
+        None,
+    )
+    suffixes = [at for at, own in enumerate(cells) if own and all(map(_SUFFIX.fullmatch, own[:20]))]
     offset = stated_offset([names[at] for at in columns], header.skipped if monitor.timezone == "UTC" else [])
-    return TimeColumns(columns, style, unit_in(names[column]), offset, millis)
+    return TimeColumns(
+        columns,
+        style,
+        unit_in(names[column]),
+        offset,
+        subsecond,
+        digits * lacks_clock,
+        tuple(suffixes if style == "date" else ()),
+    )
+
+
+def _bare_clock(keys: list[str], cells: list[list[str]], date: int) -> tuple[tuple[int, ...], int]:
+    """The columns that give the time of day in digits alone, and how many digits each has in full."""
+    if parts := _parts(_PARTS[3:], keys, cells):
+        return parts, 2
+    for at, key in enumerate(keys):
+        if at != date and key in ("time", "zeit", "hhmm", "hhmmss") and "".join(cells[at]).isdecimal():
+            return ((at,), 6 if max(map(len, cells[at])) > 4 or key == "hhmmss" else 4)
+    return (), 0
 
 
 def is_another_time(name: str, cells: list[str]) -> bool:
@@ -86,15 +118,15 @@ def is_epoch(cells: list[str]) -> bool:
     return bool(re.fullmatch(r"[12]\d{9}(\d{3}){0,3}([.,]\d*)?", next(filter(None, cells), "")))
 
 
-def _date_parts(keys: list[str], cells: list[list[str]]) -> tuple[int, ...]:
-    """The columns of the year, the month, the day, and as much of the clock as there is."""
+def _parts(wanted: tuple[str, ...], keys: list[str], cells: list[list[str]]) -> tuple[int, ...]:
+    """The columns of as many of these as there are, in order."""
     found: list[int] = []
-    for part in _PARTS:
+    for part in wanted:
         at = next((at for at, key in enumerate(keys) if re.fullmatch(part, key)), None)
         if at is None or not "".join(cells[at][:20]).isdecimal():
             break
         found.append(at)
-    return tuple(found) if len(found) >= 3 else ()
+    return tuple(found)
 
 
 def stated_offset(headings: list[str], details: list[list[str]]) -> timedelta | None:
@@ -110,7 +142,7 @@ def stated_offset(headings: list[str], details: list[list[str]]) -> timedelta | 
     return None
 
 
-def _is_ramp(cells: list[str]) -> bool:
+def is_ramp(cells: list[str]) -> bool:
     """Even steps upwards from zero, which tell `t` for time from `t` for temperature."""
     numbers = [next(iter(meanings(cell).values()), math.nan) for cell in cells]
     steps = [b - a for a, b in pairwise(numbers)]

@@ -131,10 +131,6 @@ class Batch:
 
     def cut(self) -> None:
         """Ends a piece. What is added next starts another."""
-        doubts = self._fields.doubts
-        self.decoded.unread, doubts.unread = doubts.unread, {}
-        self.decoded.questions, doubts.questions = doubts.questions, {}
-        self.decoded.machines, doubts.machines = doubts.machines, {}
         self._full.append((self.decoded, self._tables))
         self.decoded, self._tables, self._cells = Decoded(), {}, 0
 
@@ -143,6 +139,12 @@ class Batch:
         while self._full:
             decoded, tables = self._full.popleft()
             decoded.samples = {asset: table.samples(self._fields) for asset, table in tables.items()}
+            doubts = self._fields.doubts
+            if samples := decoded.samples.get(""):
+                doubts.notice_numbers(samples)
+            decoded.unread, doubts.unread = doubts.unread, {}
+            decoded.questions, doubts.questions = doubts.questions, {}
+            decoded.machines, doubts.machines = doubts.machines, {}
             yield decoded
 
     def _channel_maps(self, content: list[Row] | Block) -> list[ChannelMap]:

@@ -13,7 +13,7 @@ import numpy as np
 from offnominal_agent.config.schema import Monitor
 from offnominal_agent.core.date_spellings import ORDERS, has_day_first_by_custom, moment_of
 from offnominal_agent.core.samples import DAY, SECOND, Times
-from offnominal_agent.core.timestamps import EPOCH
+from offnominal_agent.core.timestamps import EPOCH, TICK_COUNTS
 from offnominal_agent.formats.common.errors import Refusal
 
 UNSET = 0
@@ -71,7 +71,8 @@ def _from_epoch(count: float) -> int:
     if type(count) not in (int, float) or count < 0:
         raise ValueError(count)
     if count >= _NANOSECONDS:
-        return int(count) // 1000
+        starts = [start for first, last, start in TICK_COUNTS if first <= count <= last]
+        return int(count) // 10 - starts[0] if starts else int(count) // 1000
     return round(count * _microseconds_in_unit(count))
 
 
@@ -81,6 +82,8 @@ def _microseconds_in_unit(count: float) -> int:
 
 def _from_text(text: str, calendar: Calendar, received: int) -> int:
     text = text.strip()
+    if text.startswith("/Date("):
+        return _from_epoch(int(text[6:19]))
     # Fourteen digits are too late for milliseconds, and are a date with no marks.
     if text.replace(".", "", 1).isdigit() and not (len(text) == 14 and text.isdigit()):
         return _from_epoch(float(text) if "." in text else int(text))
@@ -114,7 +117,7 @@ def _from_epochs(counts: Sequence[Any]) -> Times:
     """Raises unless all are in one unit, and so large that none can be a truth value."""
     if type(counts[0]) is int and counts[0] >= _NANOSECONDS and set(map(type, counts)) == {int}:
         whole = np.fromiter(counts, np.int64, len(counts))
-        if whole.min() >= _NANOSECONDS:
+        if whole.min() > TICK_COUNTS[-1][1]:
             return whole // 1000
     array = np.fromiter(counts, np.float64, len(counts))
     least, most = array.min(), array.max()

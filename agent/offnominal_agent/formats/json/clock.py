@@ -19,7 +19,7 @@ _DURATION = re.compile(
     r"|elapsed|duration|hours|laufzeit|betriebszeit"
 )
 _OTHER_EVENT = re.compile(
-    r"boot|install|calib|service|maint|expir|due|build|firmware|manufactur|since|reset|next|.start"
+    r"boot|install|calib|service|maint|expir|due|build|firmware|manufactur|since|reset|next|.start|minute"
     r"|last(?!changed|seen|updat)"
 )
 _AFTERWARDS = re.compile(r"receiv|sent|server|updat|publish|ingest|^end|stop")

@@ -68,6 +68,8 @@ def is_counter(node: Node, keys: Keys, key: str, place: Place, reader: Reader) -
 def _time(node: Node, chosen: tuple[str, ...], keys: Keys, reader: Reader) -> int:
     key, calendar = chosen[0], reader.fields.calendar
     written = node[key] if len(chosen) == 1 else " ".join(node[each].strip() for each in chosen)
+    while type(written) is dict and len(written) == 1 and min(written).startswith("$"):
+        [written] = written.values()
     if type(written) is not str or (key == keys.time.named and len(chosen) == 1 and not keys.time.is_set):
         return reader.time(written)
     if any(map(clock.says_utc, chosen)):
@@ -90,7 +92,10 @@ def _time_in_header(header: Node, reader: Reader) -> int:
 def _drop_times(node: Node, keys: Keys, prefix: str, reader: Reader, *, keeps_named: bool, ask: bool) -> None:
     time, fields = keys.time, reader.fields
     for key in time.spare:
-        node.pop(key, None)
+        # Ts is also a supply temperature.
+        is_measured = key == "Ts" or dotted(prefix, key) in fields.expected
+        if not is_measured or clock.kind_of(node.get(key)):
+            node.pop(key, None)
     if time.named in node and (clock.kind_of(node[time.named]) or not (keeps_named or time.in_doubt)):
         del node[time.named]
     for key in (*time.hinted, *time.unrelated):

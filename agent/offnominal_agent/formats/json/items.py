@@ -4,8 +4,9 @@ import math
 import re
 from typing import NamedTuple
 
-from offnominal_agent.core.field_names import is_named, key_of
+from offnominal_agent.core.field_names import is_named, key_of, names_assets
 from offnominal_agent.core.readings import reading
+from offnominal_agent.formats.common.doubts import STATE_WORD
 from offnominal_agent.formats.common.json_parse import Node, dotted
 from offnominal_agent.formats.common.reader import Reader, Tags, series_of
 from offnominal_agent.formats.json.keys import Keys
@@ -14,6 +15,9 @@ from offnominal_agent.formats.json.place import Place
 _ANY_THING = ("name", "id", "item", "key", "n")
 """These name a part as often as a tag."""
 _ONE_DEVICE = re.compile(r"(sensor|channel|entity)(name|id)?|name|id")
+_DATA_TYPE = re.compile(
+    r"(?i)([usld]*(int(eger)?|word|real)|float|double|number|numeric|long|short|byte|bool(ean)?|str(ing)?)\d*"
+)
 
 
 class ItemNames(NamedTuple):
@@ -56,6 +60,15 @@ def naming_of(node: Node, keys: Keys, place: Place, reader: Reader, *, is_row: b
     return _by_tag(node, keys, key, place, reader)
 
 
+def type_as_tag(node: Node, keys: Keys, place: Place, reader: Reader) -> str | None:
+    """Where nothing else names a value, its `type` may: "temp", and not "float"."""
+    tag = node.get("type")
+    if place.name or type(tag) is not str or not tag or _DATA_TYPE.fullmatch(tag) or reader.fields.features:
+        return None
+    asset, field = reader.asset(place.asset), keys.value or ""
+    return None if reader.fields.expected.keeps_field_name(asset, field, tag, is_likely_alone=True) else tag
+
+
 def machine_of(node: Node, keys: Keys) -> Tags:
     """A number, or a word such as ON, is more likely a reading of the machine than its name."""
     return {key: str(node[key]) for key in keys.sources if is_a_name(key, node[key])}
@@ -64,7 +77,7 @@ def machine_of(node: Node, keys: Keys) -> Tags:
 def is_a_name(key: str, value: object) -> bool:
     if key_of(key).endswith("id"):
         return type(value) in (str, int)
-    return type(value) is str and math.isnan(reading(value))
+    return type(value) is str and math.isnan(reading(value)) and not STATE_WORD.fullmatch(value)
 
 
 def _is_plainly_a_tag(key: str, keys: Keys, place: Place, tag_field: str | None) -> bool:
@@ -89,5 +102,7 @@ def _by_tag(node: Node, keys: Keys, key: str, place: Place, reader: Reader) -> I
             stem = key_of(each).removesuffix("name")
             source = {other: text for other, text in source.items() if key_of(other) != f"{stem}id"}
         if source:
+            for each in filter(names_assets, source):
+                reader.fields.doubts.notice_machine(each, str(source[each]), name)
             [name] = reader.source_names(reader.asset(place.asset), series_of(None, source), (name,))
     return ItemNames(name, name)

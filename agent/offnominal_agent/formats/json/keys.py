@@ -34,6 +34,8 @@ _PLAIN_FLAGS = ("q", "quality", "status", "statuscode")
 _ABOUT_A_VALUE = ("unit", "units", "type", "uatype", "datatype", "sourcepicoseconds", "serverpicoseconds")
 _PLAIN = {*clock.USUAL_NAMES, *_PLAIN_TAGS, *_PLAIN_VALUES, *_PLAIN_FLAGS, *_ABOUT_A_VALUE}
 """An object with only these is named after its tag or its place, and never after its value's key."""
+_OF_A_METER = {"i", "a", "p"}
+"""Beside these, v is volts and q is reactive power."""
 _COUNTERS = {"seq", "rseq", "sequencenumber", "mdhashver", "eventno", "cid"}
 """They number the messages that wrap a batch or a tag."""
 _ABOUT_A_TAG = {
@@ -89,7 +91,7 @@ def is_about_the_message(key: str) -> bool:
 def _study(keys: tuple[str, ...], fields: Fields) -> Keys:
     is_advantech = "t" in keys and any(map(_ADVANTECH_INPUT.fullmatch, keys))
     spelled = {key.lower() for key in keys}
-    is_kepware = "v" in keys and ("id" in spelled or "q" in spelled)
+    is_kepware = "v" in keys and ("id" in spelled or "q" in spelled) and _OF_A_METER.isdisjoint(keys)
     time = clock.named_keys(keys, fields.monitor.time_field, t_is_time=is_advantech or is_kepware)
     if convention := _wrapper(keys):
         return Keys(convention, time)
@@ -170,7 +172,11 @@ def _about_a_value(keys: list[str], time: TimeKeys, fields: Fields) -> Keys | No
     remarks = {key for key in rest if key.lower() in _PLAIN or key_of(key) in _ABOUT_A_TAG}
     remarks = {key for key in remarks if not expected.is_asked_for(key)}
     others = set(rest) - {unit, *tags, *sources, *remarks, *(flag.key for flag in flags)}
-    if value == "v" and others and not (plain_tag or set_value):
+    if (
+        value == "v"
+        and not (set_tag or set_value)
+        and (others & _OF_A_METER or len(others) > bool(plain_tag))
+    ):
         return _record(keys, time, fields)
     if value is None and len(others) == 1:
         value = others.pop()

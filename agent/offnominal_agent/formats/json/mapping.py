@@ -152,6 +152,8 @@ class DocumentMapper:
             unused = {*keys.remarks, *keys.tags, *keys.sources, keys.plain_tag}
             inner = place if naming.prefix == place.name else place._replace(name=naming.prefix)
             self._collect_record(node, keys, inner, values, naming.value, unused)
+        elif convention == "value" and (tag := items.type_as_tag(node, keys, place, self._reader)):
+            self._collect_record(node, keys, place, values, tag, keys.remarks)
         elif convention == "value" and keys.time.named not in node:
             field = dotted(place.name, keys.value)
             name = self._fields.expected.either(place.name, field) if place.name else None

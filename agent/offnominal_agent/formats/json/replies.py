@@ -2,8 +2,7 @@
 
 from offnominal_agent.formats.common.fields import Fields
 from offnominal_agent.formats.common.json_parse import Node, dotted
-
-_OPC_UA_UNCERTAIN = 2**30
+from offnominal_agent.formats.common.quality_fields import is_plainly_bad
 
 
 def is_reply(node: Node, name: str) -> bool:
@@ -17,7 +16,7 @@ def opened(node: Node, name: str, fields: Fields) -> tuple[Node | None, bool]:
     """Its fields, and whether they are good. None where it stands for a value that is missing."""
     if "Code" in node:
         code = node["Code"]
-        is_status = type(code) is int and _OPC_UA_UNCERTAIN <= code < 4 * _OPC_UA_UNCERTAIN
+        is_status = type(code) is int and is_plainly_bad(code)
         return (None if is_status and dotted(name, "Code") not in fields.expected else node), True
     code = node["code"]
     if type(code) is not int or not 200 <= code < 1000 or fields.expected.is_spoken_for("code"):

@@ -6,14 +6,14 @@ from offnominal_agent.formats.common.errors import MAX_DEPTH, MAX_NAME
 from offnominal_agent.formats.common.fields import Fields
 from offnominal_agent.formats.common.json_parse import Node
 from offnominal_agent.formats.common.points import flags_among
-from offnominal_agent.formats.common.quality_fields import QualityField
+from offnominal_agent.formats.common.quality_fields import QualityField, is_plainly_bad
 from offnominal_agent.formats.common.timestamps import LATEST
 from offnominal_agent.formats.json import clock, items, opcua
 from offnominal_agent.formats.json.keys import BATCH_KEYS, Keys, is_about_the_message, keys_of
 
 MAX_LEAVES = 5000
 
-ReadingRole = Literal["reading", "small reading", "undated reading", "number", "fraction"]
+ReadingRole = Literal["reading", "small reading", "undated reading", "number", "fraction", "state"]
 """Each but the first keeps out the values that would give its key another part: a time's, or a flag's."""
 TimeRole = Literal["time", "sure time", "inner time", "written time", "long time"]
 """Under a key such as `t`, only the value tells a "sure time" from a "small reading".
@@ -111,6 +111,7 @@ class _ShapeFinder:
             holds = {"fields": "fields", "Payload": "data values", "Messages": "anything"}.get(key, "labels")
             return self.find(value, where.below(holds=holds), key)
         is_a_type = key == "UaType" or (key == "Type" and "Body" in node)
+        is_a_type |= key == "type" and keys.convention == "value"
         if is_a_type or key in (keys.plain_tag, keys.unit, *keys.tags):
             return self._label(value, where)
         if key in keys.sources and (keys.convention != "record" or where.may_be_row):
@@ -132,6 +133,8 @@ class _ShapeFinder:
 
     def _flag(self, flag: QualityField, value: Any, where: _Where) -> Shape:
         flags = self._fields.flags
+        if flag.certainty == "state" and not is_plainly_bad(value):
+            return self._inner(flag.key, value, where) if type(value) in (dict, list) else "state"
         if type(value) in (int, float) and flags.holds_readings(flag):
             return "number" if flag.key in flags.settled else "fraction"
         return self._label(value, where)

@@ -20,6 +20,7 @@ from offnominal_agent.formats.common.errors import Refusal
 from offnominal_agent.formats.common.fields import Fields
 from offnominal_agent.formats.common.json_parse import dotted
 from offnominal_agent.formats.common.plan import Label, Plan
+from offnominal_agent.formats.common.quality_fields import FIRST_BAD_STATUS
 from offnominal_agent.formats.common.reader import Reader
 from offnominal_agent.formats.common.timestamps import LATEST, UNSET, Calendar, stamp, stamps
 from offnominal_agent.formats.json import clock
@@ -49,6 +50,7 @@ _TYPES: dict[Role, Any] = {
     "small reading": _SMALL,
     "undated reading": _text_without(clock.MAY_BE_MOMENT) | float | bool | None,
     "number": float,
+    "state": Annotated[float, Meta(lt=FIRST_BAD_STATUS)] | _text_without("(?i:bad|uncertain)") | bool | None,
     "fraction": Annotated[float, Meta(ge=0, le=1)],
     # Python makes a float in half the time that it takes to make a large int.
     "time": Annotated[float, Meta(lt=LATEST)] | str | None,

@@ -25,6 +25,9 @@ class FieldNotes:
 
     def take(self, decoded: Decoded, watched: Container[str]) -> None:
         for field, sentence in decoded.remarks(watched).items():
+            if not sentence:
+                self._notes.pop(field, None)
+                continue
             if field not in self._notes:
                 if len(self.current()) >= _MOST_NOTES:
                     continue

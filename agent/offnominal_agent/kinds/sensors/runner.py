@@ -238,6 +238,8 @@ class SensorRunner(MonitorRunner[_Asset]):
             models, self._has_new_model = self._models.values(), False
             self._watched = {name for model in models for name in model.layout.channels}
             self._decoder.expect(self._watched, common_units(models))
+            if (own := self._models.get(self._name)) and not self._whole.saved.per_asset:
+                self._decoder.adopt(own.sources)
         for decoded in self._decoder.pieces(messages):
             self._take_decoded(decoded)
             self._context.watchdog.renew()

@@ -31,6 +31,13 @@ SAME_TABLE = {
     "an offset above": "Timezone: UTC-05:00\ntime,amps,bar\n" + lines("2025-03-14 05:00:0{s},{1},{2}"),
     "markers": "tag,time,value\n" + lines("amps,{0},{1}\nbar,{0},{2}") + f"$RT_ON$,{T1},0\n",
     "tags under any name": "when,what,how much\n" + lines("{0},amps,{1}") + lines("{0},bar,{2}"),
+    "AM in a column": "Date,Time,Half,amps,bar\n" + lines("2025-03-14,10:00:0{s},AM,{1},{2}"),
+    "an offset in a column": "time,zone,amps,bar\n" + lines("2025-03-14 11:00:0{s},+01:00,{1},{2}"),
+    "a clock in parts": "Date,Hour,Min,Sec,amps,bar\n" + lines("2025-03-14,10,0,{s},{1},{2}"),
+    "digits alone": "Date,Time,amps,bar\n" + lines("20250314,10000{s},{1},{2}"),
+    "ticks": "time,amps,bar\n" + lines("1338642000{s}0000000,{1},{2}"),
+    "a column for each type": "tag,intvalue,floatvalue,time\n" + lines("amps,null,{1},{0}\nbar,{2},,{0}"),
+    "a unit beside a value": "time,amps,Unit,bar\n" + lines("{0},{1},A,{2}").replace("1234.5,A", "1.2345,kA"),
     "a unit for each row": "time,tag,value,unit\n" + lines("{0},amps,{1},A\n{0},bar,{2},bar"),
 }
 
@@ -206,3 +213,43 @@ def test_to_lose_most_readings_is_an_error_that_names_the_codes(read, tmp_path):
     write_workbook(tmp_path / "a.xlsx", sheets)
     with pytest.raises(UserError, match="sheets that are not read"):
         Read(tmp_path / "a.xlsx").table.check_loss()
+
+
+@pytest.mark.parametrize(
+    ("names", "good", "bad"),
+    [
+        ("a,a_q", "192", "0"),
+        ("a (Value),a (Quality)", "Good", "Bad"),
+        ("a,State", "Good", "Bad"),
+        ("a,status", "", "Bad"),
+        ("value,Questionable", "False", "True"),
+    ],
+)
+def test_a_flag_counts_under_any_usual_name_however_late_it_turns_bad(read, names, good, bad):
+    rows = "".join(f"{START + at},{at},{good if at < 450 else bad}\n" for at in range(452))
+    assert np.isnan(read(f"time,{names}\n{rows}").values).sum(axis=0).tolist() == [2]
+
+
+def test_each_repeated_quality_speaks_of_the_column_before_it(read):
+    found = read(f"time,a,Quality,b,Quality\n{T0},1,Bad,2,Good\n{T1},3,Good,4,Bad\n")
+    assert_array_equal(found.values, [[MISSING, 2], [3, MISSING]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("time;a\n" + f"{T0};900\n" * 450 + f"{T1};1.217\n", "line 452.*decimal"),
+        (f"time,a\n,W\n{T0},1\ntime,a\n,kW\n{T1},1\n", "line 5.*from W to kW"),
+        (f'{{"ts":{START},"a":900}}\n{{"ts":{START},"a":"1.2 kW"}}\n', "line 1.*units"),
+        ("time,site,pump,a,b\n" + lines("{0},N,1,1,2\n{0},N,2,1,2\n{0},S,1,1,2\n{0},S,2,1,2"), "rows apart"),
+        ("time,machine,a,b\n" + lines("{0},1A,1,2\n{0},1B,1,2\n{0},101,1,2"), "rows apart"),
+        (f"time,quality\n{T0},Good\n", "no channel"),
+    ],
+)
+def test_what_would_be_misread_is_refused(read, text, message):
+    with pytest.raises(UserError, match=message):
+        read(text)
+
+
+def test_the_decimal_mark_of_a_history_is_not_forced_on_another_programs_file(read):
+    assert read(f"time,a\n{T0},12.040\n", separator=";", decimal=",").values.tolist() == [[12.04]]

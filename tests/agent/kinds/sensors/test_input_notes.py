@@ -1,9 +1,13 @@
+import json
+
 import pytest
 from msgspec.structs import replace
 
 from offnominal_agent.core.samples import DAY, SECOND
+from offnominal_agent.files.tables import Table
 from offnominal_agent.kinds.sensors.input_notes import common_units
 from tests.support.live import NORMAL, LiveMonitor, row, stream
+from tests.support.plant import monitor
 
 
 def send(live, **more):
@@ -56,3 +60,23 @@ def test_two_machines_on_one_topic_are_asked_about(tmp_path, pump_model):
         send(live, machine="m2")
         assert 'set asset_field = "machine"' in live.status.notes[0]
         assert len(live.recorded("amps")) == len(live.recorded("m2.amps")) == 3
+
+
+@pytest.mark.parametrize(
+    ("payload", "channel"),
+    [
+        (lambda who, value: {"tagName": "amps", "value": value, "deviceName": who}, "amps"),
+        (lambda who, value: {"name": "m", "tags": {"host": who}, "fields": {"amps": value}}, "amps"),
+        (lambda who, value: {"sensor": who, "value": value}, "value"),
+    ],
+)
+def test_the_source_of_a_models_capture_keeps_its_names_whoever_speaks_first(
+    tmp_path, pump_model, payload, channel
+):
+    (tmp_path / "a.jsonl").write_text(json.dumps(payload("p1", 1)) + "\n")
+    sources = Table(tmp_path / "a.jsonl", monitor()).sources
+    with LiveMonitor(tmp_path, replace(pump_model, sources=sources)) as live:
+        for who, value in [("p2", 9), ("p1", 1)] * 2:
+            live.send(payload(who, value))
+            live.wait(3)
+        assert 9 not in live.recorded(channel)

@@ -89,6 +89,7 @@ class SensorTrainer(Trainer):
         """The names of the modes that it has come across."""
         self._units: dict[str, str] = {}
         """Those of the history file, where one was read."""
+        self._sources: dict[str, dict[str, str]] = {}
         self._suspect: list[tuple[int, int]] = []
         """The times of the stretches that the fit under way has left out."""
 
@@ -97,6 +98,7 @@ class SensorTrainer(Trainer):
         file.check_loss()
         self.notes += file.notes
         self._units = {channel: file.units.get(channel, "") for channel in file.channels}
+        self._sources = file.sources
         chunks = (chunk.samples for chunk in file.chunks())
         return _reference(selection.cut(counted(chunks, file.rows, progress, len)), self.notes)
 
@@ -143,7 +145,14 @@ class SensorTrainer(Trainer):
         drift = self._fit_drift(layout, modes, [every.rows(usable)])
         layout = with_trusted(with_channel_stats(layout, steps), modes)
         return self._assemble(
-            layout, modes, used, window=window, warm_up=least_age, drift=drift, units=self._units
+            layout,
+            modes,
+            used,
+            window=window,
+            warm_up=least_age,
+            drift=drift,
+            units=self._units,
+            sources=self._sources,
         )
 
     def _infer_layout(self, samples: Samples) -> Layout:
@@ -350,6 +359,7 @@ class SensorTrainer(Trainer):
             warm_up=current.warm_up,
             drift=drift,
             units=current.units,
+            sources=current.sources,
         )
 
     def predictor(self, model: Model, *, adapts: bool = False) -> Predictor:
