@@ -19,7 +19,7 @@ PARTS = (
 
 
 def assert_holds(seen, expected, place):
-    """A later release may add fields. Scores may differ in their last digits between processors."""
+    """A later release may add fields. Scores and features differ in their last digits between processors."""
     if isinstance(expected, dict):
         for key, value in expected.items():
             assert key in seen, f"{place} lacks {key}"
@@ -30,6 +30,8 @@ def assert_holds(seen, expected, place):
             assert_holds(*pair, f"{place}[{index}]")
     elif isinstance(expected, float) or (place.endswith(".score") and expected):
         assert float(seen) == pytest.approx(float(expected), rel=1e-3, abs=1e-6), place
+    elif place.startswith("history.motor") and not place.endswith(".time") and expected:
+        assert float(seen) == pytest.approx(float(expected), rel=1e-9), place
     else:
         assert seen == expected, place
 

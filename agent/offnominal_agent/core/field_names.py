@@ -13,7 +13,7 @@ _TAG = re.compile(
     r"(name|id|path)?|name|key|topic|entity(id)?|nodeid|(property)?alias"
 )
 _VALUE = re.compile(
-    r"(tag|var|numeric|float|double|int|integer|bool|boolean|.*trend)?(value|val)|reading|v|wert|messwert|valeur|valor"
+    r"(tag|var|data|numeric|float|double|int|integer|bool|boolean|.*trend)?(value|val)|reading|v|wert|messwert|valeur|valor"
 )
 _ASSET = re.compile(
     r"(asset|device|machine|equipment|logger|host|measurement|turbine|inverter|maschine|anlage)(name|id)?"

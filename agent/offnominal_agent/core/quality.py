@@ -103,11 +103,15 @@ def _is_good_word(word: str, name: str, *, may_be_other: bool) -> bool:
     )
 
 
+def code_in(status: dict[str, Any]) -> Any:
+    members = {str(key).lower(): value for key, value in status.items()}
+    return next((members[key] for key in _CODE_KEYS if key in members), None)
+
+
 def _plain(quality: Any) -> float | str | None:
     """A code as a number, and a word or a truth value in lower case."""
     if type(quality) is dict:
-        members = {str(key).lower(): value for key, value in quality.items()}
-        quality = next((members[key] for key in _CODE_KEYS if key in members), None)
+        quality = code_in(quality)
     if type(quality) in (int, float):
         return float(max(min(quality, 2**63), -1))
     if type(quality) not in (str, bool):

@@ -118,6 +118,10 @@ STREAMS = {
         ],
         untimed({"a": 1, "status": None}, {"a": None}, {"a": 1, "status": 3}, {"a": None}),
     ),
+    "a status object among readings": (
+        [{"a": 1, "statusCode": {"value": BAD}}],
+        untimed({"a": None}),
+    ),
     "a meter with a name": (
         [{"id": "m", "v": 230, "i": 5, "q": 300, "t": 21.5}],
         untimed({"id": None, "v": 230, "i": 5, "q": 300, "t": 21.5}),
@@ -145,9 +149,9 @@ STREAMS = {
     "the times of Windows and MongoDB": (
         [
             {"ts": each, "a": 1}
-            for each in ((EPOCH + 11_644_473_600) * 10**7, f"/Date({MS})/", {"$date": ISO})
+            for each in ((EPOCH + 11_644_473_600) * 10**7, f"/Date({MS})/", {"$date": ISO}, 20260302080000)
         ],
-        timed({"a": 1}) * 3,
+        timed({"a": 1}) * 4,
     ),
     "a machine's status": ([{"a": 1, "status": "error"}], untimed({"a": 1, "status": None})),
     "a measured quality": (

@@ -146,6 +146,8 @@ class QualityFields:
 
 
 def is_plainly_bad(status: Any) -> bool:
+    if type(status) is dict:
+        return len(status) < 4 and is_plainly_bad(quality.code_in(status))
     if type(status) is int:
         return FIRST_BAD_STATUS <= status < 4 * FIRST_BAD_STATUS
     return type(status) is str and status.strip().casefold().startswith(_PLAINLY_BAD)

@@ -25,6 +25,8 @@ _FEW = 4
 """This many are read sooner one by one than as an array."""
 # A count of seconds stays below the first bound until the year 5138, and milliseconds passed it in 1973.
 _MILLISECONDS, _MICROSECONDS, _NANOSECONDS = 10**11, 10**14, 10**17
+_DATES_IN_DIGITS = 2 * 10**13
+"""From here on, as in 20260302080000."""
 _NEAR = 10 * DAY
 """Of the dates that 01/02/2026 may be, one this near to its receipt is meant. The others are a month off."""
 
@@ -44,6 +46,8 @@ def stamp(value: Any, calendar: Calendar, received: int) -> int:
     """The time that a field holds, or UNSET."""
     if value is None or value == "":
         return UNSET
+    if type(value) is int and _DATES_IN_DIGITS <= value < 1.1 * _DATES_IN_DIGITS:
+        value = str(value)
     try:
         time = _from_text(value, calendar, received) if type(value) is str else _from_epoch(value)
         # A clock that has just started at 1970, east of Greenwich, reads a few hours before it.

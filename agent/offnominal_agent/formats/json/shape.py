@@ -134,7 +134,15 @@ class _ShapeFinder:
     def _flag(self, flag: QualityField, value: Any, where: _Where) -> Shape:
         flags = self._fields.flags
         if flag.certainty == "state" and not is_plainly_bad(value):
-            return self._inner(flag.key, value, where) if type(value) in (dict, list) else "state"
+            if type(value) is list:
+                return self._inner(flag.key, value, where)
+            if type(value) is not dict:
+                return "state"
+            # It may be a status object, or a group of readings.
+            inner = self._inner(flag.key, value, where)
+            assert isinstance(inner, Branch)
+            members = ((key, "state" if role == "reading" else role) for key, role in inner.members)
+            return Branch(False, tuple(members))
         if type(value) in (int, float) and flags.holds_readings(flag):
             return "number" if flag.key in flags.settled else "fraction"
         return self._label(value, where)
