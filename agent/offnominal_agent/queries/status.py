@@ -61,6 +61,9 @@ class MonitorStatus(Struct, kw_only=True):
     departures: dict[str, float] = {}
     """How far each channel of those is above its reference, in its own units."""
     shelved_until: int | None = None
+    attention: float | None = None
+    """How much it needs a person, from 0 to 100. None for a monitor whose assets each have their own."""
+    attention_reason: str = ""
     notes: list[str] = []
     """About its messages: values that could not be read, guesses, and channels that no model watches."""
 

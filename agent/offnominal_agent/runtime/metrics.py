@@ -33,6 +33,7 @@ _MONITOR: list[Row[MonitorStatus]] = [
     ("alarm", "1 while an anomaly episode is open and the monitor is not shelved.", lambda m: m.alarm),
     ("changed", "1 while a lasting change is open, whatever the state.", lambda m: bool(m.changes)),
     ("change_departure", "A changed channel's level less its reference.", lambda m: m.departures, "channel"),
+    ("attention", "How much a machine needs a person, from 0 to 100.", lambda m: m.attention),
     ("shelved", "1 while the monitor is shelved.", lambda m: m.shelved_until is not None),
     ("episodes_total", "Episodes that reached each verdict.", lambda m: m.tally.episodes, "verdict"),
     ("episodes_open", "Open episodes.", lambda m: dict.fromkeys(m.tally.episodes, 0) | m.open, "verdict"),

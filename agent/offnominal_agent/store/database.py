@@ -79,10 +79,29 @@ CREATE TABLE outbox (
 CREATE INDEX outbox_by_destination ON outbox (destination, id, expendable, total, done, size);
 {_DATE_OLD_EPISODES}
 """
+_FORMAT_3 = """
+ALTER TABLE episodes ADD COLUMN alarm_recorded INTEGER;
+ALTER TABLE episodes ADD COLUMN acknowledged_at INTEGER;
+ALTER TABLE episodes ADD COLUMN acknowledged_by TEXT;
+ALTER TABLE episodes ADD COLUMN work_order TEXT;
+CREATE TABLE logbook (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, monitor TEXT NOT NULL, kind TEXT NOT NULL, time INTEGER NOT NULL,
+    note TEXT NOT NULL, who TEXT NOT NULL, recorded INTEGER NOT NULL
+);
+CREATE INDEX logbook_by_monitor ON logbook (monitor, time);
+CREATE TABLE channel_days (
+    monitor TEXT NOT NULL, channel TEXT NOT NULL, day INTEGER NOT NULL, body BLOB NOT NULL,
+    PRIMARY KEY (monitor, channel, day)
+) WITHOUT ROWID;
+CREATE TABLE monitor_days (
+    monitor TEXT NOT NULL, day INTEGER NOT NULL, recorded INTEGER NOT NULL, body BLOB NOT NULL,
+    PRIMARY KEY (monitor, day)
+) WITHOUT ROWID
+"""
 
 
 class Database(SqliteFile):
-    migrations = (_FORMAT_1, _FORMAT_2)
+    migrations = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
     backfill = _DATE_OLD_EPISODES
 
     def __init__(self, data_dir: Path) -> None:

@@ -6,23 +6,19 @@ import msgspec
 from starlette.responses import Response
 
 from offnominal_agent.clock import now
-from offnominal_agent.config import Duration
 from offnominal_agent.core.samples import HOUR
 from offnominal_agent.core.timestamps import iso
-from offnominal_agent.errors import UserError
 from offnominal_agent.kinds import forgetting
 from offnominal_agent.queries import monitors
-from offnominal_agent.store import episodes, labels, review_queue, shelving, trend, users, versions
-from offnominal_agent.store.audit import audit, trail
-from offnominal_agent.store.bundles import Bundles
-from offnominal_agent.web import downloads, training
-from offnominal_agent.web.context import Body, Id, Page, RequestContext, parse_time
-from offnominal_agent.web.pages import Hours
+from offnominal_agent.store import episodes, labels, review_queue, shelving, trend, users
+from offnominal_agent.store.audit import trail
+from offnominal_agent.web import downloads
+from offnominal_agent.web.context import Body, Id, Page, RequestContext, Span, parse_duration
+from offnominal_agent.web.machines import Hours
 from offnominal_agent.web.render import as_json
 from offnominal_agent.web.sessions import LIFETIME
 
 Limit = Annotated[int, msgspec.Meta(ge=1, le=10_000)]
-_Span = Annotated[str, msgspec.Meta(max_length=40)] | float
 
 
 class _Decision(Body, frozen=True, kw_only=True):
@@ -47,18 +43,7 @@ class _Undo(Body, frozen=True, kw_only=True):
 
 
 class _Shelving(Body, frozen=True, kw_only=True):
-    duration: _Span
-    note: labels.Note = ""
-
-
-class _Choice(Body, frozen=True, kw_only=True):
-    version: Annotated[str, msgspec.Meta(min_length=1)]
-    force: bool = False
-
-
-class _Declaration(Body, frozen=True, kw_only=True):
-    since: str = ""
-    length: _Span = "1d"
+    duration: Span
     note: labels.Note = ""
 
 
@@ -146,7 +131,7 @@ def undo(context: RequestContext) -> Response:
 
 def shelve(context: RequestContext) -> Response:
     name, given = context.monitor(), context.body(_Shelving)
-    shelving.shelve(context.database, name, _duration(given.duration), context.who, given.note)
+    shelving.shelve(context.database, name, parse_duration(given.duration), context.who, given.note)
     until = shelving.shelved(context.database).get(name)
     return as_json({"shelved_until": until and iso(until)})
 
@@ -167,45 +152,6 @@ def audit_trail(context: RequestContext) -> Response:
         context.parameter("before_id", Id),
     )
     return _paged(context, trail(context.database, limit + 1, *chosen), limit)
-
-
-def model_versions(context: RequestContext) -> Response:
-    return as_json(context.models(context.monitor()))
-
-
-def choose_model(context: RequestContext) -> Response:
-    name, given = context.monitor(), context.body(_Choice)
-    bundles, monitor = Bundles(context.config.data_dir, name), context.config.monitor(name)
-    switched = versions.promote(
-        context.database, bundles, monitor, given.version, context.who, force=given.force
-    )
-    return as_json({"current": given.version, "notes": switched.notes})
-
-
-def retrain(context: RequestContext) -> Response:
-    name = context.monitor()
-    with context.database.writing():
-        audit(context.database, context.who, "retrain", name)
-        context.retrains.start(context.config, name)
-    return as_json({"retraining": True}, 202)
-
-
-def declare_baseline(context: RequestContext) -> Response:
-    name, given = context.monitor(), context.body(_Declaration)
-    since = given.since and iso(parse_time(given.since))
-    options = {"since": since, "for": str(float(_duration(given.length))), "note": given.note}
-    training.declare_baseline(context.config, name, options, context.who)
-    return as_json({"declared": True})
-
-
-def _duration(written: str | float) -> Duration:
-    try:
-        duration = Duration.parse(written)
-    except ValueError as error:
-        raise UserError(str(error)) from None
-    if duration > 366 * 86_400:
-        raise UserError(f'"{written}" is too long a time')
-    return duration
 
 
 def _paged(context: RequestContext, found: list[dict[str, Any]], limit: int) -> Response:
@@ -233,8 +179,4 @@ ROUTES = (
     ("POST", "/api/undo", undo),
     ("GET", "/api/audit", audit_trail),
     ("GET", "/api/audit.csv", downloads.audit_csv),
-    ("GET", "/api/models/{name:text}", model_versions),
-    ("POST", "/api/models/{name:text}", choose_model),
-    ("POST", "/api/retrains/{name:text}", retrain),
-    ("POST", "/api/baselines/{name:text}", declare_baseline),
 )

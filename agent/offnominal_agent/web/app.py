@@ -17,7 +17,7 @@ from starlette.staticfiles import StaticFiles
 from offnominal_agent.config import Config
 from offnominal_agent.errors import Conflict, Missing, UserError
 from offnominal_agent.queries.status import AgentStatus
-from offnominal_agent.web import access, api, pages
+from offnominal_agent.web import access, acknowledging, api, logbook, machines, model_pages, pages
 from offnominal_agent.web.context import RequestContext
 from offnominal_agent.web.render import as_json, as_page
 from offnominal_agent.web.sessions import Sessions
@@ -41,6 +41,7 @@ _PUBLIC = (
     ("GET", "/login", pages.log_in),
     ("POST", "/api/login", api.log_in),
 )
+_ROUTED = (machines, pages, model_pages, acknowledging, logbook, api)
 
 
 class _AnyText(PathConvertor):
@@ -84,7 +85,7 @@ def create_app(config: Callable[[], Config], status: Callable[[], AgentStatus]) 
 
     routes = [
         Route(path, endpoint(handler, public=table is _PUBLIC), methods=[method])
-        for table in (_PUBLIC, pages.ROUTES, api.ROUTES)
+        for table in (_PUBLIC, *(each.ROUTES for each in _ROUTED))
         for method, path, handler in table
     ]
     app = Starlette(

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from starlette.requests import Request
 
-from offnominal_agent.config import Config
+from offnominal_agent.config import Config, Duration
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.errors import UserError
 from offnominal_agent.queries.models import details
@@ -23,6 +23,7 @@ from offnominal_agent.web.training import Retrains
 T = TypeVar("T")
 Id = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 Page = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
+Span = Annotated[str, msgspec.Meta(max_length=40)] | float
 LOCAL = "local"
 """Whoever uses the page on this box while it has no users."""
 
@@ -115,3 +116,13 @@ def parse_time(written: str) -> int:
         return round(datetime.fromisoformat(written).astimezone(UTC).timestamp() * SECOND)
     except (ValueError, OverflowError):
         raise UserError(f'"{written[:80]}" is not a time such as 2026-03-02 or 2026-03-02T08:00Z') from None
+
+
+def parse_duration(written: str | float) -> Duration:
+    try:
+        duration = Duration.parse(written)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    if duration > 366 * 86_400:
+        raise UserError(f'"{written}" is too long a time')
+    return duration

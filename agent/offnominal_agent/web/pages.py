@@ -1,64 +1,18 @@
 """The pages. They only read: their buttons call the JSON API."""
 
-from typing import Annotated
 from urllib.parse import urlencode
 
-from msgspec import Meta
 from starlette.responses import RedirectResponse, Response
 
 from offnominal_agent import kinds
 from offnominal_agent.config import configured_name
-from offnominal_agent.queries import models, monitors
-from offnominal_agent.store import episodes, labels, review_queue, shelving, users
+from offnominal_agent.store import episodes, labels, review_queue, users
 from offnominal_agent.store.audit import trail
 from offnominal_agent.web import plots
 from offnominal_agent.web.context import Id, Page, RequestContext
 from offnominal_agent.web.render import as_page
 
 ROWS = 50
-Hours = Annotated[int, Meta(ge=1, le=30 * 24)]
-
-
-def overview(context: RequestContext) -> Response:
-    return _overview(context, monitors.views(context.status, context.database))
-
-
-def _overview(
-    context: RequestContext, every: list[monitors.MonitorView], whole: str | None = None
-) -> Response:
-    text, standing = context.parameter("find", default="").casefold(), context.parameter("state")
-    found = [each for each in every if text in each.name.casefold() and standing in (None, each.standing)]
-    page = context.parameter("page", Page, 1)
-    shown = found[(page - 1) * ROWS : page * ROWS]
-    return as_page(
-        context,
-        "overview.html",
-        whole=whole,
-        shelved=whole in shelving.shelved(context.database),
-        rows=[(each, plots.trend_sparkline(context.database, each)) for each in shown],
-        tally=monitors.tally(every),
-        waiting=sum(sum(each.waiting.values()) for each in every),
-        page=page,
-        more=max(len(found) - page * ROWS, 0),
-    )
-
-
-def monitor(context: RequestContext) -> Response:
-    name, every = context.monitor(), monitors.views(context.status, context.database)
-    view = next((each for each in every if each.name == name), None)
-    if view is None:
-        return _overview(context, [each for each in every if configured_name(each.name) == name], name)
-    hours = context.parameter("hours", Hours, 6)
-    return as_page(
-        context,
-        "monitor.html",
-        monitor=view,
-        shelved=name in shelving.shelved(context.database),
-        tally=next(each.tally for each in context.status.monitors if each.name == name),
-        hours=hours,
-        plot=plots.trend_plot(context.database, view, hours),
-        episodes=episodes.find(context.database, monitor=name, limit=10),
-    )
 
 
 def queue(context: RequestContext) -> Response:
@@ -117,25 +71,6 @@ def next_episode(context: RequestContext) -> Response:
     return RedirectResponse(f"/episodes/{following}{query}" if following else f"/queue{query}", 303)
 
 
-def model_list(context: RequestContext) -> Response:
-    config, page = context.config, context.parameter("page", Page, 1)
-    names = sorted(models.with_assets(config))
-    shown = names[(page - 1) * ROWS : page * ROWS]
-    return as_page(
-        context,
-        "models.html",
-        rows=models.overview(config, context.database, shown),
-        page=page,
-        more=max(len(names) - page * ROWS, 0),
-    )
-
-
-def model_versions(context: RequestContext) -> Response:
-    name = context.monitor()
-    in_use = next((each.model for each in context.status.monitors if each.name == name), None)
-    return as_page(context, "versions.html", in_use=in_use, **context.models(name))
-
-
 def audit(context: RequestContext) -> Response:
     monitor, before_id = context.parameter("monitor"), context.parameter("before_id", Id)
     found = trail(context.database, ROWS + 1, monitor, before_id=before_id)
@@ -149,13 +84,9 @@ def log_in(context: RequestContext) -> Response:
 
 
 ROUTES = (
-    ("GET", "/", overview),
-    ("GET", "/monitors/{name:text}", monitor),
     ("GET", "/queue", queue),
     ("GET", "/episodes", episode_list),
     ("GET", "/episodes/{id}", episode),
     ("GET", "/episodes/{id}/next", next_episode),
-    ("GET", "/models", model_list),
-    ("GET", "/models/{name:text}", model_versions),
     ("GET", "/audit", audit),
 )

@@ -1,0 +1,8 @@
+"""TODO"""
+
+import click
+
+
+@click.group()
+def logbook() -> None:
+    """TODO"""
