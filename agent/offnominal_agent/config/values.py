@@ -4,6 +4,7 @@ import re
 from typing import Self
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_YEAR = 365.25 * 86_400
 _LONGEST_MICROS = 2**58
 """Some 9,000 years. Sums of times and such spans still fit in 64 bits."""
 
@@ -24,7 +25,9 @@ class Duration(float):
 
     def __str__(self) -> str:
         """Rounded for people to read."""
-        for unit, least in (("d", 2), ("h", 2), ("min", 2), ("s", 1)):
+        if self >= 2 * _YEAR:
+            return f"{self / _YEAR:,.1f} years"
+        for unit, least in (("d", 2), ("h", 2), ("min", 2), ("s", 0.9995)):
             if self >= least * _UNIT_SECONDS[unit]:
                 return f"{self / _UNIT_SECONDS[unit]:.3g} {unit}"
         return f"{self * 1000:.3g} ms"

@@ -12,6 +12,7 @@ from starlette.responses import HTMLResponse, Response
 
 from offnominal_agent.store import episodes
 from offnominal_agent.web.context import LOCAL, RequestContext
+from offnominal_agent.web.wording import local, readable
 
 WORDS = {
     "anomaly": "Alarm",
@@ -53,10 +54,6 @@ def as_page(context: RequestContext, template: str, status: int = 200, **values:
     return HTMLResponse(_TEMPLATES.get_template(template).render(shared | values), status)
 
 
-def _local(written: str, shape: str = "%Y-%m-%d %H:%M:%S") -> str:
-    return datetime.fromisoformat(written).astimezone().strftime(shape)
-
-
 def _lasted(episode: dict[str, Any]) -> str:
     span = datetime.fromisoformat(episode["ended"]) - datetime.fromisoformat(episode["started"])
     return f"{span.days} days" if span.days > 2 else str(span).split(".")[0]
@@ -65,7 +62,8 @@ def _lasted(episode: dict[str, Any]) -> str:
 def _figure(number: float | None, digits: int = 3, unit: str = "", sign: str = "") -> str:
     if number is None:
         return "–"
-    written = f"{number:{sign},.0f}" if 10**digits <= abs(number) < 1e9 else f"{number:{sign}.{digits}g}"
+    is_long = 10**digits - 0.5 <= abs(number) < 1e9
+    written = f"{number:{sign},.0f}" if is_long else f"{number:{sign}.{digits}g}"
     return f"{written} {unit}".rstrip()
 
 
@@ -84,7 +82,8 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters |= {
-    "local": _local,
+    "local": local,
+    "readable": readable,
     "lasted": _lasted,
     "figure": _figure,
     "cause": cause_of,
