@@ -27,9 +27,11 @@ def add(name: str, config: Config) -> None:
 @click.argument("name")
 @config_option
 def password(name: str, config: Config) -> None:
-    """Change a user's password, and log them out everywhere."""
-    store.set_password(config.data_dir, name, _password())
-    click.echo(f"{name} has a new password.")
+    """Change a user's password, log them out everywhere, and end their API tokens."""
+    ended = store.set_password(config.data_dir, name, _password())
+    click.echo(f"{name} has a new password, and is logged out everywhere.")
+    if ended:
+        click.echo(f"Their API tokens have ended too. Get a new one with: offnominal users token {name}")
 
 
 @users.command()

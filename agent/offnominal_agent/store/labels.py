@@ -1,5 +1,6 @@
 """What people decide about episodes. Each decision is written to the audit trail, and applied from there."""
 
+import sqlite3
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args
 
@@ -13,6 +14,7 @@ from offnominal_agent.store.database import Database
 FaultKind = Annotated[str, msgspec.Meta(max_length=200, pattern=r"^[^\x00]*$")]
 Note = Annotated[str, msgspec.Meta(max_length=10_000, pattern=r"^[^\x00]*$")]
 _COLUMNS = ("label", "fault_kind", "note", "labelled_by", "labelled_at")
+_STANDING = "id, revision, verdict, label, fault_kind, labelled_by"
 _AS_JSON = "json_object(" + ", ".join(f"'{column}', {column}" for column in _COLUMNS) + ")"
 
 
@@ -43,20 +45,27 @@ def no_such(episode: int) -> Missing:
 
 
 def label_as_seen(database: Database, episode: int, decision: Label, who: str, seen: int | None) -> Change:
-    """Refused if the episode has changed since revision `seen`, or, with none given, if it has a label."""
     with database.writing():
-        query = "SELECT revision, verdict, label, labelled_by FROM episodes WHERE id = ?"
-        row = database.execute(query, episode).fetchone()
-        if row is None:
-            raise no_such(episode)
-        if row["label"] and (seen is None or row["revision"] > seen):
-            raise Conflict(
-                f"{row['labelled_by']} has labelled episode {episode} {row['label']}."
-                f" Look at it again (revision {row['revision']}) before you change that."
-            )
-        if seen is not None and row["revision"] > seen:
-            raise Conflict(f"episode {episode} has changed since you saw it. Look at it again.")
+        require_as_seen(database, episode, seen)
         return write(database, episode, decision, who, "label")
+
+
+def require_as_seen(database: Database, episode: int, seen: int | None) -> None:
+    """Refuses an episode that has changed since revision `seen`, or, with none given, that has a label."""
+    row = database.execute(f"SELECT {_STANDING} FROM episodes WHERE id = ?", episode).fetchone()
+    if row is None:
+        raise no_such(episode)
+    if row["label"] if seen is None else row["revision"] > seen:
+        raise Conflict(f"{what_changed(row)}. Look at it again before you label it.")
+
+
+def what_changed(episode: sqlite3.Row) -> str:
+    """How an episode stands, for someone who saw it otherwise."""
+    if episode["label"]:
+        kind = f" ({episode['fault_kind']})" if episode["fault_kind"] else ""
+        return f"{episode['labelled_by']} has labelled episode {episode['id']} {episode['label']}{kind}"
+    is_alarm = episode["verdict"] == "anomaly"
+    return f"episode {episode['id']} has changed since you saw it{', and is an alarm now' * is_alarm}"
 
 
 def write(database: Database, episode: int, decision: Label, who: str, action: str) -> Change:
@@ -85,19 +94,38 @@ def write_where(
 
 
 def undo(database: Database, revision: int, who: str) -> Change:
-    """Takes a decision back, but for episodes that have changed again since."""
+    """Takes a decision back, but for episodes that have changed again since.
+
+    A later decision that has itself been undone is no such change.
+    """
+    same = " AND ".join(f"{column} IS json_extract(audit.after, '$.{column}')" for column in _COLUMNS)
+    is_restored = (
+        f"{same} AND EXISTS (SELECT 1 FROM audit AS latest INDEXED BY audit_by_episode WHERE"
+        " latest.episode = episodes.id AND latest.revision = episodes.revision AND latest.action = 'undo')"
+    )
     with database.writing():
         undoing = database.revision() + 1
         database.execute(
             f"{audit.INSERT} SELECT ?, ?, 'undo', audit.monitor, episode, after, before, ?"
-            " FROM audit JOIN episodes ON episodes.id = episode AND episodes.revision = audit.revision"
-            " WHERE audit.revision = ?",
+            " FROM audit JOIN episodes ON episodes.id = episode"
+            f" WHERE audit.revision = ? AND (episodes.revision = audit.revision OR {is_restored})",
             *(now(), who, undoing, revision),
         )
         change = _apply(database, undoing)
         if not change.episodes:
-            raise Conflict("there is nothing to undo: those episodes have changed again since")
+            raise Conflict(f"there is nothing to undo: {_since(database, revision)}.")
         return change
+
+
+def _since(database: Database, revision: int) -> str:
+    """What has become of a decision that cannot be undone."""
+    query = "SELECT episode FROM audit WHERE revision = ? ORDER BY episode DESC LIMIT 1"
+    row = database.execute(f"SELECT {_STANDING} FROM episodes WHERE id = ({query})", revision).fetchone()
+    if row is None:
+        return "there is no such decision"
+    if not row["label"]:
+        return f"episode {row['id']} is back in the queue already"
+    return f"it has changed again since. As it stands, {what_changed(row)}"
 
 
 def fault_kinds(database: Database) -> list[str]:

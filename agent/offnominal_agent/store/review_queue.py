@@ -59,15 +59,40 @@ def around(database: Database, episode: Record) -> Group:
     return Group(Key(*key), count, iso(first), lowest, highest, episode)
 
 
-def label(database: Database, key: Key, seen: int, decision: labels.Label, who: str) -> labels.Change:
-    """Labels those that were in the group at revision `seen`, and have not changed since."""
-    unchanged = f"id IN (SELECT id FROM {QUEUE} AND {_ALIKE}) AND +changed <= ?"
+def label(
+    database: Database, key: Key, seen: int, decision: labels.Label, who: str, chosen: int | None = None
+) -> labels.Change:
+    """Labels those that were in the group at revision `seen`, and have not changed since.
+
+    `chosen` is the episode that the person judged them by. It is labelled even if it has left the group,
+    and if it cannot be, then none is.
+    """
+    unchanged = f"id IN (SELECT id FROM {QUEUE} AND {_ALIKE} AND +changed <= ? UNION SELECT ?)"
     with database.writing():
-        values = (key.monitor, key.verdict, key.signature, seen)
+        if chosen is not None:
+            labels.require_as_seen(database, chosen, seen)
+        values = (key.monitor, key.verdict, key.signature, seen, chosen)
         change = labels.write_where(database, unchanged, values, decision, who, "label")
         if not change.episodes:
-            raise Conflict("those episodes have been labelled, or have changed, since you saw them")
+            reasons = labelled_since(database, key, seen, change.revision)
+            reason = "; ".join(reasons) or "what you saw has become an alarm, or has changed in another way"
+            raise Conflict(f"{reason}. Look at it again before you label it.")
         return change
+
+
+def labelled_since(database: Database, key: Key, seen: int, before: int) -> list[str]:
+    """Who has given a group's episodes which labels, between two revisions."""
+    rows = database.execute(
+        "SELECT max(id) AS id, count(*) AS size, verdict, label, fault_kind, labelled_by"
+        " FROM episodes INDEXED BY episodes_by_change WHERE changed > ? AND changed < ?"
+        " AND monitor = ? AND look = ? AND verdict IN (?, 'anomaly') AND label IS NOT NULL"
+        " GROUP BY labelled_by, label, fault_kind ORDER BY size DESC LIMIT 3",
+        *(seen, before, key.monitor, key.signature, key.verdict),
+    )
+    return [
+        labels.what_changed(row) + (f", and {row['size'] - 1:,} more like it" if row["size"] > 1 else "")
+        for row in rows
+    ]
 
 
 def following(database: Database, episode: Record, monitor: str | None) -> int | None:

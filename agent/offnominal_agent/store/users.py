@@ -64,12 +64,15 @@ def add(data_dir: Path, name: str, password: str) -> None:
     with _editing(data_dir) as users:
         if name in users:
             raise UserError(f'"{name}" exists. Change the password with: offnominal users password {name}')
-        users[name] = _with_password(password, [])
+        users[name] = _with_password(password)
 
 
-def set_password(data_dir: Path, name: str, password: str) -> None:
+def set_password(data_dir: Path, name: str, password: str) -> int:
+    """Ends the user's tokens too, which may have leaked with the password. Returns how many there were."""
     with _editing(data_dir) as users:
-        users[name] = _with_password(password, _named(users, name).tokens)
+        ended = len(_named(users, name).tokens)
+        users[name] = _with_password(password)
+    return ended
 
 
 def remove(data_dir: Path, name: str) -> None:
@@ -110,11 +113,11 @@ def _named(users: dict[str, User], name: str) -> User:
     return users[name]
 
 
-def _with_password(password: str, tokens: list[bytes]) -> User:
+def _with_password(password: str) -> User:
     if not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
         raise UserError(f"a password needs from {SHORTEST_PASSWORD} to {LONGEST_PASSWORD} characters")
     salt = secrets.token_bytes(16)
-    return User(salt, _stretched(password, salt), tokens)
+    return User(salt, _stretched(password, salt))
 
 
 def _stretched(password: str, salt: bytes) -> bytes:

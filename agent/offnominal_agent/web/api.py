@@ -36,6 +36,7 @@ class _GroupDecision(_Decision, frozen=True, kw_only=True):
     label: Literal["normal", "fault", "sensor"]
     group: review_queue.Key
     seen: Id
+    episode: Id | None = None
 
 
 class _Undo(Body, frozen=True, kw_only=True):
@@ -121,8 +122,11 @@ def queue(context: RequestContext) -> Response:
 
 
 def label_group(context: RequestContext) -> Response:
-    given = context.body(_GroupDecision)
-    return as_json(review_queue.label(context.database, given.group, given.seen, given.as_label, context.who))
+    given, database = context.body(_GroupDecision), context.database
+    change = review_queue.label(database, given.group, given.seen, given.as_label, context.who, given.episode)
+    spared = review_queue.labelled_since(database, given.group, given.seen, change.revision)
+    notes = {"notes": [f"Meanwhile {'; '.join(spared)}."]} if spared else {}
+    return as_json(msgspec.structs.asdict(change) | notes)
 
 
 def undo(context: RequestContext) -> Response:
@@ -147,7 +151,7 @@ def forget(context: RequestContext) -> Response:
 def audit_trail(context: RequestContext) -> Response:
     limit = context.parameter("limit", Limit, 1000)
     chosen = (
-        context.parameter("monitor"),
+        context.wanted_monitor(),
         context.parameter("episode", Id),
         context.parameter("before_id", Id),
     )

@@ -19,7 +19,7 @@ from offnominal_agent.errors import Conflict, Missing, UserError
 from offnominal_agent.queries.status import AgentStatus
 from offnominal_agent.web import access, acknowledging, api, logbook, machines, model_pages, pages
 from offnominal_agent.web.context import RequestContext
-from offnominal_agent.web.render import as_json, as_page
+from offnominal_agent.web.render import as_json, as_page, worded_for_page
 from offnominal_agent.web.sessions import Sessions
 from offnominal_agent.web.training import Retrains
 
@@ -59,7 +59,8 @@ def create_app(config: Callable[[], Config], status: Callable[[], AgentStatus]) 
     def endpoint(handler: Handler, public: bool) -> Callable[[Request], Awaitable[Response]]:
         def respond(request: Request, content: bytes) -> Response:
             with closing(RequestContext(request, content, config(), status(), sessions, retrains)) as context:
-                return _respond(context, handler, public)
+                response = _respond(context, handler, public)
+            return worded_for_page(response) if "x-offnominal-page" in request.headers else response
 
         async def answer(request: Request) -> Response:
             try:

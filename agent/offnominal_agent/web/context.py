@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from starlette.requests import Request
 
-from offnominal_agent.config import Config, Duration
+from offnominal_agent.config import Config, Duration, asset_name
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.errors import UserError
 from offnominal_agent.queries.models import details
@@ -16,9 +16,11 @@ from offnominal_agent.queries.monitors import require
 from offnominal_agent.queries.status import AgentStatus
 from offnominal_agent.store import episodes, users
 from offnominal_agent.store.database import Database
+from offnominal_agent.store.episode_list import EpisodeSearch
 from offnominal_agent.web.access import is_local
 from offnominal_agent.web.sessions import Sessions
 from offnominal_agent.web.training import Retrains
+from offnominal_agent.web.wording import in_plain_words
 
 T = TypeVar("T")
 Id = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
@@ -71,7 +73,7 @@ class RequestContext:
         try:
             return msgspec.json.decode(self.content or b"{}", type=kind)
         except ValueError as error:
-            raise UserError(f"the request's JSON cannot be used: {error}") from None
+            raise UserError(f"the request's JSON cannot be used: {in_plain_words(error)}") from None
 
     def parameter(self, name: str, kind: Any = str, default: Any = None) -> Any:
         """From the path or the query. An empty one counts as not given, as a form sends it."""
@@ -79,7 +81,7 @@ class RequestContext:
         try:
             return msgspec.convert(written, kind, strict=False) if written else default
         except ValueError as error:
-            raise UserError(f'"{written[:80]}" cannot be used for {name}: {error}') from None
+            raise UserError(f'"{written[:80]}" cannot be used for {name}: {in_plain_words(error)}') from None
 
     def episode(self) -> episodes.Record:
         return episodes.get(self.database, self.parameter("id", Id))
@@ -97,13 +99,35 @@ class RequestContext:
         }
         return details(self.config, self.database, name) | running
 
-    def wanted(self) -> episodes.Filter:
-        fields = {name: self.parameter(name) for name in ("monitor", "kind", "verdict", "label", "look")}
+    @cached_property
+    def monitor_names(self) -> list[str]:
+        """Those in the config, and then the assets that are watched."""
+        return list(dict.fromkeys([*self.config.monitors, *(each.name for each in self.status.monitors)]))
+
+    def wanted_monitor(self) -> str | None:
+        """The one that a filter names, whatever its letter case and any spaces around it."""
+        typed: str = self.parameter("monitor", default="")
+        folded = typed.strip().casefold()
+        if not folded:
+            return None
+        if typed in self.monitor_names:
+            return typed
+        alike = [name for name in self.monitor_names if name.casefold() == folded]
+        alike = alike or [name for name in self.monitor_names if asset_name(name).casefold() == folded]
+        # What is no longer watched still has episodes, under the name as it was written.
+        return alike[0] if len(alike) == 1 else typed.strip()
+
+    def wanted(self) -> EpisodeSearch:
+        fields = {name: self.parameter(name) for name in ("kind", "verdict", "label", "look")}
+        fields |= {
+            "monitor": self.wanted_monitor(),
+            "find": self.parameter("find", default="").strip() or None,
+        }
         fields |= {"since": self._time("since"), "until": self._time("until")}
         try:
-            return msgspec.convert(fields | {"before_id": self.parameter("before_id", Id)}, episodes.Filter)
+            return msgspec.convert(fields | {"before_id": self.parameter("before_id", Id)}, EpisodeSearch)
         except ValueError as error:
-            raise UserError(f"the filter cannot be used: {error}") from None
+            raise UserError(f"the filter cannot be used: {in_plain_words(error)}") from None
 
     def _time(self, name: str) -> int | None:
         written = self.parameter(name)

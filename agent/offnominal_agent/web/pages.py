@@ -1,5 +1,6 @@
 """The pages. They only read: their buttons call the JSON API."""
 
+from typing import Any
 from urllib.parse import urlencode
 
 from starlette.responses import RedirectResponse, Response
@@ -8,6 +9,7 @@ from offnominal_agent import kinds
 from offnominal_agent.config import configured_name
 from offnominal_agent.store import episodes, labels, review_queue, users
 from offnominal_agent.store.audit import trail
+from offnominal_agent.store.episode_list import latest
 from offnominal_agent.web import plots
 from offnominal_agent.web.context import Id, Page, RequestContext
 from offnominal_agent.web.render import as_page
@@ -28,15 +30,30 @@ def queue(context: RequestContext) -> Response:
             sparklines={each: plots.episode_sparkline(database, each) for each in newest},
             acted_on={group.newest["id"] for group in found.groups if _acts_at_once(context, group.newest)},
             pictured={each for each in newest if "frame" in episodes.picture_names(database, each)},
+            **_monitor_filter(context),
         )
 
 
 def episode_list(context: RequestContext) -> Response:
-    found = episodes.search(context.database, context.wanted(), ROWS + 1)
-    pictured = {
-        each["id"] for each in found if "frame" in episodes.picture_names(context.database, each["id"])
-    }
-    return as_page(context, "episodes.html", episodes=found[:ROWS], more=len(found) > ROWS, pictured=pictured)
+    database, page = context.database, context.parameter("page", Page, 1)
+    with database.reading():
+        found, total = latest(database, context.wanted(), (page - 1) * ROWS, ROWS)
+        return as_page(
+            context,
+            "episodes.html",
+            episodes=found,
+            total=total,
+            page=page,
+            more=max(total - page * ROWS, 0),
+            pictured={
+                each["id"] for each in found if "frame" in episodes.picture_names(database, each["id"])
+            },
+            **_monitor_filter(context),
+        )
+
+
+def _monitor_filter(context: RequestContext) -> dict[str, Any]:
+    return {"monitor_names": context.monitor_names, "wanted_monitor": context.wanted_monitor()}
 
 
 def episode(context: RequestContext) -> Response:
@@ -65,16 +82,18 @@ def _acts_at_once(context: RequestContext, episode: episodes.Record) -> bool:
 
 
 def next_episode(context: RequestContext) -> Response:
-    only = context.parameter("monitor")
+    only = context.wanted_monitor()
     following = review_queue.following(context.database, context.episode(), only)
     query = f"?{urlencode({'monitor': only})}" if only else ""
     return RedirectResponse(f"/episodes/{following}{query}" if following else f"/queue{query}", 303)
 
 
 def audit(context: RequestContext) -> Response:
-    monitor, before_id = context.parameter("monitor"), context.parameter("before_id", Id)
+    monitor, before_id = context.wanted_monitor(), context.parameter("before_id", Id)
     found = trail(context.database, ROWS + 1, monitor, before_id=before_id)
-    return as_page(context, "audit.html", trail=found[:ROWS], more=len(found) > ROWS)
+    return as_page(
+        context, "audit.html", trail=found[:ROWS], more=len(found) > ROWS, **_monitor_filter(context)
+    )
 
 
 def log_in(context: RequestContext) -> Response:

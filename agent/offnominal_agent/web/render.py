@@ -10,6 +10,9 @@ import jinja2
 import msgspec
 from starlette.responses import HTMLResponse, Response
 
+from offnominal_agent.clock import now
+from offnominal_agent.config import Duration
+from offnominal_agent.core.timestamps import iso
 from offnominal_agent.store import episodes
 from offnominal_agent.web.context import LOCAL, RequestContext
 from offnominal_agent.web.wording import local, readable
@@ -35,6 +38,17 @@ def as_json(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, media_type="application/json")
 
 
+def worded_for_page(answer: Response) -> Response:
+    """The sentences in an answer of the API, as the page's script is to show them."""
+    fields = msgspec.json.decode(answer.body) if answer.media_type == "application/json" else None
+    if isinstance(fields, dict):
+        fields |= {name: readable(fields[name]) for name in ("error", "done") if fields.get(name)}
+        fields |= {"notes": list(map(readable, fields.get("notes") or ()))}
+        answer.body = msgspec.json.encode(fields)
+        answer.headers["Content-Length"] = str(len(answer.body))
+    return answer
+
+
 def as_page(context: RequestContext, template: str, status: int = 200, **values: Any) -> Response:
     query = dict(context.request.query_params)
 
@@ -47,7 +61,8 @@ def as_page(context: RequestContext, template: str, status: int = 200, **values:
         "logged_in": context.who not in ("", LOCAL),
         "problems": context.status.problems() if context.who else [],
         "configured": list(context.config.monitors) if context.who else [],
-        "zone": time.strftime("%Z"),
+        "zone": " or ".join(dict.fromkeys(time.tzname)),
+        "drawn_at": iso(now()),
         "query": query,
         "link": link,
     }
@@ -85,6 +100,7 @@ _TEMPLATES.filters |= {
     "local": local,
     "readable": readable,
     "lasted": _lasted,
+    "duration": lambda seconds: str(Duration(seconds)),
     "figure": _figure,
     "cause": cause_of,
     "word": lambda name: WORDS.get(name) or name.replace("_", " ").capitalize(),

@@ -1,8 +1,10 @@
+import time
+
 import pytest
 from starlette.testclient import TestClient
 
 from offnominal_agent.web.app import create_app
-from tests.agent.web.desk import Desk
+from tests.agent.web.desk import Desk, chromium, tab
 
 
 @pytest.fixture
@@ -17,3 +19,25 @@ def client(desk):
     app = create_app(lambda: desk.config, lambda: desk.status)
     with TestClient(app, base_url="http://127.0.0.1:8750") as opened:
         yield opened
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(desk, browser):
+    with desk.serving() as address, tab(browser, base_url=address) as opened:
+        yield opened
+
+
+@pytest.fixture
+def in_berlin():
+    """The box's time zone is an hour ahead of UTC in winter."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "Europe/Berlin")
+        time.tzset()
+        yield
+    time.tzset()

@@ -95,6 +95,12 @@ def test_a_session_signs_labels_and_ends_at_log_out_or_a_new_password(desk, clie
     assert client.get("/api/episodes").status_code == 401
 
 
+def test_a_new_password_ends_the_users_tokens_and_says_so(client, command, operator):
+    bearer = {"Authorization": f"Bearer {command('token', 'operator').output.strip()}"}
+    assert "tokens have ended" in command("password", "operator", typed="another long phrase\n").output
+    assert client.get("/api/episodes", headers=bearer).status_code == 401
+
+
 def test_a_token_works_until_it_is_revoked_and_no_secret_is_stored(desk, client, command, operator):
     token = command("token", "operator").output.strip()
     bearer = {"Authorization": f"Bearer {token}"}

@@ -13,22 +13,10 @@ from offnominal_agent.core.samples import MINUTE
 from offnominal_agent.queries.status import STATES, WATCHING
 from offnominal_agent.store import episodes, forget_requests, labels, training_records, trend
 from offnominal_agent.web.pages import ROWS
-from tests.agent.web.desk import chromium, episode, tab
+from tests.agent.web.desk import episode, tab
 from tests.support import labelling
 
 ODD = '<i>a/../b</i> "50%" & #1?\n\'é'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def page(desk, browser):
-    with desk.serving() as address, tab(browser, base_url=address) as opened:
-        yield opened
 
 
 def picture(colour):

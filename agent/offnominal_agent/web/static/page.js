@@ -1,190 +1,84 @@
-// Sends forms to the JSON API, answers keys, and keeps the page current or says that it is not.
-"use strict";
+// Turns clicks and keys into actions, and starts the page.
 
-const POLL_MS = 3000;
-const PATIENCE_MS = 8000;
-const find = (selector, root = document) => root.querySelector(selector);
-const counted = (count) => `${count.toLocaleString("en")} episode${count === 1 ? "" : "s"}`;
-const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-
-// What must outlast the reload that follows each action. It belongs to this tab alone.
-const remember = (key, value) => sessionStorage.setItem(key, JSON.stringify(value));
-const recall = (key) => JSON.parse(sessionStorage.getItem(key));
-const decisions = recall("decisions") ?? [];
-
-// Actions
-
-let busy = false;
-
-function toast(text, { failed = false, undoable = false } = {}) {
-  find("#toast span").textContent = text;
-  find("#toast").classList.toggle("failed", failed);
-  find("#undo").hidden = !undoable;
-  find("#toast").hidden = false;
-}
-
-// Posts, and gives the answer to `then`, which leaves the page. A refusal stays on it, with the reason.
-async function post(path, body, then) {
-  if (busy) return;
-  busy = true;
-  try {
-    const signal = AbortSignal.timeout(60000);
-    const response = await fetch(path, { method: "POST", body: JSON.stringify(body), signal });
-    const answer = await response.json();
-    if (response.ok) return then(answer);
-    toast(sentence(answer.error), { failed: true });
-  } catch {
-    toast("The agent did not answer, so this may not have been saved.", { failed: true });
-  }
-  busy = false;
-}
-
-function reloadWith(text, undoable) {
-  remember("toast", { text, undoable });
-  remember("decisions", decisions.slice(-50));
-  remember("chosen", chosen);
-  location.reload();
-}
-
-function leaveFor(path) {
-  const target = new URL(path, location.origin);
-  sessionStorage.clear();
-  location.assign(target.origin === location.origin ? target : "/");
-}
-
-function sendLabel(form, body) {
-  const group = find("#whole-group:checked", form);
-  const shown = Number((group ?? form).dataset.shown ?? 1);
-  const path = group ? "/api/queue/label" : form.action;
-  if (group) body.group = JSON.parse(group.dataset.group);
-  body.label ||= null;
-  post(path, body, ({ revision, episodes }) => {
-    const done = body.label ? `labelled ${body.label}` : "back in the queue";
-    const left = shown > episodes ? ` ${counted(shown - episodes)} had changed, and got no label from you.` : "";
-    decisions.push(revision);
-    reloadWith(`${counted(episodes)} ${done}.${left}`, true);
-  });
-}
+import { inTurn, isBusy } from "./agent.js";
+import * as cursor from "./cursor.js";
+import { isTyping, keepDrafts } from "./drafts.js";
+import * as forms from "./forms.js";
+import * as labels from "./labels.js";
+import { keepCurrent, redraw } from "./live.js";
+import { find, findAll } from "./tab.js";
 
 document.addEventListener("submit", (event) => {
-  const form = event.target;
-  if (form.method !== "post") return;
+  const { target: form, submitter } = event;
+  if (!form.matches("[method=post]")) return;
   event.preventDefault();
-  if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
-  const fields = Object.fromEntries(new FormData(form, event.submitter));
-  const body = { ...JSON.parse(form.dataset.body ?? "{}"), ...fields };
-  if ("label" in body) return sendLabel(form, body);
-  post(form.action, body, ({ notes = [] }) => {
-    if (form.dataset.then) leaveFor(form.dataset.then);
-    else reloadWith([form.dataset.done, ...notes].join(" "));
-  });
+  if (!form.matches("#decision, .row")) forms.send(form, submitter);
+  else if (submitter.matches("[data-default]")) labels.saveText();
+  else labels.label(form, submitter.value);
 });
 
-function undo() {
-  if (busy || !decisions.length) return;
-  const revision = decisions.pop();
-  remember("decisions", decisions);
-  post("/api/undo", { revision }, ({ episodes }) => {
-    reloadWith(`Undone for ${counted(episodes)}.`, decisions.length > 0);
-  });
+// The export holds what the filters say now, whether or not Filter has been pressed.
+function aimExport() {
+  const link = find("#export");
+  if (link) link.search = new URLSearchParams([...new FormData(find("form.filters")), ["times", "local"]]);
 }
 
-find("#undo").addEventListener("click", undo);
-find("#dismiss").addEventListener("click", () => (find("#toast").hidden = true));
+document.addEventListener("input", aimExport);
 
-// Keys
-
-const rows = [...document.querySelectorAll(".row")];
-let chosen = 0;
-
-function choose(index) {
-  chosen = Math.max(Math.min(index, rows.length - 1), 0);
-  rows.forEach((row, place) => row.classList.toggle("chosen", place === chosen));
-}
-
-function move(step) {
-  choose(chosen + step);
-  rows[chosen].focus();
-}
-
-rows.forEach((row, index) => row.addEventListener("focusin", () => choose(index)));
+document.addEventListener("click", (event) => {
+  // The second half of a double click would land on the row that has just moved up.
+  if (event.detail > 1 && event.target.closest(".decide, #undo")) return event.preventDefault();
+  if (event.target.closest("#undo")) return labels.undo();
+  const link = event.target.closest("a[href]");
+  if (link?.matches("#export")) aimExport();
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  if (!isBusy() && !link.matches("#next, #refresh")) return;
+  event.preventDefault();
+  if (link.matches("#next")) labels.next(link.href);
+  else if (link.matches("#refresh")) inTurn("refresh", redraw);
+  // Leaving while something is being saved would hide its refusal.
+  else inTurn("leave", () => location.assign(link.href));
+});
 
 function whileTyping(event) {
-  if (event.key === "Escape") event.target.blur();
+  const field = event.target;
+  if (event.key === "Escape") field.blur();
+  if (event.key !== "Enter" || !field.matches("#decision input")) return;
   // Enter would press the form's first button, and call a fault normal.
-  if (event.key === "Enter" && event.target.matches("#decision input")) {
-    event.preventDefault();
-    if (event.target.value.trim() && event.target.name) {
-      (find("[data-default]:not([value=normal])") ?? find(".decide.fault")).click();
-    }
-  }
+  event.preventDefault();
+  if (!field.name || !(field.value.trim() || field.defaultValue)) return;
+  field.blur();
+  labels.saveText();
+}
+
+// A field that is saved may leave the page while someone is still typing in it.
+const TYPING_PAUSE_MS = 1000;
+let typed = { field: null, at: 0 };
+
+function isStillTyping(event) {
+  const isLetter = event.key.length === 1;
+  const isCutOff = isLetter && typed.field?.isConnected === false && event.timeStamp - typed.at < TYPING_PAUSE_MS;
+  if (isTyping(event.target)) typed = { field: isLetter ? event.target : null, at: event.timeStamp };
+  else if (isCutOff) typed.at = event.timeStamp;
+  return isTyping(event.target) || isCutOff;
 }
 
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || !event.key) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || !event.key) return;
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  if (event.target.matches("input:not([type=checkbox]), textarea, select")) return whileTyping(event);
-  if (key === "Enter" && event.target.matches("input")) return whileTyping(event);
+  if (isStillTyping(event) || (key === "Enter" && event.target.matches("input"))) return whileTyping(event);
   if (key === "Enter" && event.target.matches("a, button, summary")) return;
-  if (rows.length && (key === "j" || key === "k")) return move(key === "j" ? 1 : -1);
+  if (cursor.chosen() && (key === "j" || key === "k")) return cursor.move(key === "j" ? 1 : -1);
   // A key that is held down must not label one row after another.
   if (event.repeat) return;
-  const controls = [...document.querySelectorAll("[data-key]")].filter((each) => each.dataset.key === key);
-  controls.find((each) => each.checkVisibility() && !each.closest(".row:not(.chosen)"))?.click();
+  if (key === "u" && (find("#decision, .rows") || find("#undo").checkVisibility())) return labels.undo();
+  const control = findAll("[data-key]").find(
+    (each) => each.dataset.key === key && each.checkVisibility() && !each.closest(".row:not(.chosen)"),
+  );
+  if (!control?.matches(".row .decide") || cursor.isConfirmed()) control?.click();
 });
 
-// Staying current
-
-let heardAt = new Date();
-const served = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.innerHTML]));
-
-function takeUp(page) {
-  for (const [id, html] of served) {
-    const fresh = page.getElementById(id);
-    if (fresh && fresh.innerHTML !== html) {
-      served.set(id, fresh.innerHTML);
-      document.getElementById(id).replaceChildren(...fresh.childNodes);
-    }
-  }
-  const changed = find("#changed");
-  if (changed && find("#changed", page).dataset.state !== changed.dataset.state) {
-    if (find(".rows .empty")) location.reload();
-    changed.hidden = false;
-  }
-}
-
-function warn(reason) {
-  document.body.classList.toggle("silent", Boolean(reason));
-  find("#silent").hidden = !reason;
-  find("#silent").textContent = `${reason} What you see is from ${heardAt.toLocaleString()}, and may be wrong now.`;
-}
-
-async function poll() {
-  try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (response.redirected || (response.ok && find("#error"))) return location.reload();
-    if (response.ok) {
-      heardAt = new Date();
-      takeUp(page);
-    }
-    if (!find("#error")) warn(response.ok ? "" : (find("#error", page)?.textContent ?? "The agent is not answering."));
-  } catch {
-    warn("The agent is not answering.");
-  }
-}
-
-async function keepCurrent() {
-  if (!document.hidden && !busy) await poll();
-  setTimeout(keepCurrent, POLL_MS);
-}
-
-if ("polls" in document.body.dataset) {
-  setTimeout(keepCurrent, POLL_MS);
-  document.addEventListener("visibilitychange", () => document.hidden || poll());
-}
-
-const news = recall("toast");
-choose(news ? recall("chosen") : 0);
-if (news) toast(news.text, news);
-sessionStorage.removeItem("toast");
+keepDrafts();
+cursor.start();
+forms.showNews();
+keepCurrent();
