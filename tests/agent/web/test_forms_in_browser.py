@@ -12,7 +12,8 @@ from tests.agent.web.hands import poll, says, settled
 TEMPLATE = """{% extends "base.html" %}{% block main %}
 <div id="part" data-live>
   <p id="reading">{{ reading }}</p>
-  <section><form method="post" action="/api/first" data-done="Done at {{ reading }}." data-body='{"n": 1}'>
+  <section id="inner" data-live>
+  <form method="post" action="/api/first" data-done="Done at {{ reading }}." data-body='{"n": 1}'>
     {% if is_open %}<label>Why <input name="why"></label>{% endif %}<button>First at {{ reading }}</button>
   </form></section>
 </div>

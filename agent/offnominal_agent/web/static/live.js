@@ -7,7 +7,9 @@ import { patch } from "./patch.js";
 import { find, findAll } from "./tab.js";
 
 const POLL_MS = 3000;
-const liveParts = (page) => new Map(findAll("[data-live]", page).map((part) => [part.id, part.outerHTML]));
+// A part inside another is drawn along with it.
+const LIVE = "[data-live]:not([data-live] *)";
+const liveParts = (page) => new Map(findAll(LIVE, page).map((part) => [part.id, part.outerHTML]));
 let served = liveParts(document);
 let drawnAt = document.body.dataset.drawn;
 const address = () => location.pathname + location.search;
