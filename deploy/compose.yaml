@@ -1,4 +1,4 @@
-# The agent with a broker, Prometheus and Grafana. docs/operations.md gives the steps.
+# The agent with a broker, Prometheus, Alertmanager and Grafana. docs/operations.md gives the steps.
 # Nothing starts until .env sets both passwords, and every port is on loopback until it says otherwise.
 name: offnominal
 
@@ -69,6 +69,18 @@ services:
       - ./prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
 
+  # It has no log-in either. It can say what the agent cannot: that the agent is down.
+  alertmanager:
+    <<: *confined
+    image: prom/alertmanager:v0.28.1
+    command:
+      - --config.file=/etc/alertmanager/alertmanager.yml
+      - --storage.path=/alertmanager
+      - --cluster.listen-address=
+    volumes:
+      - ./alertmanager:/etc/alertmanager:ro
+      - alertmanager:/alertmanager
+
   grafana:
     <<: *confined
     image: grafana/grafana:12.1.0
@@ -91,4 +103,5 @@ volumes:
   data:
   broker:
   prometheus:
+  alertmanager:
   grafana:

@@ -42,7 +42,7 @@ def test_the_python_example_runs():
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs/configuration.md").read_text()
-    tables = (schema.Broker, schema.Web, schema.Metrics, schema.Retention, schema.Monitor)
+    tables = (schema.Broker, schema.Web, schema.Metrics, schema.Retention, schema.Monitor, schema.Receiver)
     assert [key for table in tables for key in table.__struct_fields__ if f"`{key}`" not in page] == []
 
 

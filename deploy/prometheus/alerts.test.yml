@@ -17,6 +17,27 @@ tests:
             exp_annotations: {summary: pump is not behaving normally. Its episode is in the review queue.}
       - {eval_time: 22m, alertname: OffnominalAlarm}
 
+  - name: an alarm and a change name their latest leading channel and link to the page, also once the agent is gone
+    interval: 1m
+    input_series:
+      - {series: 'offnominal_alarm{instance="a", monitor="pump"}', values: 1x10 stale}
+      - {series: 'offnominal_changed{instance="a", monitor="pump"}', values: 1x10 stale}
+      - {series: 'offnominal_leading_channel_timestamp_seconds{instance="a", monitor="pump", event="alarm", channel="flow", page="http://edge/monitors/pump"}', values: 1 1 stale}
+      - {series: 'offnominal_leading_channel_timestamp_seconds{instance="a", monitor="pump", event="alarm", channel="amps", page="http://edge/monitors/pump"}', values: _ _ 120x8 stale}
+      - {series: 'offnominal_leading_channel_timestamp_seconds{instance="a", monitor="pump", event="change", channel="oil", page="http://edge/monitors/pump"}', values: 200x10 stale}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: OffnominalAlarm
+        exp_alerts: &named
+          - exp_labels: {instance: a, monitor: pump, severity: critical, channel: amps, page: "http://edge/monitors/pump"}
+            exp_annotations: {summary: "pump is not behaving normally, most of all in amps. Its episode is in the review queue: http://edge/monitors/pump"}
+      - {eval_time: 30m, alertname: OffnominalAlarm, exp_alerts: *named}
+      - eval_time: 5m
+        alertname: OffnominalChanged
+        exp_alerts:
+          - exp_labels: {instance: a, monitor: pump, severity: warning, channel: oil, page: "http://edge/monitors/pump"}
+            exp_annotations: {summary: "pump has a lasting change from its reference, most of all in oil. Answer it in the review queue: http://edge/monitors/pump"}
+
   - name: the first alarm fires though it came and went between scrapes, unless it is shelved or only for review
     interval: 1m
     input_series:
@@ -24,6 +45,8 @@ tests:
       - {series: 'offnominal_episodes_total{instance="a", monitor="pump", verdict="anomaly"}', values: 0 0 1x18}
       - {series: 'offnominal_episodes_total{instance="a", monitor="oven", verdict="review"}', values: 0 0 1x18}
       - {series: 'offnominal_episodes_total{instance="a", monitor="fan", verdict="anomaly"}', values: 0 0 1x18}
+      - {series: 'offnominal_alarm{instance="a", monitor="oven"}', values: 0x20}
+      - {series: 'offnominal_alarm{instance="a", monitor="fan"}', values: 0x20}
       - {series: 'offnominal_shelved{instance="a", monitor="fan"}', values: 1x20}
     alert_rule_test:
       - {eval_time: 2m, alertname: OffnominalAlarm, exp_alerts: *alarm}
@@ -32,6 +55,8 @@ tests:
   - name: a counter that is first seen above 0 fires only if its episode is recent, and one that falls never does
     interval: 1m
     input_series:
+      - {series: 'offnominal_alarm{instance="a", monitor="pump"}', values: _ _ 0x8}
+      - {series: 'offnominal_alarm{instance="a", monitor="oven"}', values: _ 0x9}
       - {series: 'offnominal_episodes_total{instance="a", monitor="pump", verdict="anomaly"}', values: _ _ 1x8}
       - {series: 'offnominal_queue_newest_age_seconds{instance="a", monitor="pump", verdict="anomaly"}', values: _ _ 9+60x8}
       - {series: 'offnominal_episodes_total{instance="a", monitor="oven", verdict="anomaly"}', values: _ 7 5x8}

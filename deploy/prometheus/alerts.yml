@@ -3,11 +3,18 @@
 groups:
   - name: offnominal-machines
     rules:
-      # In turn: an open alarm; one that was open when the agent was last heard; and one that came and went
-      # between scrapes, seen by its counter or, where the counter is new, by the queue.
+      # The first half gives the labels, with the leading channel where one is known. The second says when it
+      # fires. In turn: an open alarm; one that was open when the agent was last heard; and one that came and
+      # went between scrapes, seen by its counter or, where the counter is new, by the queue.
       - alert: OffnominalAlarm
         expr: |
-          group by (instance, monitor) (
+          group by (instance, monitor, channel, page) (
+            topk by (instance, monitor) (
+              1, last_over_time(offnominal_leading_channel_timestamp_seconds{event="alarm"}[6h])
+            )
+            or on (instance, monitor) last_over_time(offnominal_alarm[6h])
+          )
+          and on (instance, monitor) (
             offnominal_alarm == 1
             or (
               last_over_time(offnominal_alarm[6h]) == 1
@@ -24,12 +31,21 @@ groups:
           )
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.monitor }} is not behaving normally. Its episode is in the review queue."
+          summary: >-
+            {{ $labels.monitor }} is not behaving normally
+            {{- if $labels.channel }}, most of all in {{ $labels.channel }}{{ end }}.
+            Its episode is in the review queue{{ if $labels.page }}: {{ $labels.page }}{{ else }}.{{ end }}
 
       # Like an alarm, a change stands while the agent is not heard.
       - alert: OffnominalChanged
         expr: |
-          group by (instance, monitor) (
+          group by (instance, monitor, channel, page) (
+            topk by (instance, monitor) (
+              1, last_over_time(offnominal_leading_channel_timestamp_seconds{event="change"}[6h])
+            )
+            or on (instance, monitor) last_over_time(offnominal_changed[6h])
+          )
+          and on (instance, monitor) (
             offnominal_changed == 1
             or (
               last_over_time(offnominal_changed[6h]) == 1
@@ -39,7 +55,10 @@ groups:
           unless on (instance, monitor) last_over_time(offnominal_shelved[6h]) == 1
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.monitor }} has a lasting change from its reference. Answer it in the review queue."
+          summary: >-
+            {{ $labels.monitor }} has a lasting change from its reference
+            {{- if $labels.channel }}, most of all in {{ $labels.channel }}{{ end }}.
+            Answer it in the review queue{{ if $labels.page }}: {{ $labels.page }}{{ else }}.{{ end }}
 
       - alert: OffnominalInstrumentFault
         expr: offnominal_channel_fault == 1 unless on (instance, monitor) offnominal_shelved == 1

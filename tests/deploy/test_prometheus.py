@@ -1,4 +1,4 @@
-"""A real Prometheus, with the shipped config and rules, scrapes a running agent."""
+"""A real Prometheus and Alertmanager, with the shipped files, follow a running agent and send mail."""
 
 import json
 import re
@@ -18,6 +18,7 @@ from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from tests.support import plant
 from tests.support.needs import program
+from tests.support.receivers import MailServer
 from tests.support.services import eventually, free_port, listening
 
 MONITORS = """
@@ -36,11 +37,11 @@ stale_after = "3s"
 class Prometheus:
     """Only its clock is changed: it scrapes four times a second, and alerts do not wait."""
 
-    def __init__(self, folder, target_port):
+    def __init__(self, folder, target_port, alertmanager_port):
         shutil.copytree(DEPLOY / "prometheus", folder)
         config, rules = folder / "prometheus.yml", folder / "alerts.yml"
         text = config.read_text().replace("15s", "250ms").replace("agent:9750", f"127.0.0.1:{target_port}")
-        config.write_text(text)
+        config.write_text(text.replace("alertmanager:9093", f"127.0.0.1:{alertmanager_port}"))
         rules.write_text(rules.read_text().replace("for: 1m", "for: 0m"))
         self.port = free_port()
         self.http = httpx.Client(base_url=f"http://127.0.0.1:{self.port}", trust_env=False, timeout=30)
@@ -78,6 +79,24 @@ class Prometheus:
         self.process.send_signal(signal.SIGCONT)
 
 
+@contextmanager
+def alertmanager(folder, mail_port):
+    """With the file's example of mail put to use, and no waiting. Gives its port."""
+    text = (DEPLOY / "alertmanager/alertmanager.yml").read_text().replace("\n    # ", "\n    ")
+    text = text.replace("mail.plant.example:25", f"127.0.0.1:{mail_port}").replace("tls: true", "tls: false")
+    folder.mkdir()
+    (folder / "config.yml").write_text(text.replace("30s", "0s").replace("5m", "1s"))
+    port = free_port()
+    flags = [f"--config.file={folder}/config.yml", f"--storage.path={folder}", "--log.level=error"]
+    flags += [f"--web.listen-address=127.0.0.1:{port}", "--cluster.listen-address="]
+    with subprocess.Popen([program("prometheus-alertmanager"), *flags]) as process:
+        try:
+            eventually(lambda: listening(port))
+            yield port
+        finally:
+            process.kill()
+
+
 def faulty(values):
     return values + np.array([0, 0, 5, 0])
 
@@ -106,14 +125,20 @@ def test_alerts_and_dashboards_follow_a_plant_through_a_brief_fault_silence_and_
         bundles = Bundles(site.folder / "data", name)
         bundles.activate(bundles.save(pump_model).version)
     site.start()
-    with Prometheus(site.folder / "prometheus", site.metrics_port) as prometheus:
+    with (
+        MailServer() as mail,
+        alertmanager(site.folder / "alertmanager", mail.port) as port,
+        Prometheus(site.folder / "prometheus", site.metrics_port, port) as prometheus,
+    ):
         eventually(prometheus.ready)
         before_the_first_sample(prometheus)
         a_fault_between_two_scrapes(prometheus, site, broker)
+        the_mail_names_the_channel_and_links_to_the_page(mail, site)
         every_dashboard_query_has_an_answer(prometheus, site)
         every_dashboard_link_leads_to_a_page(site)
         one_of_two_alarming_assets_goes_silent(prometheus, broker)
         the_agent_dies(prometheus, site)
+        eventually(lambda: any("OffnominalAgentDown" in each.title for each in mail.heard))
 
 
 def before_the_first_sample(prometheus):
@@ -132,6 +157,13 @@ def a_fault_between_two_scrapes(prometheus, site, broker):
     eventually(lambda: prometheus.firing("OffnominalAlarm") == {"brief"})
     assert prometheus.query('max_over_time(offnominal_alarm{monitor="brief"}[1h]) == 0')
     eventually(lambda: prometheus.firing("OffnominalMessagesRefused", "reason") == {"bad_json"})
+
+
+def the_mail_names_the_channel_and_links_to_the_page(mail, site):
+    body = eventually(lambda: [each.body for each in mail.heard if "OffnominalAlarm" in each.title])[0]
+    link = re.search(r"brief is not behaving normally, most of all in amps\. .*?: (http[^<\s]+)", body)[1]
+    assert link == f"{site.web}/monitors/brief"
+    assert site.http.get(link).status_code == 200
 
 
 def every_dashboard_query_has_an_answer(prometheus, site):

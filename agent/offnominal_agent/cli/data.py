@@ -55,7 +55,8 @@ def backup(file: Path, config: Config) -> None:
     """Save the data folder to FILE. The agent may be running."""
     from offnominal_agent.store.backup import back_up
 
-    count = back_up(config.data_dir, file)
+    secrets = [receiver.url_file for receiver in config.notify.values() if receiver.url_file]
+    count = back_up(config.data_dir, file, secrets)
     click.echo(f"Saved {count} files to {file} ({file.stat().st_size / 1e6:,.1f} MB).")
 
 

@@ -10,13 +10,13 @@ from offnominal_agent.text import printable
 
 _COLUMNS = (
     *("id", "monitor", "kind", "verdict", "started", "raised", "alarmed"),
-    *("steps", "open", "late", "label", "summary"),
+    *("steps", "open", "late", "label", "acknowledged_by", "work_order", "summary"),
 )
 
 
 @click.group()
 def review() -> None:
-    """List and label episodes."""
+    """List, label and acknowledge episodes."""
 
 
 @review.command("list")
@@ -67,6 +67,21 @@ def label(episode: int, label: Any, kind: str | None, note: str | None, config: 
     click.echo(f"Episode {episode} is {f'labelled {label}' if decision.label else 'back in the queue'}.")
     if before["label"]:
         click.echo(printable(f"That replaces {before['label']}, from {before['labelled_by']}."))
+
+
+@review.command()
+@click.argument("episode", metavar="ID", type=click.IntRange(0, 2**62))
+@click.option("--work-order", default="", help="Its number in your maintenance system.")
+@config_option
+def acknowledge(episode: int, work_order: str, config: Config) -> None:
+    """Say that somebody is seeing to an alarm, so that it is not sent again."""
+    from offnominal_agent.store import acknowledgements
+    from offnominal_agent.store.database import Database
+
+    with Database(config.data_dir) as database:
+        done = acknowledgements.acknowledge(database, episode, user_name(), work_order)
+    order = f", with work order {done['work_order']}" if done["work_order"] else ""
+    click.echo(printable(f"Episode {episode} is acknowledged by {done['acknowledged_by']}{order}."))
 
 
 @review.command()

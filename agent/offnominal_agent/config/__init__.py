@@ -1,6 +1,14 @@
 """offnominal.toml: its schema, and loading it."""
 
-from offnominal_agent.config.schema import Broker, Config, Monitor, Retention, asset_name, configured_name
+from offnominal_agent.config.schema import (
+    Broker,
+    Config,
+    Monitor,
+    Receiver,
+    Retention,
+    asset_name,
+    configured_name,
+)
 from offnominal_agent.config.values import Address, Condition, Duration
 
 __all__ = [
@@ -10,6 +18,7 @@ __all__ = [
     "Config",
     "Duration",
     "Monitor",
+    "Receiver",
     "Retention",
     "asset_name",
     "configured_name",

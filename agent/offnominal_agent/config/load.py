@@ -4,7 +4,7 @@ import re
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
@@ -13,9 +13,22 @@ from msgspec.structs import replace
 
 from offnominal_agent import kinds
 from offnominal_agent.config import characters
-from offnominal_agent.config.schema import Broker, Config, Metrics, Monitor, Retention, Section, Web
+from offnominal_agent.config.schema import (
+    Broker,
+    Config,
+    EventName,
+    Metrics,
+    Monitor,
+    Receiver,
+    Retention,
+    Section,
+    Web,
+    configured_name,
+    matches,
+)
 from offnominal_agent.errors import UserError
 from offnominal_agent.formats.registry import FORMATS
+from offnominal_agent.text import listed
 from offnominal_detectors import registry
 
 S = TypeVar("S", bound=Section)
@@ -67,11 +80,19 @@ def _parsed(text: str, folder: Path) -> Config:
     tables = document.pop("monitors", {})
     if not isinstance(tables, dict):
         raise UserError("write each monitor as a table of its own: [monitors.NAME]")
+    receivers = document.pop("notify", {})
+    if not isinstance(receivers, dict) or not all(isinstance(each, dict) for each in receivers.values()):
+        raise UserError("write each receiver as a table of its own: [notify.NAME]")
     for key, section in _SECTIONS.items():
         _convert(document.get(key, {}), section, f"[{key}]", folder)
     config = _convert({"data_dir": "data", **document}, Config, "top level", folder)
     _check_broker(config.broker)
-    return replace(config, monitors={name: _monitor(name, table, folder) for name, table in tables.items()})
+    return replace(
+        config,
+        web=_with_public_host(config.web),
+        monitors={name: _monitor(name, table, folder) for name, table in tables.items()},
+        notify={name: _receiver(name, table, folder, list(tables)) for name, table in receivers.items()},
+    )
 
 
 def _convert(table: Any, section: type[S], where: str, folder: Path) -> S:
@@ -107,10 +128,53 @@ def _check_broker(broker: Broker) -> None:
         raise UserError("[broker] has a password, so it needs a username")
 
 
-def _monitor(name: str, table: Any, folder: Path) -> Monitor:
-    where = f"[monitors.{name}]"
+def _with_public_host(web: Web) -> Web:
+    """Or the page would refuse the very links that the agent sends."""
+    if not web.public_url:
+        return web
+    return replace(web, hosts=(*web.hosts, web.public_url.partition("://")[2].rstrip("/")))
+
+
+def _check_name(name: str, where: str) -> None:
     if not MONITOR_NAME.fullmatch(name):
         raise UserError(f"{where}: a name has up to 64 letters, digits, spaces, - and _")
+
+
+def _check_spans(section: Section, where: str, *keys: str) -> None:
+    for key in keys:
+        if (span := getattr(section, key)) is not None and not span.micros:
+            raise UserError(f"{where}: {key} must be more than zero")
+
+
+def _receiver(name: str, table: dict[str, Any], folder: Path, monitors: list[str]) -> Receiver:
+    """No error quotes a URL, which may hold a secret."""
+    where = f"[notify.{name}]"
+    _check_name(name, where)
+    if len(table.keys() & {"url", "url_file", "url_env"}) > 1:
+        raise UserError(f"{where}: give only one of url, url_file and url_env")
+    if any("://" in str(value) for key, value in table.items() if key in ("url_file", "url_env")):
+        raise UserError(f"{where}: url_file and url_env name a file or a variable that holds the URL")
+    events, known = table.get("events"), get_args(EventName)
+    if isinstance(events, list) and (unknown := [each for each in events if each not in known]):
+        raise UserError(f'{where}: there is no event "{unknown[0]}". Choose from: {", ".join(known)}')
+    receiver = _convert(table, Receiver, where, folder)
+    if not (receiver.url or receiver.url_file or receiver.url_env):
+        raise UserError(f"{where}: needs url, url_file or url_env")
+    _check_spans(receiver, where, "repeat", "escalate_after", "stopped_after")
+    follows_alarms = receiver.repeat or receiver.escalate_after or "alarm_end" in (receiver.events or ())
+    if follows_alarms and receiver.events and "alarm" not in receiver.events:
+        raise UserError(f'{where}: repeat, escalate_after and "alarm_end" need "alarm" in events')
+    for pattern in receiver.monitors if "monitors" in table else ():
+        if not any(matches(monitor, (configured_name(pattern),)) for monitor in monitors):
+            raise UserError(
+                f'{where}: there is no monitor "{pattern}". The config has: {listed(monitors) or "none"}'
+            )
+    return receiver
+
+
+def _monitor(name: str, table: Any, folder: Path) -> Monitor:
+    where = f"[monitors.{name}]"
+    _check_name(name, where)
     monitor = _convert(table, Monitor, where, folder)
     try:
         ZoneInfo(monitor.timezone)
@@ -120,9 +184,7 @@ def _monitor(name: str, table: Any, folder: Path) -> Monitor:
         b"a".decode(monitor.encoding or "ascii", "replace")
     except LookupError:
         raise UserError(f'{where}: encoding "{monitor.encoding}" is not like "cp1252" or "utf-16"') from None
-    for key in ("period", "hold", "stale_after", "detector_timeout"):
-        if (span := getattr(monitor, key)) is not None and not span.micros:
-            raise UserError(f"{where}: {key} must be more than zero")
+    _check_spans(monitor, where, "period", "hold", "stale_after", "detector_timeout")
     for channel, (low, high) in monitor.ranges.items():
         if not low < high:
             raise UserError(f'{where}: the range of "{channel}" must be [low, high]')

@@ -1,8 +1,11 @@
 """The settings of offnominal.toml. docs/configuration.md explains each one."""
 
+import re
+import socket
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import quote
 
 from msgspec import Meta, Struct, field
 
@@ -13,6 +16,7 @@ Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(gt=0, lt=1)]
 Text = Annotated[str, Meta(min_length=1)]
+EventName = Literal["alarm", "alarm_end", "change", "stopped", "sensor_fault", "review"]
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -37,12 +41,32 @@ class Broker(Section, frozen=True, kw_only=True):
 class Web(Section, frozen=True, kw_only=True):
     listen: Address = Address("127.0.0.1", 8750)
     hosts: tuple[str, ...] = ()
+    public_url: str | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
 
+    def __post_init__(self) -> None:
+        if self.public_url is not None and not re.fullmatch(r"https?://[\w.:\[\]-]+/?", self.public_url):
+            raise ValueError('public_url is a scheme and a host, as in "https://edge.plant.example:8750"')
+
     @property
     def url(self) -> str:
-        return f"{'https' if self.cert_file else 'http'}://{self.listen}/"
+        return self._url_of(self.listen)
+
+    @property
+    def link(self) -> str:
+        """The page's address for people elsewhere. It ends with a slash."""
+        if self.public_url:
+            return self.public_url.rstrip("/") + "/"
+        if self.listen.host in ("0.0.0.0", "::"):
+            return self._url_of(Address(socket.gethostname(), self.listen.port))
+        return self.url
+
+    def page_of(self, monitor: str) -> str:
+        return f"{self.link}monitors/{quote(monitor, safe='')}"
+
+    def _url_of(self, address: Address) -> str:
+        return f"{'https' if self.cert_file else 'http'}://{address}/"
 
 
 class Metrics(Section, frozen=True, kw_only=True):
@@ -54,6 +78,27 @@ class Retention(Section, frozen=True, kw_only=True):
     history_gb: Positive = 10.0
     frames_gb: Positive = 2.0
     evidence_gb: Positive = 2.0
+
+
+class Receiver(Section, frozen=True, kw_only=True):
+    """A [notify.NAME] table."""
+
+    url: Text | None = None
+    url_file: Path | None = None
+    url_env: Annotated[str, Meta(pattern=r"^\w+$")] | None = None
+    monitors: Annotated[tuple[Text, ...], Meta(min_length=1)] = ("*",)
+    events: Annotated[tuple[EventName, ...], Meta(min_length=1)] | None = None
+    repeat: Duration | None = None
+    escalate_after: Duration | None = None
+    stopped_after: Duration = Duration(120)
+
+    def wants(self, event: str, monitor: str) -> bool:
+        usual = ("alarm", "alarm_end") if self.escalate_after else ("alarm", "alarm_end", "change", "stopped")
+        return event in (self.events or usual) and self.covers(monitor)
+
+    def covers(self, monitor: str) -> bool:
+        """A monitor stands for its assets too."""
+        return matches(monitor, self.monitors) or matches(configured_name(monitor), self.monitors)
 
 
 class BitField(Section, frozen=True, kw_only=True):
@@ -128,6 +173,7 @@ class Monitor(Section, frozen=True, kw_only=True):
     only_low: tuple[str, ...] = ()
     alarm_when: tuple[Condition, ...] = ()
     units: dict[str, str] = {}
+    advice: Annotated[str, Meta(max_length=500)] = ""
     publish_verdicts: bool | None = None
 
     # Cameras.
@@ -192,6 +238,7 @@ class Config(Section, frozen=True, kw_only=True):
     metrics: Metrics = field(default_factory=Metrics)
     retention: Retention = field(default_factory=Retention)
     monitors: dict[str, Monitor] = {}
+    notify: dict[str, Receiver] = {}
     path: Path = Path("offnominal.toml")
     """The file that this came from. It is not a setting."""
 

@@ -15,8 +15,9 @@ from offnominal_agent.core.model import Model
 from offnominal_agent.core.samples import MINUTE, SECOND
 from offnominal_agent.core.timestamps import iso, iso_seconds
 from offnominal_agent.kinds.kind import Kind, Outcome
-from offnominal_agent.queries.status import MonitorStatus, Tally
+from offnominal_agent.queries.status import Lead, MonitorStatus, Tally
 from offnominal_agent.sinks.mqtt.outbox import Outbox, publication
+from offnominal_agent.sinks.notify.episodes import announce
 from offnominal_agent.store import episodes, trend
 from offnominal_agent.store.database import Database
 from offnominal_detectors.contract import Floats
@@ -50,6 +51,7 @@ class SavedStats(Struct, kw_only=True):
     score: float | None = None
     reason: int = Reason.WARMING_UP
     assets: list[str] = []
+    leads: dict[str, Lead] = {}
 
 
 class MonitorStats:
@@ -60,6 +62,7 @@ class MonitorStats:
         self.failure: str | None = None
         self._config, self._monitor = config, kind.monitor
         self._publishes_verdicts, self._verdict_qos = kind.publishes_verdicts, int(kind.is_awaited)
+        self._judges_parts = kind.episode_rule(SECOND).each_alone
         self._episodes: dict[int, Episode] = {}
         self._saved_verdicts: dict[int, str] = {}
         """Of the open episodes, by id."""
@@ -118,6 +121,10 @@ class MonitorStats:
                 self.saved.tally.episodes[verdict] += 1
             if news:
                 self._publish("episode", news | {"shelved": shelved})
+            if news and self._config.notify:
+                self._announce(database, episode, episode.verdict in reached, shelved)
+            if "anomaly" in reached and not episode.late:
+                self.saved.leads["alarm"] = _lead_of(episode)
             self._saved_verdicts[episode.id] = episode.verdict
             if not episode.stands:
                 del self._saved_verdicts[episode.id]
@@ -125,11 +132,32 @@ class MonitorStats:
         self._episodes, self._scores = {}, []
         self.unsaved = False
 
+    def _announce(self, database: Database, episode: Episode, is_new: bool, shelved: bool) -> None:
+        is_part = self._judges_parts and episode.kind == "machine"
+        announce(
+            database,
+            self._config.notify,
+            self.name,
+            episode.id,
+            is_new=is_new,
+            once_as="late" if episode.late else "part" if is_part else None,
+            shelved=shelved,
+        )
+
+    def _follow_lead(self, event: str, causes: Sequence[Episode]) -> None:
+        """An alert is known by its labels, so the channel changes only once no open episode has it."""
+        lead, channels = self.saved.leads.get(event), {each.channel for one in causes for each in one.drivers}
+        if causes and (lead is None or (channels and lead.channel not in channels)):
+            self.saved.leads[event] = _lead_of(causes[-1])
+
     def status(
         self, model: Model | None, limits: Limits | None, open_episodes: Sequence[Episode], stale_after: int
     ) -> MonitorStatus:
         faults = [episode for episode in open_episodes if episode.kind == "instrument"]
         changes = [episode for episode in open_episodes if episode.kind == "change"]
+        if open_episodes:
+            self._follow_lead("alarm", [episode for episode in open_episodes if episode.verdict == "anomaly"])
+            self._follow_lead("change", changes)
         unknown = self._unknown_because(model, stale_after)
         state, detail = unknown or _state_of(open_episodes)
         if state in _FIXED_LIMIT_OUTRANKS and self._is_fresh(stale_after):
@@ -150,6 +178,8 @@ class MonitorStats:
             peak=max(recent, default=self.saved.score) if is_scoring else None,
             limits=limits,
             last_sample=self.saved.last_sample,
+            stale_after=stale_after,
+            was_off=self.saved.reason == Reason.MACHINE_OFF,
             skew=None if self.saved.skew is None else round(self.saved.skew / SECOND, 1),
             model=model.version if model else None,
             model_created=model.created if model else None,
@@ -157,6 +187,7 @@ class MonitorStats:
             faulty_channels=[driver.channel for episode in faults for driver in episode.drivers],
             changes=[episode.summary for episode in changes],
             departures=_departures(changes),
+            leads=self.saved.leads,
         )
 
     def _is_fresh(self, stale_after: int) -> bool:
@@ -220,6 +251,10 @@ def _with_fixed_limits(state: str, detail: str, open_episodes: Sequence[Episode]
         "anomaly",
         f"{_summaries(alarms)}. Only fixed limits are watched ({state.replace('_', ' ')}): {detail}",
     )
+
+
+def _lead_of(episode: Episode) -> Lead:
+    return Lead(episode.drivers[0].channel if episode.drivers else "", now())
 
 
 def _summaries(causes: Sequence[Episode]) -> str:

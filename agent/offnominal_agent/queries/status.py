@@ -34,6 +34,13 @@ class Tally(Struct, kw_only=True):
         return self.received - sum(self.refused.values()) - self.skipped
 
 
+class Lead(Struct, frozen=True):
+    """The channel that led an episode when it was raised. Unlike the episode's own, it then stays."""
+
+    channel: str
+    at: int
+
+
 class MonitorStatus(Struct, kw_only=True):
     name: str
     state: str
@@ -49,6 +56,10 @@ class MonitorStatus(Struct, kw_only=True):
     """The highest score of the last minute or two, so that none falls between scrapes."""
     limits: Limits | None = None
     last_sample: int | None = None
+    stale_after: int = 0
+    """The silence after which it is stale, in microseconds."""
+    was_off: bool = False
+    """Its last step found the machine off."""
     skew: float | None = None
     """Seconds by which the source's clock is ahead of this box's."""
     model: str | None = None
@@ -60,6 +71,8 @@ class MonitorStatus(Struct, kw_only=True):
     """The summary of each open change, whatever the state."""
     departures: dict[str, float] = {}
     """How far each channel of those is above its reference, in its own units."""
+    leads: dict[str, Lead] = {}
+    """Of its latest "alarm" and its latest "change"."""
     shelved_until: int | None = None
     attention: float | None = None
     """How much it needs a person, from 0 to 100. None for a monitor whose assets each have their own."""
@@ -108,10 +121,19 @@ class ProcessStatus(Struct, kw_only=True):
     """The longest that a message waited to be scored, in seconds, since the last report."""
 
 
+class ReceiverStatus(Struct, kw_only=True):
+    waiting: int = 0
+    """Events."""
+    sent: int = 0
+    """Messages, since the config was loaded."""
+    problem: str | None = None
+
+
 class AgentStatus(Struct, kw_only=True):
     broker: BrokerStatus
     processes: dict[str, ProcessStatus] = field(name="parts")
     monitors: list[MonitorStatus]
+    receivers: dict[str, ReceiverStatus] = {}
     config_problem: str | None = None
     notices: list[str] = []
     """Troubles of the last few minutes: a clock step, a salvaged file, a suspended detector."""
@@ -123,5 +145,10 @@ class AgentStatus(Struct, kw_only=True):
         found = [f"{name}: {each.problem}" for name, each in self.processes.items() if each.problem]
         found += [f"broker: {each}" for each in (self.broker.problem, self.broker.misdelivery) if each]
         found += [f"outbox: {self.broker.outbox.problem}"] if self.broker.outbox.problem else []
+        found += [
+            f"notify: {name}: {each.problem}. Events that wait for it: {each.waiting:,}"
+            for name, each in self.receivers.items()
+            if each.problem
+        ]
         found += [f"config: {self.config_problem}"] if self.config_problem else []
         return found + self.notices + [monitor.problem for monitor in self.monitors if monitor.problem]

@@ -1,18 +1,23 @@
 """What can be known to be wrong with a config and its models before anything connects."""
 
 import ssl
+from collections.abc import Iterator
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from offnominal_agent.config import Config
+from offnominal_agent.config import Config, asset_name
+from offnominal_agent.config.schema import matches
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.queries.models import with_assets
 from offnominal_agent.runtime.watchdog import Guard
 from offnominal_agent.runtime.workers.model_cache import ModelCache
 from offnominal_agent.sources.mqtt.client import secure
+from offnominal_agent.store import checkpoints, notifications
+from offnominal_agent.store.database import Database
 from offnominal_agent.web.access import check_exposure
 
 
@@ -37,6 +42,31 @@ def check_settings(config: Config) -> None:
                 f"[web] cannot use the certificate {config.web.cert_file}: {error.strerror}"
             ) from None
     check_exposure(config)
+    for name, receiver in config.notify.items():
+        from offnominal_agent.sinks.notify.service import Service
+
+        Service(name, receiver)
+
+
+def notes_on_receivers(config: Config) -> Iterator[str]:
+    """What is allowed, but may not be meant."""
+    assets = list(with_assets(config)) if config.notify else []
+    if (config.data_dir / "offnominal.db").exists():
+        with Database(config.data_dir) as database:
+            assets += [asset for name in config.monitors for asset in checkpoints.names(database, name)]
+            for old, new in notifications.departed(database, config.notify).items():
+                if not new and (events := notifications.count(database, old)):
+                    yield f"[notify.{old}] is gone, so its waiting events will be given up: {events:,}"
+    for name, receiver in config.notify.items():
+        from offnominal_agent.sinks.notify.service import Service
+
+        if receiver.url and Service(name, receiver).has_secret:
+            yield f"[notify.{name}] has a secret in its url. Move the URL to url_file or url_env."
+        for pattern in filter(asset_name, receiver.monitors):
+            if not any(matches(asset, (pattern,)) for asset in assets):
+                yield f'[notify.{name}] names "{pattern}", but no such asset has been seen.'
+    if config.notify and urlsplit(config.web.link).hostname in ("127.0.0.1", "localhost", "::1"):
+        yield f"Links in messages, to {config.web.link}, open only on this box. Set public_url under [web]."
 
 
 class ModelCheck(Struct):

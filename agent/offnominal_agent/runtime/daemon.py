@@ -18,6 +18,7 @@ from offnominal_agent.runtime.incidents import Incidents
 from offnominal_agent.runtime.shard import WHOLE, Shard
 from offnominal_agent.runtime.status_socket import answering
 from offnominal_agent.runtime.supervision.maintenance import Maintenance
+from offnominal_agent.runtime.supervision.notifying import Notifying
 from offnominal_agent.runtime.supervision.stores import refuse_to_strand
 from offnominal_agent.runtime.supervision.supervisor import Supervisor
 from offnominal_agent.runtime.systemd import Notifier
@@ -72,6 +73,7 @@ def serve(
 class _Agent:
     config: Config
     _supervisor: Supervisor
+    _notifying: Notifying | None
 
     def __init__(self, config: Config, shard: Shard, held: int) -> None:
         refuse_to_strand(config.data_dir, shard)
@@ -86,6 +88,7 @@ class _Agent:
     def status(self) -> AgentStatus:
         return msgspec.structs.replace(
             self._supervisor.status(),
+            receivers=self._notifying.status() if self._notifying else {},
             config_problem=self._config_problem,
             notices=self._incidents.current(),
             incidents=self._incidents.counts,
@@ -96,7 +99,7 @@ class _Agent:
         self._supervisor.poll()
 
     def close(self) -> None:
-        self._supervisor.stop()
+        self._stop()
         self._maintenance.close()
 
     def reload(self, load: Callable[[], Config]) -> None:
@@ -111,8 +114,9 @@ class _Agent:
             return
         self._config_problem = None
         self._incidents.withdraw()
-        if (new.monitors, new.broker) != (old.monitors, old.broker) or self._supervisor.breaker.suspended:
-            self._supervisor.stop()
+        has_changed = (new.monitors, new.broker, new.notify) != (old.monitors, old.broker, old.notify)
+        if has_changed or self._supervisor.breaker.suspended:
+            self._stop()
             self._start(new)
         self.config = new
         log.info("loaded the config again")
@@ -123,6 +127,14 @@ class _Agent:
         self.config = config
         self._supervisor = Supervisor(config, self._shard, self._held, self._incidents)
         self._supervisor.poll()
+        self._notifying = (
+            Notifying(config, self._shard, self._supervisor, self._incidents) if config.notify else None
+        )
+
+    def _stop(self) -> None:
+        if self._notifying:
+            self._notifying.close()
+        self._supervisor.stop()
 
 
 def _listener(address: Address, table: str) -> socket.socket:

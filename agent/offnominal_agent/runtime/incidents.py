@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 class Incidents:
     def __init__(self) -> None:
-        self.counts = dict.fromkeys(("clock", "damage", "detector", "disk", "upkeep"), 0)
+        self.counts = dict.fromkeys(("clock", "damage", "detector", "disk", "upkeep", "notify"), 0)
         self._posted: dict[tuple[str, str], tuple[float, str]] = {}
         self._offset = time.time() - time.monotonic()
 

@@ -9,11 +9,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from offnominal_agent.clock import now
+from offnominal_agent.config.schema import Web
 from offnominal_agent.core.limits import Limits
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.queries.broker_status import BrokerStatus
 from offnominal_agent.queries.models import current_drift
-from offnominal_agent.queries.status import AgentStatus, MonitorStatus, ProcessStatus
+from offnominal_agent.queries.status import AgentStatus, Lead, MonitorStatus, ProcessStatus, ReceiverStatus
 from offnominal_agent.runtime.db_metrics import Disk, Records, read_records
 from offnominal_agent.store.episodes import Waiting
 from offnominal_agent.store.training_records import Drift, Retrain
@@ -51,6 +52,18 @@ _MONITOR: list[Row[MonitorStatus]] = [
 ]
 _STATE: list[Row[MonitorStatus]] = [
     ("monitor_state", "1 for the state that a monitor is in.", lambda m: {m.state: 1}, "state")
+]
+_LEAD: list[Row[Lead]] = [
+    (
+        "leading_channel_timestamp_seconds",
+        "When this channel led an alarm or a change.",
+        lambda e: _seconds(e.at),
+    )
+]
+_RECEIVER: list[Row[ReceiverStatus]] = [
+    ("notify_waiting_events", "Events that a receiver has not taken yet.", lambda r: r.waiting),
+    ("notify_messages_total", "Messages that a receiver has taken.", lambda r: r.sent),
+    ("notify_failing", "1 while a receiver does not take its messages.", lambda r: bool(r.problem)),
 ]
 _QUEUE: list[Row[Waiting | None]] = [
     ("queue_episodes", "Episodes that wait for a label.", lambda w: w.episodes if w else 0),
@@ -105,7 +118,8 @@ _BROKER: list[Row[BrokerStatus]] = [
 
 
 class StatusCollector(Collector):
-    def __init__(self, status: Callable[[], AgentStatus], data_dir: Path) -> None:
+    def __init__(self, status: Callable[[], AgentStatus], data_dir: Path, web: Web | None = None) -> None:
+        self._web = web or Web()
         self._status, self._data_dir = status, data_dir
         self._disk = Disk(data_dir)
         self._started = time.monotonic()
@@ -117,6 +131,15 @@ class StatusCollector(Collector):
         # Until its worker has reported, a monitor's counts are not known, and zeros would read as a reset.
         yield from _families(
             _MONITOR, {key: each for key, each in monitors.items() if each.reported}, "monitor"
+        )
+        leads = {
+            (each.name, event, lead.channel, self._web.page_of(each.name)): lead
+            for each in status.monitors
+            for event, lead in each.leads.items()
+        }
+        yield from _families(_LEAD, leads, "monitor", "event", "channel", "page")
+        yield from _families(
+            _RECEIVER, {(name,): each for name, each in status.receivers.items()}, "receiver"
         )
         yield from _families(_AGENT, {(): status})
         yield from _families(_BROKER, {(): status.broker})

@@ -27,7 +27,7 @@ class Servers:
         settings = config().web
         self._running: list[tuple[uvicorn.Server, threading.Thread]] = []
         registry = CollectorRegistry()
-        registry.register(StatusCollector(status, config().data_dir))
+        registry.register(StatusCollector(status, config().data_dir, settings))
         self._serve(make_asgi_app(registry), metrics)
         self._serve(
             create_app(config, status), web, ssl_certfile=settings.cert_file, ssl_keyfile=settings.key_file

@@ -13,7 +13,7 @@ import msgspec
 from offnominal_agent.config import Config
 from offnominal_agent.errors import UserError
 from offnominal_agent.queries.broker_status import BrokerStatus
-from offnominal_agent.queries.status import AgentStatus, MonitorStatus
+from offnominal_agent.queries.status import AgentStatus, MonitorStatus, ReceiverStatus
 from offnominal_agent.runtime.shard import WHOLE, Shard
 
 
@@ -88,9 +88,17 @@ def ask_all(config: Config) -> AgentStatus | None:
             f"{name} {shard}": one for shard in running for name, one in running[shard].processes.items()
         },
         monitors=sorted(monitors, key=lambda monitor: monitor.name),
+        # Only the shard that sends to a receiver knows how that goes.
+        receivers=dict(
+            sorted((pair for status in each for pair in status.receivers.items()), key=_knows_more)
+        ),
         config_problem=next(filter(None, (status.config_problem for status in each)), None),
         notices=[notice for status in each for notice in status.notices],
     )
+
+
+def _knows_more(receiver: tuple[str, ReceiverStatus]) -> tuple[bool, int]:
+    return receiver[1].problem is not None, receiver[1].sent
 
 
 def _is_well(broker: BrokerStatus) -> bool:

@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -23,8 +23,11 @@ _DATABASE = "offnominal.db"
 _FORMER = "before-restore-"
 
 
-def back_up(data_dir: Path, target: Path) -> int:
-    """Returns the number of files. An earlier backup at `target` is replaced only by a complete one."""
+def back_up(data_dir: Path, target: Path, secrets: Collection[Path] = ()) -> int:
+    """Returns the number of files. An earlier backup at `target` is replaced only by a complete one.
+
+    The files in `secrets` are left out, should they lie in the data folder.
+    """
     if not data_dir.is_dir():
         raise UserError(f"{data_dir} does not exist, so there is nothing to back up.")
     if target.exists() and target.stat().st_size and not _is_backup(target):
@@ -34,7 +37,7 @@ def back_up(data_dir: Path, target: Path) -> int:
     with drafts.folder(target.parent) as scratch:
         _check_room(data_dir, target.parent)
         with replacing(target, mode=0o600) as file:
-            return _pack(data_dir, file, scratch)
+            return _pack(data_dir, file, scratch, {path.resolve() for path in secrets})
 
 
 def restore(source: Path, data_dir: Path) -> Path | None:
@@ -72,13 +75,13 @@ def _check_room(data_dir: Path, folder: Path) -> None:
         )
 
 
-def _pack(data_dir: Path, file: BinaryIO, scratch: Path) -> int:
+def _pack(data_dir: Path, file: BinaryIO, scratch: Path, secrets: Collection[Path]) -> int:
     with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
         archive.comment = _MARK
         # What points goes before what it points to: a journal to the database, `current` to a model.
         for pointers in (True, False):
             for path in _files(data_dir):
-                if (path.name in ("journal.db", "current")) == pointers:
+                if (path.name in ("journal.db", "current")) == pointers and path.resolve() not in secrets:
                     _add(archive, path, path.relative_to(data_dir), scratch)
         return len(archive.namelist())
 

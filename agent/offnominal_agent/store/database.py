@@ -84,6 +84,11 @@ ALTER TABLE episodes ADD COLUMN alarm_recorded INTEGER;
 ALTER TABLE episodes ADD COLUMN acknowledged_at INTEGER;
 ALTER TABLE episodes ADD COLUMN acknowledged_by TEXT;
 ALTER TABLE episodes ADD COLUMN work_order TEXT;
+CREATE TABLE notified (
+    receiver TEXT NOT NULL, monitor TEXT NOT NULL, episode INTEGER NOT NULL, event TEXT NOT NULL,
+    held INTEGER NOT NULL, since INTEGER NOT NULL, sent INTEGER, PRIMARY KEY (receiver, monitor, episode)
+) WITHOUT ROWID;
+CREATE TABLE receivers (name TEXT PRIMARY KEY, checksum INTEGER NOT NULL);
 CREATE TABLE logbook (
     id INTEGER PRIMARY KEY AUTOINCREMENT, monitor TEXT NOT NULL, kind TEXT NOT NULL, time INTEGER NOT NULL,
     note TEXT NOT NULL, who TEXT NOT NULL, recorded INTEGER NOT NULL

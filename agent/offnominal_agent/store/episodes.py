@@ -19,7 +19,16 @@ QUEUE = "episodes INDEXED BY episodes_in_queue WHERE label IS NULL"
 WAITING = (
     f"SELECT monitor, verdict, count(*), min(recorded), max(recorded) FROM {QUEUE} GROUP BY monitor, verdict"
 )
-_TIMES = ("started", "ended", "raised", "alarmed", "recorded", "labelled_at")
+_TIMES = (
+    "started",
+    "ended",
+    "raised",
+    "alarmed",
+    "recorded",
+    "labelled_at",
+    "alarm_recorded",
+    "acknowledged_at",
+)
 _LATER_DRIVER_FIELDS = {"unit": "", "per_day": None}
 """Drivers that were saved in format 1 lack these."""
 
@@ -117,6 +126,9 @@ def save(database: Database, monitor: str, episode: Episode) -> SavedEpisode:
     query = "SELECT kind, verdict, open, look, label, raised, alarmed FROM episodes WHERE id = ?"
     before = database.execute(query, episode.id).fetchone()
     fields = _changing_fields(episode) | _announcement_times(episode, before)
+    is_new_alarm = fields["alarmed"] is not None and (before is None or before["alarmed"] is None)
+    if is_new_alarm:
+        fields["alarm_recorded"] = now()
     has_turned = before is None or (before["kind"], before["verdict"]) != (episode.kind, episode.verdict)
     # A turn that a label "fault" has brought about must not keep that label from being undone.
     if has_turned and not (before and before["label"] == "fault"):
@@ -138,7 +150,7 @@ def save(database: Database, monitor: str, episode: Episode) -> SavedEpisode:
         database.execute("REPLACE INTO pictures VALUES (?, ?, ?)", episode.id, name, body)
     episode.pictures = {}
     reached = {episode.verdict} if before is None else set()
-    if fields["alarmed"] is not None and (before is None or before["alarmed"] is None):
+    if is_new_alarm:
         reached.add("anomaly")
     is_news = has_turned or reached or before["open"] != episode.stands
     return SavedEpisode(get(database, episode.id) if is_news else None, reached)

@@ -2,6 +2,7 @@
 
 A row holds a run of publications, since a row for each verdict would cost more than scoring it.
 Its destination says who sends it. Each agent on a data folder has one of its own for the broker.
+The rows of those who are notified are in `notifications`.
 """
 
 from collections.abc import Collection, Iterable
@@ -37,15 +38,18 @@ def of_agent(folder: Path) -> str:
 
 def add(database: Database, publications: Iterable[Publication], destination: str = ANY_AGENT) -> None:
     """Call it inside the transaction that makes them true."""
-    insert = "INSERT INTO outbox (destination, expendable, total, size, body) VALUES (?, ?, ?, ?, ?)"
     for expendable, alike in groupby(publications, lambda each: each.expendable):
         run = list(alike)
         for start in range(0, len(run), _ROW_PUBLICATIONS):
             some = run[start : start + _ROW_PUBLICATIONS]
-            body = msgpack.encode(some)
-            database.execute(
-                insert, destination, expendable, len(some), len(body) + _ROW_OVERHEAD_BYTES, body
-            )
+            add_row(database, destination, msgpack.encode(some), len(some), expendable)
+
+
+def add_row(
+    database: Database, destination: str, body: bytes, total: int = 1, expendable: bool = False
+) -> None:
+    insert = "INSERT INTO outbox (destination, expendable, total, size, body) VALUES (?, ?, ?, ?, ?)"
+    database.execute(insert, destination, expendable, total, len(body) + _ROW_OVERHEAD_BYTES, body)
 
 
 def adopt(database: Database, destination: str, others: Collection[str]) -> None:

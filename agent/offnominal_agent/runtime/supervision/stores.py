@@ -12,7 +12,15 @@ from offnominal_agent.kinds import forgetting
 from offnominal_agent.queries.status import MonitorStatus
 from offnominal_agent.runtime.incidents import Incidents
 from offnominal_agent.runtime.shard import Shard
-from offnominal_agent.store import checkpoints, last_known, outbox, salvage, shelving, topic_history
+from offnominal_agent.store import (
+    checkpoints,
+    last_known,
+    notifications,
+    outbox,
+    salvage,
+    shelving,
+    topic_history,
+)
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.journal import Journal
 from offnominal_agent.store.sqlite import SqliteFile, is_damage
@@ -91,7 +99,7 @@ class Stores:
         self.journal_ready = self.database_ready = True
 
     def _retire(self, database: Database) -> None:
-        """Ends what the monitors that have left the config, and other ways of sharding, have left behind."""
+        """Ends what monitors and receivers that have gone, and other ways of sharding, have left behind."""
         count, destination = self._shard.count, outbox.of_agent(self._folder)
         shards = (Shard(index, count).folder(self._config.data_dir) for index in range(count))
         outbox.adopt(database, destination, set(map(outbox.of_agent, shards)))
@@ -102,6 +110,9 @@ class Stores:
         checkpoints.retire(database, self._gone)
         if not self._config.broker.publish:
             outbox.discard(database, destination)
+        for name, lost in notifications.retire(database, self._config.notify).items():
+            text = f"[notify.{name}] has left the config, so its waiting events are given up: {lost:,}"
+            self._incidents.post("notify", text, about=name)
 
     def _last_saved(self, database: Database) -> list[MonitorStatus]:
         shelved = shelving.shelved(database)

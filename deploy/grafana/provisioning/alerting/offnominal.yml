@@ -17,12 +17,14 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group without () (group by (instance, monitor) ( offnominal_alarm ==
-          1 or ( last_over_time(offnominal_alarm[6h]) == 1 unless on (instance) min
-          by (instance) (offnominal_part_up) == 1 ) or ( ( offnominal_episodes_total{verdict="anomaly"}
-          > min_over_time(offnominal_episodes_total{verdict="anomaly"}[5m]) or abs(offnominal_queue_newest_age_seconds{verdict="anomaly"})
-          < 300 ) unless on (instance, monitor) max_over_time(offnominal_shelved[5m])
-          == 1 ) ))
+        expr: group without () (group by (instance, monitor, channel, page) ( topk
+          by (instance, monitor) ( 1, last_over_time(offnominal_leading_channel_timestamp_seconds{event="alarm"}[6h])
+          ) or on (instance, monitor) last_over_time(offnominal_alarm[6h]) ) and on
+          (instance, monitor) ( offnominal_alarm == 1 or ( last_over_time(offnominal_alarm[6h])
+          == 1 unless on (instance) min by (instance) (offnominal_part_up) == 1 )
+          or ( ( offnominal_episodes_total{verdict="anomaly"} > min_over_time(offnominal_episodes_total{verdict="anomaly"}[5m])
+          or abs(offnominal_queue_newest_age_seconds{verdict="anomaly"}) < 300 ) unless
+          on (instance, monitor) max_over_time(offnominal_shelved[5m]) == 1 ) ))
         instant: true
         range: false
     - refId: B
@@ -45,8 +47,9 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: '{{ $labels.monitor }} is not behaving normally. Its episode is in
-        the review queue.'
+      summary: '{{ $labels.monitor }} is not behaving normally {{- if $labels.channel
+        }}, most of all in {{ $labels.channel }}{{ end }}. Its episode is in the review
+        queue{{ if $labels.page }}: {{ $labels.page }}{{ else }}.{{ end }}'
   - uid: OffnominalChanged
     title: OffnominalChanged
     condition: B
@@ -58,10 +61,13 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group without () (group by (instance, monitor) ( offnominal_changed
-          == 1 or ( last_over_time(offnominal_changed[6h]) == 1 unless on (instance)
-          min by (instance) (offnominal_part_up) == 1 ) ) unless on (instance, monitor)
-          last_over_time(offnominal_shelved[6h]) == 1)
+        expr: group without () (group by (instance, monitor, channel, page) ( topk
+          by (instance, monitor) ( 1, last_over_time(offnominal_leading_channel_timestamp_seconds{event="change"}[6h])
+          ) or on (instance, monitor) last_over_time(offnominal_changed[6h]) ) and
+          on (instance, monitor) ( offnominal_changed == 1 or ( last_over_time(offnominal_changed[6h])
+          == 1 unless on (instance) min by (instance) (offnominal_part_up) == 1 )
+          ) unless on (instance, monitor) last_over_time(offnominal_shelved[6h]) ==
+          1)
         instant: true
         range: false
     - refId: B
@@ -84,8 +90,10 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.monitor }} has a lasting change from its reference. Answer
-        it in the review queue.'
+      summary: '{{ $labels.monitor }} has a lasting change from its reference {{-
+        if $labels.channel }}, most of all in {{ $labels.channel }}{{ end }}. Answer
+        it in the review queue{{ if $labels.page }}: {{ $labels.page }}{{ else }}.{{
+        end }}'
   - uid: OffnominalInstrumentFault
     title: OffnominalInstrumentFault
     condition: B
