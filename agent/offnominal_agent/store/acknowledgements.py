@@ -31,7 +31,7 @@ def acknowledge(database: Database, episode: int, who: str, work_order: str = ""
             audit(
                 database,
                 who,
-                "acknowledge" if is_first else "work_order",
+                "acknowledge",
                 before["monitor"],
                 episode,
                 *change,

@@ -26,7 +26,7 @@ def test_the_first_acknowledgement_stands_and_each_work_order_is_audited(desk, c
     assert client.post(path, json={"work_order": ""}).json()["work_order"] == "4711"
     trail = client.get("/api/audit").json()
     assert [(each["action"], each["after"]["work_order"]) for each in trail] == [
-        ("work_order", "4711"),
+        ("acknowledge", "4711"),
         ("acknowledge", None),
     ]
 

@@ -51,10 +51,8 @@ class Notifying:
     def status(self) -> dict[str, ReceiverStatus]:
         found = {}
         for name, courier in self._couriers.items():
-            problem, since = (
-                self._faults.get(name) or self._faults.get(None) or courier.problem,
-                courier.sending_since,
-            )
+            problem = self._faults.get(name) or self._faults.get(None) or courier.problem
+            since = courier.sending_since
             if not problem and since and now() - since > _SLOW_SECONDS * SECOND:
                 problem = "it is not answering"
             found[name] = ReceiverStatus(waiting=self._waiting[name], sent=courier.sent, problem=problem)

@@ -65,13 +65,17 @@ class Service:
             async_mode=False,
             service_timeout=0,
         )
-        self._service: Any = None if re.search(r"[\r\n]", url) else Apprise.instantiate(url, asset)
-        if self._service is None:
+        if re.search(r"[\r\n]|[\s,]\w+://", url):
+            raise UserError(f"[notify.{name}] takes one URL. Give each of the others a table of its own.")
+        self._service: Any = Apprise.instantiate(url, asset)
+        if self._service is None or (self._service.port or 0) > 65_535:
             raise UserError(
                 f"[notify.{name}]: its URL is not one that Apprise knows, or lacks a part. It is not shown,"
-                " as it may hold a secret. Give one URL, such as mailto://HOST?from=ADDRESS&to=ADDRESS or"
+                " as it may hold a secret. A URL is like mailto://HOST?from=ADDRESS&to=ADDRESS or"
                 " json://HOST/PATH."
             )
+        if getattr(self._service, "invalid_targets", None):
+            raise UserError(f"[notify.{name}]: a recipient in its URL is not a valid address")
         if not re.search(r"[?&]rto=", url):
             self._service.socket_read_timeout = max(self._service.socket_read_timeout, _ANSWER_SECONDS)
         # Or a service would refuse a long message for ever, or cut off its advice and link.
