@@ -53,6 +53,11 @@ class Kind(ABC):
         """Its steps are instants of one process, so neighbours rise and fall together."""
         return False
 
+    @property
+    def judges_parts(self) -> bool:
+        """Each step is a part, and a flagged one says little of the machine that made it."""
+        return not self.is_continuous
+
     def episode_rule(self, period: int) -> EpisodeRule:
         """For steps that are so far apart."""
         return EpisodeRule(self.monitor.delay or 1, self.monitor.clear_after or 3)

@@ -12,18 +12,21 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
+from offnominal_agent.clock import now
 from offnominal_agent.config import Config
 from offnominal_agent.core.limits import Reason
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.core.summaries import Coverage, HourMean
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.kinds import forgetting
-from offnominal_agent.kinds.kind import Kind, Pipeline
+from offnominal_agent.kinds.kind import Kind, Outcome, Pipeline
 from offnominal_agent.kinds.stats import MonitorStats, SavedStats
+from offnominal_agent.queries import attention
 from offnominal_agent.queries.status import MonitorStatus
 from offnominal_agent.sinks.mqtt.outbox import Outbox
-from offnominal_agent.store import checkpoints, episodes, forget_requests, shelving
+from offnominal_agent.store import checkpoints, episodes, forget_requests, shelving, summaries
 from offnominal_agent.store.database import Database
 
 DEFAULT_STALE_AFTER = 300 * SECOND
@@ -46,6 +49,7 @@ class WorkerContext:
     model_for: Callable[[str], tuple[LoadedModel | None, str | None]]
     """What a monitor scores with, if anything, and why its current model is not that, if it is not."""
     outbox: Outbox = field(default_factory=Outbox)
+    track_records: attention.TrackRecords = field(default_factory=attention.TrackRecords)
 
 
 class Checkpoint(msgspec.Struct, kw_only=True):
@@ -61,12 +65,21 @@ class AssetRunner(ABC):
     def __init__(self, kind: Kind, context: WorkerContext, name: str, checkpoint: Checkpoint) -> None:
         self.name, self.checkpoint = name, checkpoint
         self.stats = MonitorStats(kind, context.config, context.outbox, name, checkpoint.stats)
+        self.coverage = Coverage()
+        self._hours: list[HourMean] = []
         self._labels: dict[int, str | None] = {}
 
     def save(self, database: Database, shelved: bool) -> None:
         self._save_recordings(database)
+        summaries.save(database, self.name, self._hours, self.coverage.days)
+        self._hours, self.coverage.days = [], {}
         self.stats.save(database, shelved)
         checkpoints.save(database, self.name, self.checkpoint)
+
+    def record(self, outcome: Outcome, received: int, **about: str | None) -> None:
+        """Takes at least one live step."""
+        self.stats.record(outcome, received, **about)
+        self.coverage.add(outcome.times, outcome.reasons, self._stale_after())
 
     def answer(self, labels: dict[int, str | None]) -> None:
         if labels != self._labels or any(labels.get(each.id) for each in self.pipeline.open_episodes):
@@ -104,6 +117,7 @@ class MonitorRunner(ABC, Generic[R]):
         """`restore` gives the runner of a name as it was last saved, or a new one."""
         self._context, self._name, self._monitor, self._restore = context, name, kind.monitor, restore
         self._suspension: str | None = None
+        self._judges_parts = kind.judges_parts
         self._whole = self._restore(name)
         self._assets = {"": self._whole}
         # Messages are counted on the whole, before it is known which asset they are about.
@@ -201,6 +215,11 @@ class MonitorRunner(ABC, Generic[R]):
         whole, *assets = (asset.status() for asset in self._assets.values())
         if assets:
             whole.state, whole.detail = "assets", f"{len(assets)} assets"
+        context, moment = self._context, now()
+        for status in assets or [whole]:
+            time = status.source_time(moment)
+            record = context.track_records.of(context.database, status, time, judges_parts=self._judges_parts)
+            status.attention, status.attention_reason = attention.judged(status, record)
         return [whole, *assets]
 
     def _serve(self, asset: R) -> None:

@@ -90,6 +90,9 @@ class MonitorStatus(Struct, kw_only=True):
         )
         return "; ".join(filter(None, (self.detail, clock)))
 
+    def source_time(self, box_time: int) -> int:
+        return box_time + round((self.skew or 0) * 1e6)
+
     @property
     def alarm(self) -> bool:
         return self.open.get("anomaly", 0) > 0 and self.shelved_until is None

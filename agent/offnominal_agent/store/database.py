@@ -99,8 +99,8 @@ CREATE TABLE channel_days (
     PRIMARY KEY (monitor, channel, day)
 ) WITHOUT ROWID;
 CREATE TABLE monitor_days (
-    monitor TEXT NOT NULL, day INTEGER NOT NULL, recorded INTEGER NOT NULL, body BLOB NOT NULL,
-    PRIMARY KEY (monitor, day)
+    monitor TEXT NOT NULL, day INTEGER NOT NULL, recorded INTEGER NOT NULL, began INTEGER NOT NULL,
+    watched REAL NOT NULL, resting REAL NOT NULL, PRIMARY KEY (monitor, day)
 ) WITHOUT ROWID
 """
 

@@ -10,7 +10,7 @@ from contextlib import closing
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from offnominal_agent.core.samples import MINUTE
+from offnominal_agent.core.samples import DAY, MINUTE
 from offnominal_agent.store import space
 from offnominal_agent.store.database import Database
 
@@ -63,6 +63,13 @@ TREND = Removable(
     ("DELETE FROM trend WHERE monitor = :monitor AND minute <= :id",),
     "trend",
 )
+CHANNEL_HOURS = Removable(
+    "hourly means",
+    f"SELECT monitor, max(day), max(day) * {DAY}, sum(length(monitor) + length(channel) + length(body))"
+    " FROM channel_days WHERE monitor = ? GROUP BY day / 7 ORDER BY 2",
+    ("DELETE FROM channel_days WHERE monitor = :monitor AND day <= :id",),
+    "channel_days",
+)
 _UNLABELLED = "label IS NULL AND NOT open"
 _STILL_UNLABELLED = f"episode = :id AND (SELECT {_UNLABELLED} FROM episodes WHERE id = :id)"
 ORIGINALS = Removable(
@@ -82,7 +89,7 @@ EVIDENCE = Removable(
         f"DELETE FROM pictures WHERE name != 'original' AND {_STILL_UNLABELLED}",
     ),
 )
-ALL = (HISTORY, FRAMES, TREND, ORIGINALS, EVIDENCE)
+ALL = (HISTORY, FRAMES, TREND, CHANNEL_HOURS, ORIGINALS, EVIDENCE)
 
 
 class _Labelled:

@@ -11,7 +11,7 @@ from pathlib import Path
 from offnominal_agent.clock import now
 from offnominal_agent.config.schema import Retention
 from offnominal_agent.core.samples import MINUTE
-from offnominal_agent.store import removable, space
+from offnominal_agent.store import removable, space, summaries
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.files import locked, write_atomically
 from offnominal_agent.store.removable import EVIDENCE, FRAMES, HISTORY, ORIGINALS, TREND, Removable
@@ -51,6 +51,7 @@ def trim(database: Database, retention: Retention, time: int) -> Iterator[object
         if database.bytes_used() > budget * 1e9:
             yield from _trim_to_budget(database, records, _sizes(database, records), budget * 1e9)
     yield from _trim_trend(database, cutoff)
+    yield from summaries.trim(database, time)
     if _idle_bytes(database, "") > _SPARE_BYTES:
         yield from _give_back(database)
 

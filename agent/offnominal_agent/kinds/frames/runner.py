@@ -103,7 +103,7 @@ class _Camera(AssetRunner):
         episodes = pipeline.conclude(seen)
         if pipeline is self.pipeline:
             self.saved.stats.last_sample, self.saved.stats.skew = received, seen.frame.time - received
-            self.stats.record(outcome_of([seen], episodes), received, part=seen.frame.part)
+            self.record(outcome_of([seen], episodes), received, part=seen.frame.part)
         else:
             for episode in episodes:
                 episode.late = True

@@ -8,6 +8,7 @@ import numpy as np
 from offnominal_agent.core.limits import Reason, Verdict
 from offnominal_agent.core.samples import Samples, Times
 from offnominal_agent.core.score_buffer import ScoreBuffer
+from offnominal_agent.core.summaries import HourMean
 from offnominal_agent.kinds.kind import Outcome
 from offnominal_detectors.contract import Array
 
@@ -20,6 +21,7 @@ class SensorOutcome(Outcome):
     """Those that made the steps."""
     repeated: Array = field(init=False)
     """For each row fed, whether it was a repeat."""
+    hours: list[HourMean] = field(default_factory=list)
     future: int = 0
     late: int = 0
     late_steps: Outcome | None = None
@@ -46,6 +48,7 @@ def joined(outcomes: Sequence[SensorOutcome]) -> SensorOutcome:
     times, scores, verdicts, reasons = map(np.concatenate, columns)
     whole = SensorOutcome(times, scores, verdicts, reasons)
     whole.episodes = [episode for each in outcomes for episode in each.episodes]
+    whole.hours = [hour for each in outcomes for hour in each.hours]
     whole.failure = next((each.failure for each in outcomes if each.failure), None)
     return whole
 

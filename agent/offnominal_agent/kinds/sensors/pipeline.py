@@ -22,6 +22,7 @@ from offnominal_agent.core.score_buffer import ScoreBuffer
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.core.step_scorer import StepScorer
 from offnominal_agent.core.steps import Stepper, Steps
+from offnominal_agent.core.summaries import HourSums
 from offnominal_agent.errors import describe_error
 from offnominal_agent.kinds.kind import Outcome, Pipeline
 from offnominal_agent.kinds.sensors import Sensors, late
@@ -45,6 +46,8 @@ class SensorPipeline(Pipeline[Samples]):
         """Otherwise each step is judged against the fitted reference alone."""
         self.shows_changes = True
         """Whether an open change lifts the steps' scores and verdicts."""
+        self.hour: HourSums | None = None
+        """If given, each outcome has the hourly means of the scored steps."""
 
     def use(self, loaded: LoadedModel | None) -> list[Episode]:
         super().use(loaded)
@@ -259,10 +262,13 @@ class SensorPipeline(Pipeline[Samples]):
         if adaptation and adaptation.answers.out:
             outcome.episodes += adaptation.leave_out(scorer, first + (reasons == 0).nonzero()[0])
             outcome.reasons = reasons = scorer.unscorable(steps)
+        scored = first + (reasons == 0).nonzero()[0]
+        if self.hour is not None and len(scored):
+            outcome.hours = self.hour.add(scorer, scored)
         try:
             if self.suspension:
                 raise TimeoutError(self.suspension)
-            self._judge(scorer, first + (reasons == 0).nonzero()[0], adaptation, outcome)
+            self._judge(scorer, scored, adaptation, outcome)
         except Exception as error:  # A plug-in may raise anything, and the stream must go on.
             scorer.failures.insert(0, describe_error(error))
             reasons[(reasons == 0) & (outcome.verdicts == 0)] = Reason.DETECTOR_FAILED

@@ -14,6 +14,7 @@ from offnominal_agent.core.mismatches import missing_channels, too_slow
 from offnominal_agent.core.model import FOREVER, Model
 from offnominal_agent.core.samples import NO_SAMPLE, SECOND, Flag, Samples, Times
 from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.core.summaries import HourSums
 from offnominal_agent.core.timeline import NEVER
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.formats.common.batch import Decoded
@@ -50,6 +51,7 @@ class _Checkpoint(Checkpoint, kw_only=True):
     channels: dict[str, None] = field(default_factory=dict)
     """Those heard so far."""
     decoder: bytes = b""
+    hour: HourSums = field(default_factory=HourSums)
 
 
 class _Asset(AssetRunner):
@@ -57,6 +59,7 @@ class _Asset(AssetRunner):
         self.saved = checkpoints.load(context.database, name, _Checkpoint) or _Checkpoint()
         super().__init__(kind, context, name, self.saved)
         self.pipeline: SensorPipeline = kind.pipeline(self.saved.state)
+        self.pipeline.hour = self.saved.hour
         self._unsaved = history.Unsaved()
         self._unwatched = UnwatchedChannels(name, kind.monitor)
         self._online = False
@@ -75,6 +78,7 @@ class _Asset(AssetRunner):
 
     def interrupt(self, received: int, *, session_kept: bool) -> None:
         self.flush(received, in_any_case=True)
+        self.coverage.last = None
         if not session_kept and (clock := self.saved.state.timeline.clock) > NEVER:
             self._keep(self.pipeline.feed(marker(clock, received, Flag.BREAK)))
         steps = self.saved.state.steps
@@ -122,7 +126,8 @@ class _Asset(AssetRunner):
             self._unsaved.add(outcome.accepted)
         if len(outcome.times):
             self._since_step = {}
-            stats.record(outcome, int(outcome.live.received[-1]))
+            self._hours += outcome.hours
+            self.record(outcome, int(outcome.live.received[-1]))
         else:
             stats.note(outcome.episodes)
         if outcome.live.channels and len(live := outcome.live.without(NO_SAMPLE)):

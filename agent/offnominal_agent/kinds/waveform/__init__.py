@@ -38,6 +38,10 @@ class Waveform(Sensors):
         is_long = len(numbered) > _LONGEST_VECTOR or "too_many_channels" in rows.refused
         return SAMPLE_RATE in _channels(bursts) or is_long
 
+    @property
+    def judges_parts(self) -> bool:
+        return False
+
     def decoder(self, state: bytes = b"") -> Decoder:
         return Decoder(self.monitor, state, named_features)
 

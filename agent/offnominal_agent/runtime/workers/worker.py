@@ -52,6 +52,7 @@ class Worker:
         context = WorkerContext(
             config, self._database, self._guard.heartbeat, ModelCache(config, self._guard).current
         )
+        self._track_records = context.track_records
         self._outbox, self._outbox_fd = context.outbox, settings.outbox_fd
         self._destination = outbox.of_agent(settings.folder) if config.broker.publish else None
         mine = [name for name in config.monitors if settings.workers[name] == worker]
@@ -213,6 +214,7 @@ class Worker:
         """Looks for new models, less often where there are so many that looking is work."""
         began = time.monotonic()
         if began >= self._refresh_at:
+            self._track_records.refresh(self._database)
             for name in self._runners:
                 self._refresh_one(name)
             self._refresh_at = began + min(50 * (time.monotonic() - began), 4)
