@@ -35,6 +35,13 @@ def fleet():
         _table(
             "Review queue", "sum by (monitor, verdict) (offnominal_queue_episodes) > 0", links, "episodes"
         ),
+        _table(
+            "Machines that need attention",
+            "sort_desc(topk(20, max by (monitor) (offnominal_attention)))",
+            links,
+            "attention",
+        ),
+        _plot("Attention, from 0 to 100", {"{{monitor}}": "topk(10, offnominal_attention)"}, height=10),
         _plot("Monitors with a lasting change", {"monitors": "sum(offnominal_changed)"}, width=_COLUMNS),
         _plot(
             "Highest scores, where 0 is the review limit and 1 the alarm limit", {"{{monitor}}": _highest()}
@@ -199,9 +206,11 @@ def _word(title, expr, label):
     return _panel("stat", title, (4, 4), targets, {"noValue": "-"}, options=options)
 
 
-def _plot(title, queries, unit="none", width=12):
+def _plot(title, queries, unit="none", width=12, height=8):
     targets = [{"expr": expr, "legendFormat": legend} for legend, expr in queries.items()]
-    return _panel("timeseries", title, (width, 8), targets, {"unit": unit, "custom": {"spanNulls": False}})
+    return _panel(
+        "timeseries", title, (width, height), targets, {"unit": unit, "custom": {"spanNulls": False}}
+    )
 
 
 def _table(title, expr, links, value_name=None):

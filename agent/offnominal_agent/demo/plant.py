@@ -1,4 +1,4 @@
-"""A simulated plant: a pump, its motor's bearing, and a camera over a line of brackets."""
+"""A simulated plant: a pump, its motor's bearing, a camera over a line of brackets, and three fans."""
 
 import io
 from collections.abc import Callable
@@ -8,10 +8,13 @@ import msgspec
 import numpy as np
 from PIL import Image
 
+from offnominal_agent.core.samples import DAY, MINUTE
 from offnominal_agent.core.timestamps import iso
 from offnominal_detectors.vision.simulated import brackets
 
 CYCLE_SECONDS = 120
+FAN_PERIOD = 10 * MINUTE
+_WEAR_A_DAY = 0.08
 _BURST_RATE = 6400
 _BURST_SAMPLES = 2048
 
@@ -40,6 +43,17 @@ class Plant:
             Device("camera", "plant/line/camera", 2.0, (38, 40), self._bracket),
         )
 
+    def fan(self, time: int, worn_days: float = 0.0) -> bytes:
+        """A row of its ten-minute means. The bearing warms slowly as it wears."""
+        noise = self._random.normal(size=4)
+        load = np.sin(2 * np.pi * time / DAY) + 0.3 * noise[0]
+        readings = {
+            "speed_rpm": 1200 + 90 * load + 4 * noise[1],
+            "power_kw": 18 + 3 * load + 0.15 * noise[2],
+            "bearing_temp": 52 + 2 * load + 0.3 * noise[3] + _WEAR_A_DAY * max(worn_days, 0),
+        }
+        return _row(time, readings)
+
     def _pump(self, time: int, valve_closing: bool) -> bytes:
         self._load = 0.9 * self._load + self._random.normal(0, 0.3)
         noise = self._random.normal(size=4)
@@ -49,8 +63,7 @@ class Plant:
             "current_a": 12.4 + 0.2 * self._load + 0.08 * noise[2],
             "temperature_c": 61 + 0.2 * noise[3],
         }
-        rounded = {channel: round(float(value), 3) for channel, value in readings.items()}
-        return msgspec.json.encode({"time": iso(time), **rounded})
+        return _row(time, readings)
 
     def _bearing(self, time: int, race_damaged: bool) -> bytes:
         seconds = np.arange(_BURST_SAMPLES) / _BURST_RATE
@@ -68,3 +81,8 @@ class Plant:
         encoded = io.BytesIO()
         Image.fromarray(frame[::-1] if upside_down else frame).save(encoded, "JPEG", quality=90)
         return encoded.getvalue()
+
+
+def _row(time: int, readings: dict[str, float]) -> bytes:
+    rounded = {channel: round(float(value), 3) for channel, value in readings.items()}
+    return msgspec.json.encode({"time": iso(time), **rounded})

@@ -14,7 +14,7 @@ from offnominal_agent.config import Config
 from offnominal_agent.config.load import load_config
 from offnominal_agent.core.samples import DAY, SECOND
 from offnominal_agent.demo.broker import embedded_broker
-from offnominal_agent.demo.plant import Plant
+from offnominal_agent.demo.plant import FAN_PERIOD, Plant
 from offnominal_agent.errors import UserError
 from offnominal_agent.queries.status import AgentStatus
 from offnominal_agent.runtime.daemon import serve
@@ -24,6 +24,9 @@ from offnominal_agent.store.database import Database
 from offnominal_agent.trainer import train_command
 
 _HISTORY = {"pump": 6000, "bearing": 600, "camera": 240}
+_FANS, _WORN_FAN = ("north", "south", "west"), "south"
+_FAN_HISTORY, _FAN_DAYS, _SOUND_DAYS = 21 * DAY, 60, 3
+"""The fans' last so many days are played at a day a second, and the wear begins after a few."""
 _CONFIG = """\
 [broker]
 url = "mqtt://127.0.0.1:{broker}"
@@ -46,6 +49,12 @@ kind = "waveform"
 detector = "dshdd"
 history = "bearing.jsonl"
 
+[monitors.fans]
+topic = "plant/fans/{{asset}}"
+detector = "rapp"
+history = "fans.jsonl"
+units = {{ bearing_temp = "°C" }}
+
 [monitors.camera]
 topic = "plant/line/camera"
 detector = "geotrans"
@@ -58,7 +67,7 @@ def show(seconds: float | None) -> None:
     plant = Plant()
     with tempfile.TemporaryDirectory(prefix="offnominal-demo-") as folder:
         path = Path(folder, "offnominal.toml")
-        click.echo("Fitting three models on the normal history of a simulated plant.")
+        click.echo("Fitting four models on the normal history of a simulated plant.")
         _write_history(plant, Path(folder))
         port = _free_port(0)
         path.write_text(_CONFIG.format(broker=port, web=_free_port(8750), metrics=_free_port(9750)))
@@ -80,7 +89,9 @@ class _Stage:
         self._began: tuple[float, int] | None = None
         self._deadline = time.monotonic() + 120
         self._sent = dict.fromkeys(_HISTORY, 0)
+        self._fan_rows = 0
         self._told: set[int] = set()
+        self._attention = 0.0
 
     def turn(self, status: AgentStatus) -> bool:
         if self._began is None and status.problems():
@@ -92,13 +103,19 @@ class _Stage:
             click.echo(f"\nReview page: {self._config.web.url}")
             click.echo(f"Metrics:     http://{self._config.metrics.listen}/metrics")
             click.echo(f"Config:      {self._config.path}")
-            click.echo("The first fault comes in about 15 seconds. Ctrl-C stops the demo.\n")
+            click.echo("The first fault comes in about 15 seconds. Ctrl-C stops the demo.")
+            click.echo("The fans play two months in a minute: watch one climb the overview as it wears.\n")
         elapsed = time.monotonic() - self._began[0]
         self._play(elapsed, self._began[1])
         for episode in episodes.find(self._database, limit=20):
             if episode["verdict"] == "anomaly" and episode["id"] not in self._told:
                 self._told.add(episode["id"])
                 click.echo(f"{elapsed:4.0f} s  anomaly on {episode['monitor']}: {episode['summary']}")
+        for each in status.monitors:
+            if each.name == f"fans.{_WORN_FAN}" and (each.attention or 0) > self._attention + 10:
+                self._attention = each.attention or 0
+                rank = f"{each.name} climbs to {each.attention:.0f}"
+                click.echo(f"{elapsed:4.0f} s  {rank}: {each.attention_reason}")
         return self._seconds is None or elapsed < self._seconds
 
     def _play(self, elapsed: float, began: int) -> None:
@@ -108,10 +125,19 @@ class _Stage:
                     device.topic, device.payload(began + round(due * SECOND), device.faulty(due)), 1
                 )
                 self._sent[device.name] += 1
+        start = began - _FAN_DAYS * DAY
+        while (due := start + self._fan_rows * FAN_PERIOD) <= min(start + elapsed * DAY, now()):
+            for fan in _FANS:
+                worn_days = ((due - start) / DAY - _SOUND_DAYS) * (fan == _WORN_FAN)
+                self._client.publish(f"plant/fans/{fan}", self._plant.fan(int(due), worn_days), 1)
+            self._fan_rows += 1
 
 
 def _write_history(plant: Plant, folder: Path) -> None:
     start = now() // SECOND * SECOND - DAY
+    fans_began = start - _FAN_DAYS * DAY - _FAN_HISTORY
+    rows = map(plant.fan, range(fans_began, fans_began + _FAN_HISTORY, FAN_PERIOD))
+    (folder / "fans.jsonl").write_bytes(b"\n".join(rows))
     for device in plant.devices:
         times = (start + round(step * device.period * SECOND) for step in range(_HISTORY[device.name]))
         payloads = [device.payload(when, False) for when in times]

@@ -45,6 +45,18 @@ class Span:
     end: int
     colour: str = RED
     label: str = ""
+    link: str = ""
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A sign at the top of the plot. Its label shows when it is pointed at."""
+
+    time: int
+    sign: str
+    colour: str
+    label: str
+    is_ruled: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,6 +91,7 @@ def time_plot(
     *,
     levels: Sequence[Level] = (),
     spans: Sequence[Span] = (),
+    marks: Sequence[Mark] = (),
     extent: tuple[int, int] | None = None,
     size: tuple[int, int] = (900, 180),
     zone: tzinfo | None = UTC,
@@ -100,6 +113,7 @@ def time_plot(
             *_axes(frame, zone),
             *(_level(frame, level) for level in levels),
             *(_trace(frame, line) for line in reversed(lines)),
+            *(_mark(frame, mark) for mark in marks if frame.first <= mark.time <= frame.last),
             _heading(frame, title, lines, levels, zone),
         ],
     )
@@ -123,7 +137,8 @@ def _frame(
     first, last = extent or (min(ends, default=0), max(ends, default=0))
     if last <= first:
         first, last = first - SECOND, first + SECOND
-    values = np.concatenate([np.zeros(0), *(line.values for line in lines)])
+    shown = (line.values[(line.times >= first) & (line.times <= last)] for line in lines)
+    values = np.concatenate([np.zeros(0), *shown])
     return _Box(*box, int(first), int(last), ValueAxis.over(values, [level.value for level in levels]))
 
 
@@ -169,10 +184,23 @@ def _shortened(title: str) -> str:
 
 def _shade(frame: _Box, span: Span) -> Markup:
     left, right = float(frame.x(span.start)), float(frame.x(span.end))
-    return Markup(
-        '<rect x="{:.1f}" y="{}" width="{:.1f}" height="{}" fill="{}" fill-opacity=".12">'
+    shade = Markup(
+        '<rect x="{:.1f}" y="{}" width="{:.1f}" height="{}" fill="{}" fill-opacity="{}">'
         "<title>{}</title></rect>"
-    ).format(left, frame.top, max(right - left, 2), frame.height, span.colour, span.label)
+    )
+    # A brief one would hardly show.
+    opacity = 0.3 if span.link and right - left < 4 else 0.12
+    shade = shade.format(
+        left, frame.top, max(right - left, 2), frame.height, span.colour, opacity, span.label
+    )
+    return Markup('<a href="{}" tabindex="-1">{}</a>').format(span.link, shade) if span.link else shade
+
+
+def _mark(frame: _Box, mark: Mark) -> Markup:
+    x = float(frame.x(mark.time))
+    rule = Markup('<path d="M{:.1f} {}v{}" stroke="{}"/>').format(x, frame.top, frame.height, mark.colour)
+    sign = Markup('<text x="{:.1f}" y="{}" text-anchor="middle" fill="{}"><title>{}</title>{}</text>')
+    return rule * mark.is_ruled + sign.format(x, frame.top + 10, mark.colour, mark.label, mark.sign)
 
 
 def _level(frame: _Box, level: Level) -> Markup:

@@ -87,7 +87,7 @@ def judged(status: MonitorStatus, record: TrackRecord = TrackRecord()) -> tuple[
     clauses = {
         "an alarm is open": is_alarm,
         "it is not being watched": is_blind,
-        f"{record.growing}": present["growing"],
+        record.growing: present["growing"],
         "a lasting change is open": present["changed"] and not present["growing"],
         "an episode is open for review": present["review"],
         "a sensor is faulty": present["degraded"],
@@ -96,7 +96,10 @@ def judged(status: MonitorStatus, record: TrackRecord = TrackRecord()) -> tuple[
     said = [clause for clause, holds in clauses.items() if holds] or ["it has had episodes lately"] * (
         score >= 5
     )
-    return round(score, 1), "; ".join(said)
+    sentence = "; ".join(said)
+    # A change's summary begins with a channel's name, which keeps its letter case.
+    first = sentence[:1] if said[:1] == [record.growing] else sentence[:1].upper()
+    return round(score, 1), sentence and f"{first}{sentence[1:]}."
 
 
 def _grows(episode: PastEpisode) -> bool:

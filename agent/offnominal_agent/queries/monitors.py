@@ -10,6 +10,7 @@ from offnominal_agent.config import Config, Monitor, configured_name
 from offnominal_agent.core.limits import Limits
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import Missing
+from offnominal_agent.queries import attention
 from offnominal_agent.queries.models import current_drift
 from offnominal_agent.queries.status import WATCHING, AgentStatus, MonitorStatus
 from offnominal_agent.store import checkpoints, episodes, shelving, training_records
@@ -25,6 +26,10 @@ class MonitorView(Struct, frozen=True, kw_only=True):
     name: str
     state: str
     standing: str
+    alarm: bool
+    """Whether an alarm is open and not shelved, even if the machine has since stopped."""
+    attention: float
+    attention_reason: str
     detail: str
     problem: str | None
     score: float | None
@@ -58,7 +63,15 @@ def views(agent: AgentStatus, database: Database) -> list[MonitorView]:
 
     def view(status: MonitorStatus) -> MonitorView:
         name, drift = status.name, current_drift(drifts, status.name, status.model)
+        # The supervisor may have taken the verdict away since the worker judged it.
+        score, reason = attention.judged(status)
+        if (status.attention or 0) >= score:
+            score, reason = status.attention or 0, status.attention_reason
+        until = shelving.until(shelved, name)
         return MonitorView(
+            alarm=until is None and (status.state == "anomaly" or status.open.get("anomaly", 0) > 0),
+            attention=score,
+            attention_reason=reason,
             name=name,
             state=status.state,
             standing=status.state if status.state in WATCHING else "unknown",
@@ -72,18 +85,24 @@ def views(agent: AgentStatus, database: Database) -> list[MonitorView]:
             open=status.open,
             changes=status.changes,
             waiting={verdict: each.episodes for verdict, each in waiting.get(name, {}).items()},
-            shelved_until=_shown(shelving.until(shelved, name)),
+            shelved_until=_shown(until),
             retrain_due=drift.reason if drift and drift.due else None,
             notes=shared.get(configured_name(name), []) + status.notes,
         )
 
     found = [view(status) for status in agent.monitors if status.state != "assets"]
-    return sorted(found, key=lambda each: STANDINGS.index(each.standing))
+    return sorted(found, key=lambda each: (-each.attention, STANDINGS.index(each.standing)))
+
+
+def tiles(view: MonitorView) -> list[str]:
+    """Where the overview counts it. A stopped machine's alarm is still on, and a shelved one's is not."""
+    counted = {view.standing: True, "anomaly": view.alarm, "shelved": view.shelved_until is not None}
+    return [tile for tile, counts in counted.items() if counts]
 
 
 def tally(found: list[MonitorView]) -> dict[str, int]:
-    counts = Counter(each.standing for each in found)
-    return {standing: counts[standing] for standing in STANDINGS}
+    counts = Counter(tile for each in found for tile in tiles(each))
+    return {tile: counts[tile] for tile in (*STANDINGS, "shelved") if counts[tile] or tile != "shelved"}
 
 
 def _shown(time: int | None) -> str | None:

@@ -23,6 +23,7 @@ class PastEpisode(NamedTuple):
     label: str | None
     fault_kind: str | None
     summary: str
+    part: str | None
     written_drivers: str
 
     @property
@@ -49,7 +50,7 @@ def latest(
     wanted = "AND label = 'fault'" if only_faults else ""
     newest = f"SELECT id FROM episodes WHERE monitor = ?1 {wanted} ORDER BY started DESC LIMIT ?3"
     standing = "SELECT id FROM episodes INDEXED BY episodes_open WHERE monitor = ?1 AND open"
-    query = f"{_SELECT} WHERE id IN ({newest} ) AND ended >= ?2 UNION {_SELECT} WHERE id IN ({standing})"
+    query = f"{_SELECT} WHERE id IN ({newest}) AND ended >= ?2 UNION {_SELECT} WHERE id IN ({standing})"
     return [PastEpisode(*row) for row in database.execute(f"{query} ORDER BY started", monitor, since, most)]
 
 
@@ -81,7 +82,7 @@ def alarms(
 
 
 def touched(database: Database, after: int | None) -> tuple[int, set[str]]:
-    """The latest entry of the audit trail, and the monitors that people have acted on since an earlier one."""
+    """The latest entry of the audit trail, and the monitors that were acted on since an earlier one."""
     [latest_entry] = database.execute("SELECT coalesce(max(id), 0) FROM audit").fetchone()
     if after is None or after == latest_entry:
         return latest_entry, set()

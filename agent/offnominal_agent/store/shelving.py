@@ -36,4 +36,4 @@ def shelved(database: Database) -> dict[str, int]:
 
 def until(shelved: Mapping[str, int], name: str) -> int | None:
     """A monitor's shelf holds its assets too."""
-    return shelved.get(name) or shelved.get(configured_name(name))
+    return max(shelved.get(name, 0), shelved.get(configured_name(name), 0)) or None

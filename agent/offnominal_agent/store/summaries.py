@@ -11,7 +11,7 @@ from offnominal_agent.clock import now
 from offnominal_agent.core.samples import DAY, HOUR
 from offnominal_agent.core.summaries import DayCover, HourMean
 from offnominal_agent.store.database import Database
-from offnominal_detectors.contract import Floats
+from offnominal_detectors.contract import Array, Floats
 
 KEPT = 400 * DAY
 _DAY_SHAPE = (2, 24)
@@ -46,7 +46,7 @@ def save(database: Database, monitor: str, hours: Iterable[HourMean], days: Mapp
 
 def hourly(
     database: Database, monitors: Sequence[str], channels: Sequence[str], last: int, days: int
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Array, Floats, Floats]:
     """The middle of each hour in the days up to a time, and the readings and the expected readings.
 
     Those are (monitors, channels, hours), with NaN where nothing was scored.
@@ -70,7 +70,7 @@ def channels(database: Database, monitor: str) -> list[str]:
 def covers(database: Database, since: int, until: int) -> dict[str, Cover]:
     """By monitor, over the days whose middle lies in the period. `began` is when it was first scored."""
     query = (
-        "SELECT monitor, min(began), total(watched) FILTER (WHERE day >= ?1), total(resting) FILTER (WHERE day >= ?1)"
+        "SELECT monitor, min(began), total(watched * (day >= ?1)), total(resting * (day >= ?1))"
         " FROM monitor_days WHERE day < ?2 GROUP BY monitor"
     )
     rows = database.execute(query, (since + DAY // 2) // DAY, (until + DAY // 2) // DAY)
@@ -90,10 +90,11 @@ def trim(database: Database, time: int) -> Iterator[None]:
         yield None
 
 
-def _days(database: Database, monitors: Sequence[str], names: Sequence[str], first: int, days: int) -> Floats:
+def _days(database: Database, monitors: Sequence[str], names: Sequence[str], first: int, days: int) -> Array:
     """(monitors, channels, days, actual and expected, hours)."""
     rows = database.execute(
-        "SELECT (m.key * ?5 + c.key) * ?4 + day - ?3, body FROM json_each(?1) AS m CROSS JOIN json_each(?2) AS c"
+        "SELECT (m.key * ?5 + c.key) * ?4 + day - ?3, body"
+        " FROM json_each(?1) AS m CROSS JOIN json_each(?2) AS c"
         " CROSS JOIN channel_days ON monitor = m.value AND channel = c.value AND day >= ?3 AND day < ?3 + ?4"
         " WHERE length(body) = ?6",
         *(msgspec.json.encode(each).decode() for each in (monitors, names)),

@@ -17,7 +17,16 @@ from starlette.staticfiles import StaticFiles
 from offnominal_agent.config import Config
 from offnominal_agent.errors import Conflict, Missing, UserError
 from offnominal_agent.queries.status import AgentStatus
-from offnominal_agent.web import access, acknowledging, api, logbook, machines, model_pages, pages
+from offnominal_agent.web import (
+    access,
+    acknowledging,
+    api,
+    logbook,
+    machines,
+    model_pages,
+    pages,
+    report_page,
+)
 from offnominal_agent.web.context import RequestContext
 from offnominal_agent.web.render import as_json, as_page, worded_for_page
 from offnominal_agent.web.sessions import Sessions
@@ -41,7 +50,7 @@ _PUBLIC = (
     ("GET", "/login", pages.log_in),
     ("POST", "/api/login", api.log_in),
 )
-_ROUTED = (machines, pages, model_pages, acknowledging, logbook, api)
+_ROUTED = (machines, report_page, pages, model_pages, acknowledging, logbook, api)
 
 
 class _AnyText(PathConvertor):

@@ -69,6 +69,11 @@ def as_page(context: RequestContext, template: str, status: int = 200, **values:
     return HTMLResponse(_TEMPLATES.get_template(template).render(shared | values), status)
 
 
+def as_text(template: str, **values: Any) -> str:
+    """For a page that is saved as a file."""
+    return _TEMPLATES.get_template(template).render(values)
+
+
 def _lasted(episode: dict[str, Any]) -> str:
     span = datetime.fromisoformat(episode["ended"]) - datetime.fromisoformat(episode["started"])
     return f"{span.days} days" if span.days > 2 else str(span).split(".")[0]
