@@ -32,7 +32,7 @@ EventKind = Literal[
 """Most urgent first."""
 
 
-class Event(Struct, frozen=True):
+class QueuedEvent(Struct, frozen=True):
     """It only points to its episode, so that a message that has had to wait says how things are by then."""
 
     kind: EventKind
@@ -69,11 +69,11 @@ class EpisodeState(NamedTuple):
     alarm_recorded: int | None
 
 
-_EVENT = msgpack.Decoder(Event)
+_EVENT = msgpack.Decoder(QueuedEvent)
 _STATE = "kind, verdict, open, coalesce(acknowledged_at, label) IS NOT NULL, alarm_recorded"
 
 
-def add(database: Database, receiver: str, event: Event) -> None:
+def add(database: Database, receiver: str, event: QueuedEvent) -> None:
     """Call it inside the transaction that makes it true."""
     outbox.add_row(database, _PREFIX + receiver, msgpack.encode(event))
 
@@ -82,13 +82,13 @@ def count(database: Database, receiver: str) -> int:
     return outbox.waiting(database, _PREFIX + receiver)[0]
 
 
-def waiting(database: Database, receiver: str) -> dict[int, Event | None]:
+def waiting(database: Database, receiver: str) -> dict[int, QueuedEvent | None]:
     """By row, oldest first. None is a row that is damaged."""
     query = "SELECT id, body FROM outbox WHERE destination = ? ORDER BY id"
     return {row: _decoded(body) for row, body in database.execute(query, _PREFIX + receiver)}
 
 
-def confirm(database: Database, receiver: str, events: Mapping[int, Event]) -> None:
+def confirm(database: Database, receiver: str, events: Mapping[int, QueuedEvent]) -> None:
     with database.writing():
         remove(database, events)
         sent = "UPDATE notified SET sent = ? WHERE receiver = ? AND monitor = ? AND episode = ?"
@@ -181,7 +181,7 @@ def _checksum(receiver: Receiver) -> int:
     return crc32(str(receiver.url or receiver.url_file or receiver.url_env).encode()) & 0xFFFF
 
 
-def _decoded(body: bytes) -> Event | None:
+def _decoded(body: bytes) -> QueuedEvent | None:
     try:
         return _EVENT.decode(body)
     except (DecodeError, TypeError, UnicodeDecodeError):

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from offnominal_agent.core.samples import HOUR, SECOND
-from offnominal_agent.store.notifications import Event
+from offnominal_agent.store.notifications import QueuedEvent
 
 GATHERING = 2 * SECOND
 """Events with one cause come within this of each other."""
@@ -27,7 +27,7 @@ class Batcher:
     def __init__(self) -> None:
         self._sent: dict[_Thread, list[int]] = {}
 
-    def choose(self, waiting: Mapping[int, Event], time: int) -> dict[int, Event]:
+    def choose(self, waiting: Mapping[int, QueuedEvent], time: int) -> dict[int, QueuedEvent]:
         """By row, oldest first. Empty while nothing may go."""
         threads: defaultdict[_Thread, list[int]] = defaultdict(list)
         for row, event in waiting.items():
@@ -40,7 +40,7 @@ class Batcher:
         chosen = sorted(row for rows in ready for row in rows) if is_flood else ready[0]
         return {row: waiting[row] for row in chosen}
 
-    def note(self, sent: Mapping[int, Event], time: int) -> None:
+    def note(self, sent: Mapping[int, QueuedEvent], time: int) -> None:
         self._sent = {thread: recent for thread in self._sent if (recent := self._recent(thread, time))}
         # Reminders have the pace that the config gives them.
         for thread in {_ALL, *(_thread_of(event) for event in sent.values() if event.kind != "reminder")}:
@@ -61,7 +61,7 @@ def _pauses(thread: _Thread) -> tuple[int, ...]:
     return _RECEIVER_PAUSES if thread == _ALL else _THREAD_PAUSES
 
 
-def _thread_of(event: Event) -> _Thread:
+def _thread_of(event: QueuedEvent) -> _Thread:
     """Monitors mostly stop for a cause that they share, such as the broker, so they share a thread."""
     sort = _SORTS.get(event.kind, event.kind)
     return sort, "" if sort == "stopped" else event.monitor

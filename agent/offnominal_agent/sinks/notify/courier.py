@@ -13,7 +13,7 @@ from offnominal_agent.sinks.notify.batching import Batcher
 from offnominal_agent.sinks.notify.service import Service, Undelivered
 from offnominal_agent.store import episodes, notifications, shelving
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.notifications import NO_EPISODE, Event
+from offnominal_agent.store.notifications import NO_EPISODE, QueuedEvent
 
 _LONGEST_RETRY_SECONDS = 30
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class Courier:
         self.sending_since: int | None = None
         self._config, self._name, self._on_loss = config, name, on_loss
         self._batcher = Batcher()
-        self._unconfirmed: dict[int, Event] = {}
+        self._unconfirmed: dict[int, QueuedEvent] = {}
         """Delivered. While the database cannot be written they must not go again."""
         self._failures = self._failed_at = 0
 
@@ -76,7 +76,7 @@ class Courier:
         self._batcher.note(chosen, now())
         return True
 
-    def _sendable(self, database: Database) -> dict[int, Event]:
+    def _sendable(self, database: Database) -> dict[int, QueuedEvent]:
         waiting = notifications.waiting(database, self._name)
         if damaged := [row for row, event in waiting.items() if event is None]:
             self._give_up(database, damaged)

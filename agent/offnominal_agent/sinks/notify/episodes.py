@@ -15,7 +15,7 @@ from offnominal_agent.clock import now
 from offnominal_agent.config import Receiver
 from offnominal_agent.store import notifications, shelving
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.notifications import EpisodeState, Event, EventKind, Notified
+from offnominal_agent.store.notifications import EpisodeState, EventKind, Notified, QueuedEvent
 
 _Step = tuple[Notified | None, EventKind | None]
 """What to keep, if anything, and what to send."""
@@ -42,7 +42,7 @@ def announce(
         is_followed = state.open and not once_as
         if is_new and is_wanted and not (is_followed or shelved or receiver.escalate_after):
             kind = once_as if once_as and event == "alarm" else event
-            notifications.add(database, name, Event(kind, monitor, now(), episode))
+            notifications.add(database, name, QueuedEvent(kind, monitor, now(), episode))
         if told or (is_wanted and is_followed):
             told = told or Notified(name, monitor, episode)
             _apply(database, told, _step(receiver, told, state, shelved))
@@ -71,7 +71,7 @@ def _apply(database: Database, told: Notified, step: _Step) -> None:
     else:
         notifications.drop(database, told)
     if kind:
-        notifications.add(database, told.receiver, Event(kind, told.monitor, now(), told.episode))
+        notifications.add(database, told.receiver, QueuedEvent(kind, told.monitor, now(), told.episode))
 
 
 def _event_of(state: EpisodeState) -> Literal["alarm", "change", "sensor_fault", "review"]:

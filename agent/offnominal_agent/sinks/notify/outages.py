@@ -14,7 +14,7 @@ from offnominal_agent.core.samples import HOUR, SECOND
 from offnominal_agent.queries.status import WATCHING, AgentStatus, MonitorStatus
 from offnominal_agent.store import notifications, shelving
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.notifications import NO_EPISODE, Event, Notified
+from offnominal_agent.store.notifications import NO_EPISODE, Notified, QueuedEvent
 
 _WEIGHTS = {"bad_input": 0.2, "unknown_mode": 0.2, "unknown_conditions": 0.2, "warming_up": 0, "settling": 0}
 _LONGEST_SECONDS = 86_400
@@ -92,7 +92,7 @@ class OutageWatch:
 
     def _changes(
         self, agent: AgentStatus, outages: dict[tuple[str, str], Notified], shelves: dict[str, int]
-    ) -> Iterator[tuple[Notified, Event]]:
+    ) -> Iterator[tuple[Notified, QueuedEvent]]:
         for monitor in agent.monitors:
             if shelving.until(shelves, monitor.name):
                 continue
@@ -101,11 +101,17 @@ class OutageWatch:
                 if told := outages.get((name, monitor.name)):
                     if record.watched >= _STEADY_SHARE * receiver.stopped_after:
                         detail = _standing(monitor)
-                        yield told, Event("watching", monitor.name, now(), detail=detail, since=told.since)
+                        yield (
+                            told,
+                            QueuedEvent("watching", monitor.name, now(), detail=detail, since=told.since),
+                        )
                 elif _has_stopped(record, monitor, receiver):
                     since = now() - round(record.unwatched * SECOND)
                     told = Notified(name, monitor.name, NO_EPISODE, "stopped", since=since)
-                    yield told, Event("stopped", monitor.name, now(), detail=_cause(monitor), since=since)
+                    yield (
+                        told,
+                        QueuedEvent("stopped", monitor.name, now(), detail=_cause(monitor), since=since),
+                    )
 
 
 def _has_stopped(record: _Record, monitor: MonitorStatus, receiver: Receiver) -> bool:

@@ -10,7 +10,7 @@ from offnominal_agent.config import Config, configured_name
 from offnominal_agent.core.episodes.episode import Driver
 from offnominal_agent.core.timestamps import moment
 from offnominal_agent.store.episodes import Record, is_fixed_limit
-from offnominal_agent.store.notifications import Event, EventKind
+from offnominal_agent.store.notifications import EventKind, QueuedEvent
 from offnominal_agent.text import listed, printable
 
 _MOST_IN_FULL = 3
@@ -60,7 +60,9 @@ class Notice(NamedTuple):
     level: str = "info"
 
 
-def compose(config: Config, events: Iterable[Event], episode: Callable[[int], Record], room: int) -> Notice:
+def compose(
+    config: Config, events: Iterable[QueuedEvent], episode: Callable[[int], Record], room: int
+) -> Notice:
     """One message for events that come oldest first. A summary lists as much as fits in `room` letters."""
     news = sorted(_latest(events), key=lambda event: _URGENCY.index(event.kind))
     if len(news) == 1:
@@ -82,9 +84,9 @@ def trial(config: Config, receiver: str) -> Notice:
     return Notice("Test from offnominal", [text, Link(config.web.link)])
 
 
-def _latest(events: Iterable[Event]) -> Iterable[Event]:
+def _latest(events: Iterable[QueuedEvent]) -> Iterable[QueuedEvent]:
     """One for each episode or outage. An alarm whose end is waiting too is told as an alarm that is over."""
-    found: dict[tuple[str, int], Event] = {}
+    found: dict[tuple[str, int], QueuedEvent] = {}
     for event in events:
         earlier = found.get(key := (event.monitor, event.episode))
         if not (earlier and earlier.kind == "alarm" and event.kind == "alarm_end"):
@@ -92,7 +94,7 @@ def _latest(events: Iterable[Event]) -> Iterable[Event]:
     return found.values()
 
 
-def _in_full(config: Config, event: Event, episode: Callable[[int], Record]) -> Notice:
+def _in_full(config: Config, event: QueuedEvent, episode: Callable[[int], Record]) -> Notice:
     words = _WORDS[event.kind]
     title = f"{words.title}: {_inert(event.monitor)}"
     if not event.episode:
@@ -108,7 +110,7 @@ def _in_full(config: Config, event: Event, episode: Callable[[int], Record]) -> 
     return Notice(title, lines, words.level)
 
 
-def _outage(event: Event) -> list[str]:
+def _outage(event: QueuedEvent) -> list[str]:
     name, since = _inert(event.monitor), _local(event.since)
     detail = [_detail(event)] if event.detail else []
     if event.kind == "stopped":
@@ -127,7 +129,7 @@ def _readings(record: Record) -> list[str]:
     return [*part, *(f"{_inert(line, 300)}." for line in lines if line)]
 
 
-def _times(event: Event, record: Record) -> str:
+def _times(event: QueuedEvent, record: Record) -> str:
     began, ended = _local(record["started"]), _local(record["ended"])
     if record["late"]:
         return f"This was from {began} to {ended}. It says nothing of the machine as it is now."
@@ -150,7 +152,7 @@ def _answers(record: Record) -> list[str]:
     return lines
 
 
-def _advice(config: Config, news: list[Event]) -> list[str]:
+def _advice(config: Config, news: list[QueuedEvent]) -> list[str]:
     """Where one advice holds for all. It is the config's own text, so an address in it stays whole."""
     acted_on = (each for each in news if each.kind in ("alarm", "reminder", "part", "change"))
     monitors = {configured_name(each.monitor) for each in acted_on}
@@ -158,8 +160,10 @@ def _advice(config: Config, news: list[Event]) -> list[str]:
     return [f"Advice: {_without_markup(monitor.advice)}"] if monitor and monitor.advice else []
 
 
-def _summary(config: Config, news: list[Event], episode: Callable[[int], Record], room: int) -> list[str]:
-    alike: defaultdict[tuple[EventKind, str], list[Event]] = defaultdict(list)
+def _summary(
+    config: Config, news: list[QueuedEvent], episode: Callable[[int], Record], room: int
+) -> list[str]:
+    alike: defaultdict[tuple[EventKind, str], list[QueuedEvent]] = defaultdict(list)
     for event in news:
         alike[event.kind, event.monitor if event.episode else event.detail].append(event)
     ending = [*_advice(config, news), Link(config.web.link)]
@@ -174,7 +178,7 @@ def _summary(config: Config, news: list[Event], episode: Callable[[int], Record]
     return [*lines, *([f"And {left:,} more."] if left else []), *ending]
 
 
-def _entry(config: Config, events: list[Event], episode: Callable[[int], Record]) -> list[str]:
+def _entry(config: Config, events: list[QueuedEvent], episode: Callable[[int], Record]) -> list[str]:
     last = events[-1]
     title = _WORDS[last.kind].title
     if not last.episode:
@@ -187,7 +191,7 @@ def _entry(config: Config, events: list[Event], episode: Callable[[int], Record]
     return [text, _link(config, last)]
 
 
-def _link(config: Config, event: Event) -> Link:
+def _link(config: Config, event: QueuedEvent) -> Link:
     return Link(f"{config.web.link}episodes/{event.episode}")
 
 
@@ -201,7 +205,7 @@ def _local(time: int | str) -> str:
     return local.strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
-def _detail(event: Event) -> str:
+def _detail(event: QueuedEvent) -> str:
     text = _inert(event.detail, 300).rstrip(".")
     return f"Cause: {text}." if event.kind == "stopped" else f"{text}."
 
