@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from offnominal_agent.config import Config, asset_name, configured_name
-from offnominal_agent.core.model import Model
+from offnominal_agent.core.model import FOREVER, Model
+from offnominal_agent.core.samples import DAY
 from offnominal_agent.core.topics import ASSET, Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.kinds.histories import Histories
@@ -12,13 +13,17 @@ from offnominal_agent.store import training_records, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.history import last_recorded
+from offnominal_agent.store.logbook import when
 from offnominal_agent.store.training_records import Baselines
 from offnominal_detectors.contract import Progress, silent
 from offnominal_training.data import retained_data
 from offnominal_training.data.event_logs import EventLogs
+from offnominal_training.data.events import REPAIR
+from offnominal_training.data.learnable import missed_failures
 from offnominal_training.data.retained_data import Reference
+from offnominal_training.data.subsample import NoHistory
 from offnominal_training.data.targets import ConfiguredHistories, known_assets, to_fit
-from offnominal_training.data.time_ranges import Selection
+from offnominal_training.data.time_ranges import SKIPPED_LEAD_UP, Selection
 from offnominal_training.executor import Job, JobFailure, run_each
 from offnominal_training.kinds import trainer_for
 from offnominal_training.kinds.trainer import Trainer
@@ -74,9 +79,21 @@ def first_fit(
         if last_recorded(database, name) is None:
             raise UserError(f"{histories.lacks(asset)} {_NO_RECORDING}")
         trainer.notes.append(f"Learned from its recording, since {histories.lacks(asset)}")
+    missed = missed_failures(database, name)
+    selection = selection.without(missed.values())
+    told = [
+        f"Left out the {SKIPPED_LEAD_UP // DAY} days before the failure of {when(time)}, which is in the"
+        f" logbook, and up to {REPAIR // DAY} days after it."
+        for time in missed
+    ]
     if baselines.latest and not selection.use:
-        selection = selection.since(baselines.latest.since)
-    return FirstFit(trainer, trainer.read_recorded(database, selection, progress), baselines)
+        selection = selection.without([(-FOREVER, baselines.latest.since - 1)])
+        told.append(f"Left out all that came before the repair of {when(baselines.latest.since)}.")
+    trainer.notes += told
+    try:
+        return FirstFit(trainer, trainer.read_recorded(database, selection, progress), baselines)
+    except NoHistory as error:
+        raise NoHistory(" ".join([str(error), *told])) from None
 
 
 def fit_all(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from offnominal_agent.clock import now
 from offnominal_agent.core.model import FOREVER
 from offnominal_agent.core.samples import Flag, Samples, gathered
 from offnominal_agent.store.compression import compress, decompress
@@ -125,9 +126,23 @@ def _unpacked(sealed: bool, body: bytes) -> Samples:
 
 def last_recorded(database: Database, name: str) -> int | None:
     """The time, by the source's clock, of the last live sample or the last frame to arrive."""
+    if live := _last_live(database, name):
+        return int(live.times.max())
+    time: int | None = database.execute("SELECT max(time) FROM frames WHERE monitor = ?", name).fetchone()[0]
+    return time
+
+
+def source_now(database: Database, name: str) -> int:
+    """What the source's clock reads now. It has run on since the last sample, as this box's has."""
+    if live := _last_live(database, name):
+        return int(live.times.max()) + max(now() - int(live.received.max()), 1)
+    # A frame does not keep the time of its arrival.
+    return max((last_recorded(database, name) or 0) + 1, now())
+
+
+def _last_live(database: Database, name: str) -> Samples | None:
     for (chunk,) in database.execute("SELECT id FROM history WHERE monitor = ? ORDER BY id DESC", name):
         row = database.execute("SELECT sealed, body FROM history WHERE id = ?", chunk).fetchone()
         if len(live := _unpacked(*row).without(_SET_ASIDE)):
-            return int(live.times.max())
-    time: int | None = database.execute("SELECT max(time) FROM frames WHERE monitor = ?", name).fetchone()[0]
-    return time
+            return live
+    return None

@@ -3,6 +3,7 @@
 Times are microseconds since 1970.
 """
 
+from collections.abc import Iterable
 from typing import Literal, TypeVar
 
 import msgspec
@@ -10,9 +11,28 @@ import msgspec
 from offnominal_agent.clock import now
 from offnominal_agent.store.audit import audit
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.labels import check_text
 
 Outcome = Literal["promoted", "kept", "failed"]
+NextStep = Literal[
+    "carry_on",
+    "check_faults",
+    "check_missed",
+    "check_wear",
+    "check_normal",
+    "label_more",
+    "wait",
+    "label",
+    "repair",
+    "relabel",
+    "let_it_run",
+    "change_baseline",
+    "date_repair",
+    "unflagged",
+    "fit",
+    "retry",
+    "failed",
+]
+"""What a person can do after a retrain. `queries/next_steps.py` words each for the page and the terminal."""
 
 
 class TrainingRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -27,6 +47,7 @@ class Retrain(TrainingRecord, frozen=True, kw_only=True):
     reason: str
     version: str | None = None
     """The candidate, where one was fitted."""
+    next_steps: list[NextStep] = []
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -63,6 +84,9 @@ class GateResult(TrainingRecord, frozen=True, kw_only=True):
     conflicts: list[LabelConflict] = []
     offsets: dict[str, float] = {}
     """By channel, how far baselines had moved the zero of the reference period that it was fitted on."""
+    repairs: list[int] | None = None
+    missed: list[int] = []
+    """The times of the logbook's repairs and missed failures that it took account of."""
 
 
 class Drift(TrainingRecord, frozen=True, kw_only=True):
@@ -83,10 +107,18 @@ class Declared(TrainingRecord, frozen=True, kw_only=True):
     """What is recorded from `since` to `until` becomes the reference period."""
     who: str
     note: str = ""
+    implied: bool = False
+    """It comes of a repair in the logbook. Nobody has said that the period itself was normal."""
 
 
 class EarlierRepairs(TrainingRecord, frozen=True, kw_only=True):
     """The `since` of each baseline before the latest."""
+
+    times: list[int]
+
+
+class Withdrawn(TrainingRecord, frozen=True, kw_only=True):
+    """The `at` of each baseline that a person has taken back."""
 
     times: list[int]
 
@@ -105,13 +137,18 @@ class Baselines(msgspec.Struct, frozen=True):
     def then(self, declared: Declared) -> "Baselines":
         return Baselines(declared, [time for time in self.repairs if time < declared.since])
 
+    def with_earlier(self, times: Iterable[int]) -> "Baselines":
+        """With these repairs before the latest, in place of those that it has."""
+        before = {time for time in times if self.latest is None or time < self.latest.since}
+        return Baselines(self.latest, sorted(before))
 
-F = TypeVar("F", Retrain, Drift, Declared, EarlierRepairs)
+
+F = TypeVar("F", Retrain, Drift, Declared, EarlierRepairs, Withdrawn)
 
 
-def read(database: Database, monitor: str, kind: type[F]) -> F | None:
+def read(database: Database, monitor: str, kind: type[F], key: str | None = None) -> F | None:
     query = "SELECT body FROM facts WHERE monitor = ? AND key = ?"
-    row = database.execute(query, monitor, _key(kind)).fetchone()
+    row = database.execute(query, monitor, key or _key(kind)).fetchone()
     return None if row is None else msgspec.json.decode(row["body"], type=kind)
 
 
@@ -135,11 +172,34 @@ def restore_baselines(database: Database, monitor: str, wanted: Baselines, who: 
     standing = read(database, monitor, Declared)
     if standing and standing != wanted.latest:
         audit(database, who, "withdraw_baseline", monitor, before=standing)
-        _delete(database, monitor, _key(Declared))
     if wanted.latest and standing != wanted.latest:
         audit(database, who, "restore_baseline", monitor, after=wanted.latest)
+    set_baselines(database, monitor, wanted)
+
+
+def set_baselines(database: Database, monitor: str, wanted: Baselines) -> None:
+    """Call it inside a transaction."""
+    _delete(database, monitor, _key(Declared))
+    if wanted.latest:
         _replace(database, monitor, wanted.latest)
+        _replace(database, monitor, wanted.latest, f"declared/{wanted.latest.since}")
     _replace(database, monitor, EarlierRepairs(at=now(), times=wanted.earlier))
+
+
+def declared_from(database: Database, monitor: str, since: int) -> Declared | None:
+    """The baseline that began then, even if a later one has taken over."""
+    return read(database, monitor, Declared, f"declared/{since}")
+
+
+def withdrawn(database: Database, monitor: str) -> list[int]:
+    found = read(database, monitor, Withdrawn)
+    return found.times if found else []
+
+
+def mark_withdrawn(database: Database, monitor: str, baseline: Declared) -> None:
+    """Call it inside a transaction."""
+    _replace(database, monitor, Withdrawn(at=now(), times=[*withdrawn(database, monitor), baseline.at]))
+    _delete(database, monitor, f"declared/{baseline.since}")
 
 
 def gates(database: Database, monitor: str) -> dict[str, GateResult]:
@@ -155,18 +215,13 @@ def offsets_of(database: Database, monitor: str, version: str) -> dict[str, floa
     return gate.offsets if gate else {}
 
 
-def write(database: Database, monitor: str, record: Retrain | GateResult | Drift | Declared) -> None:
+def write(database: Database, monitor: str, record: Retrain | GateResult | Drift) -> None:
     """Call it inside a transaction."""
-    if isinstance(record, Declared):
-        check_text("note", record.note)
-        audit(database, record.who, "baseline", monitor, None, read(database, monitor, Declared), record)
-        earlier = baselines(database, monitor).then(record).earlier
-        _replace(database, monitor, EarlierRepairs(at=record.at, times=earlier))
-    _replace(database, monitor, record)
+    _replace(database, monitor, record, f"gate/{record.version}" if isinstance(record, GateResult) else None)
 
 
-def _replace(database: Database, monitor: str, record: TrainingRecord) -> None:
-    key = f"gate/{record.version}" if isinstance(record, GateResult) else _key(type(record))
+def _replace(database: Database, monitor: str, record: TrainingRecord, key: str | None = None) -> None:
+    key = key or _key(type(record))
     database.execute(
         "REPLACE INTO facts VALUES (?, ?, ?)", monitor, key, msgspec.json.encode(record).decode()
     )

@@ -5,12 +5,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from offnominal_agent.config import Monitor
-from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import Conflict, UserError
 from offnominal_agent.store import origins, training_records
 from offnominal_agent.store.audit import audit
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
+from offnominal_agent.store.logbook import when
 from offnominal_agent.store.training_records import Baselines
 from offnominal_agent.text import listed
 
@@ -94,13 +94,14 @@ def _restore_records(database: Database, bundles: Bundles, version: str | None, 
         learned, wanted = baselines_of(database, bundles, leaving), baselines_of(database, bundles, version)
         if standing.latest and standing.latest != learned.latest:
             wanted = wanted.then(standing.latest)
+        wanted = _as_the_logbook_stands(database, bundles.name, wanted, standing, learned)
         training_records.restore_baselines(database, bundles.name, wanted, who)
 
     notes = []
     if standing.latest and standing.latest != wanted.latest:
         notes.append(
-            f"The baseline from {iso_seconds(standing.latest.since)} is withdrawn, since this model was made"
-            " without it. If that baseline was right, declare it again."
+            f"The baseline from {when(standing.latest.since)} is withdrawn, since this model was made"
+            " without it. Its repair stays in the logbook. If that baseline was right, declare it again."
         )
     normal = {each.version: each.normal for each in training_records.gates(database, bundles.name).values()}
     if unlearned := set(normal.get(leaving or "", [])) - set(normal.get(version or "", [])):
@@ -109,6 +110,16 @@ def _restore_records(database: Database, bundles: Bundles, version: str | None, 
             " as normal. Change any label that is wrong."
         )
     return notes
+
+
+def _as_the_logbook_stands(
+    database: Database, name: str, wanted: Baselines, standing: Baselines, learned: Baselines
+) -> Baselines:
+    """No choice of model brings back a repair that was retracted, or loses one that was recorded late."""
+    if wanted.latest and wanted.latest.at in training_records.withdrawn(database, name):
+        return standing
+    late, retracted = {*standing.earlier} - {*learned.repairs}, {*learned.earlier} - {*standing.repairs}
+    return wanted.with_earlier(({*wanted.earlier} | late) - retracted)
 
 
 def prune(database: Database, bundles: Bundles) -> None:

@@ -96,9 +96,9 @@ def _lead_up(failure: KnownFault) -> list[str]:
 
     def told(episode: Episode, since: int, *, stood: bool = False) -> tuple[str, str]:
         stood = stood or episode.ended >= failure.start
-        length = _spelled(episode.ended - since) if episode.ended > since else "one step"
+        length = spelled(episode.ended - since) if episode.ended > since else "one step"
         lasted = "until the failure" if stood else length
-        return f"{_spelled(failure.start - since)} ahead", f"lasted {lasted}: {episode.summary}"
+        return f"{spelled(failure.start - since)} ahead", f"lasted {lasted}: {episode.summary}"
 
     if warning is None:
         lines = [_UNWARNED.get(failure.outcome, "No warning by an alarm.")]
@@ -149,7 +149,7 @@ def _share(share: float | None) -> str:
     return "under 0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
-def _spelled(span: int) -> str:
+def spelled(span: int) -> str:
     """A span of time for a sentence, such as "3 days"."""
     for unit, length in (("days", DAY), ("hours", 3600 * SECOND), ("minutes", 60 * SECOND)):
         if span >= 2 * length:

@@ -6,7 +6,7 @@ from offnominal_agent.config import Config, Monitor, asset_name, configured_name
 from offnominal_agent.core.model import Model
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.files.paths import by_number
-from offnominal_agent.queries import models
+from offnominal_agent.queries import models, next_steps
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.training_records import GateResult, Retrain
@@ -44,23 +44,20 @@ def describe_other_assets(config: Config, monitors: list[str]) -> list[str]:
 
 
 def describe_retrain(name: str, result: Retrain, gate: GateResult | None) -> list[str]:
-    from offnominal_training.retrain.advice import on_conflicts
-
-    if result.outcome == "promoted":
-        title = f"{name}: promoted {result.version}. {result.reason}"
+    if result.outcome == "failed":
+        title = f"{name}: {result.reason}"
+    elif result.outcome == "promoted":
+        title = f"{name}: promoted {result.version}, which is now in use. {result.reason}"
     elif gate:
-        refusal = f"{name}: kept the current model. The gate refused {gate.version}."
-        title = " ".join([refusal, *on_conflicts(gate.conflicts)])
+        title = f"{name}: kept the current model. The gate refused {gate.version}. {result.reason}"
     else:
         title = f"{name}: kept the current model. {result.reason}"
-    if gate is None:
-        return [title]
-    normal, faults = (", ".join(map(str, episodes)) or "none" for episodes in (gate.normal, gate.faults))
-    return [
-        title,
-        f"  Episodes learned as normal: {normal}. Tested as faults: {faults}.",
-        *(f"  {'ok  ' if check.passed else 'FAIL'}  {check.name}: {check.detail}" for check in gate.checks),
-    ]
+    lines = [title]
+    if gate:
+        normal, faults = (", ".join(map(str, each)) or "none" for each in (gate.normal, gate.faults))
+        lines.append(f"  Episodes learned as normal: {normal}. Tested as faults: {faults}.")
+        lines += [f"  {'ok  ' if each.passed else 'FAIL'}  {each.name}: {each.detail}" for each in gate.checks]
+    return lines + [f"  Next: {step}" for step in _advice(name, result)]
 
 
 def retrain_summary(name: str, result: Retrain, gate: GateResult | None) -> dict[str, Any]:
@@ -69,7 +66,12 @@ def retrain_summary(name: str, result: Retrain, gate: GateResult | None) -> dict
         "outcome": result.outcome,
         "version": result.version,
         "reason": result.reason,
+        "advice": _advice(name, result),
     } | {key: getattr(gate, key, []) for key in _GATED}
+
+
+def _advice(name: str, result: Retrain) -> list[str]:
+    return next_steps.in_terminal(result.next_steps, name, result.version)
 
 
 def stored_models(config: Config, database: Database, monitors: tuple[str, ...]) -> list[dict[str, Any]]:

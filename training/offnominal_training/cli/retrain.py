@@ -33,7 +33,7 @@ def retrain(monitors: tuple[str, ...], scheduler: str | None, config: Config, as
     for name, result, gate in retrain_all(config, monitors, scheduler, on_wait):
         summaries.append(retrain_summary(name, result, gate))
         if result.outcome == "failed":
-            failures.append(f"{name}: {result.reason}")
+            failures += describe_retrain(name, result, gate)
         elif not as_json:
             print_lines(describe_retrain(name, result, gate))
     if as_json:
@@ -76,15 +76,25 @@ def drift(monitors: tuple[str, ...], config: Config, as_json: bool) -> None:
 @click.option(
     "--for", "length", default="1d", show_default=True, help="The length of the new reference period."
 )
-@click.option("--note", default="", help="What was repaired, for the audit trail.")
-@click.option("--user", default=user_name, hidden=True, help="Who asked for it on the review page.")
+@click.option("--note", default="", help="What was repaired, for the logbook.")
+@click.option("--withdraw", is_flag=True, help="Take back the latest baseline, and its repair.")
 @config_option
-def baseline(monitor: str, since: str | None, length: str, note: str, user: str, config: Config) -> None:
-    """Declare, after a repair, that the machine as it now runs is normal. `retrain` then learns it."""
+def baseline(monitor: str, since: str | None, length: str, note: str, withdraw: bool, config: Config) -> None:
+    """Record a repair, and declare that the machine as it now runs is normal. `retrain` then learns it."""
     from offnominal_agent.core.timestamps import iso_seconds
+    from offnominal_agent.store import logbook
+    from offnominal_agent.store.database import Database
+
+    if withdraw:
+        if since or note:
+            raise click.UsageError("--withdraw takes back the latest baseline, and needs no other option.")
+        with Database(config.data_dir) as database:
+            for name, gone in logbook.withdraw_baseline(database, monitor, user_name()).items():
+                print_lines([f"{name}: the baseline from {iso_seconds(gone.since)} is withdrawn."])
+        return
     from offnominal_training.retrain.baseline import declare
 
-    for name, repair in declare(config, monitor, since, length, user, note).items():
+    for name, repair in declare(config, monitor, since, length, user_name(), note).items():
         period = f"{iso_seconds(repair.since)} to {iso_seconds(repair.until)}"
         print_lines(
             [f"{name}: the reference period is now {period}. Learn it with: offnominal-train retrain"]

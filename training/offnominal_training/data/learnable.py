@@ -12,11 +12,11 @@ import numpy as np
 from offnominal_agent.core.episodes.episode import Driver, leading
 from offnominal_agent.core.model import FOREVER
 from offnominal_agent.core.samples import SECOND, Times
-from offnominal_agent.store import episodes, frames, training_records
+from offnominal_agent.store import episodes, frames, logbook, training_records
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.episodes import Period
 from offnominal_agent.store.training_records import Declared
-from offnominal_training.data.time_ranges import Purpose, within
+from offnominal_training.data.time_ranges import Purpose, around_failure, within
 
 MARGIN_STEPS = 60
 LONGEST_CHANGE_MARGIN = 3600 * SECOND
@@ -66,6 +66,15 @@ def next_repair(repairs: Iterable[int], after: int) -> int:
     return min((time for time in repairs if time > after), default=FOREVER)
 
 
+def missed_failures(database: Database, name: str) -> dict[int, tuple[int, int]]:
+    """By the time of each in the logbook, the span that is never learned. Its repair cuts that short."""
+    repairs, spans = training_records.repairs(database, name), {}
+    for time in logbook.times(database, name, "missed"):
+        first, last = around_failure(time, time)
+        spans[time] = first, min(last, next_repair(repairs, time - 1) - 1)
+    return spans
+
+
 def accepted_changes(found: Iterable[RecordedEpisode]) -> list[RecordedEpisode]:
     return [each for each in found if each.period.kind == "change" and each.period.label == "normal"]
 
@@ -102,17 +111,20 @@ def doubted_spans(database: Database, name: str, purpose: Purpose) -> list[tuple
     """With a margin."""
     repair = training_records.read(database, name, Declared)
     spans = [
-        _less_declared(each, each.span_with_margin(), repair)
+        _less_declared(each, each.span_with_margin(), repair, purpose)
         for each in doubted(recorded_episodes(database, name), purpose)
     ]
     return [span for span in spans if span]
 
 
 def _less_declared(
-    episode: RecordedEpisode, span: tuple[int, int], repair: Declared | None
+    episode: RecordedEpisode, span: tuple[int, int], repair: Declared | None, purpose: Purpose
 ) -> tuple[int, int] | None:
     """In a declared period only a label casts doubt, since the old model's alarms say nothing about it."""
     if repair is None or episode.period.label or episode.period.started < repair.since:
+        return span
+    if repair.implied and purpose == "fit" and not episode.period.open and episode.period.ended < repair.until:
+        # What came and went after a repair is not the machine's new normal.
         return span
     first, last = max(span[0], repair.until + 1), span[1]
     return (first, last) if first <= last else None
@@ -123,8 +135,8 @@ def trusted_frames(database: Database, name: str) -> set[int]:
     alarms = [each for each in recorded_episodes(database, name) if each.period.kind == "machine"]
     repair = training_records.read(database, name, Declared)
     vouched = [each.span() for each in alarms if each.period.label == "normal"]
-    vouched += [(repair.since, repair.until)] if repair else []
-    doubtful = [_less_declared(each, each.span(), repair) for each in doubted(alarms, "fit")]
+    vouched += [(repair.since, repair.until)] if repair and not repair.implied else []
+    doubtful = [_less_declared(each, each.span(), repair, "fit") for each in doubted(alarms, "fit")]
 
     found = np.array(frames.index(database, name), object).reshape(-1, 3)
     ids, times, verdicts = found[:, 0], found[:, 1].astype(np.int64), found[:, 2]

@@ -1,11 +1,12 @@
 """What retraining must not lose to history retention, kept beside a monitor's models.
 
 Each version has the rows or frames of its reference period, where the agent's `store/origins.py` puts them.
-models/MONITOR/labelled holds the steps or frames of each episode labelled normal or fault.
+models/MONITOR/labelled holds the steps or frames of each episode labelled normal or fault,
+and of the lead-up to each missed failure.
 """
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 
@@ -25,6 +26,8 @@ from offnominal_training.data.segments import Segment
 from offnominal_training.data.zeros import Offsets, Rezero
 
 FORMAT = 2
+Unmoved = Literal["later", "as_before", "unrecorded"]
+"""The reference is from after the repair; the machine has run as before; too little was recorded to tell."""
 
 
 class Reference(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,6 +44,8 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
     """All since the last `fit`. `samples` are at the latest zeros, and labelled episodes are as recorded."""
     offsets: Offsets | None = None
     """What its baseline added to the earlier reference. None where the declared period replaced that."""
+    unmoved: Unmoved | None = None
+    """Why a repair in the logbook left the earlier reference as it was."""
     earlier: "Earlier | None" = None
     """Kept while it is growing, so that each retrain judges the declared period from the same start."""
 
@@ -53,7 +58,10 @@ class Earlier(msgspec.Struct, frozen=True):
 
 
 class LabelledEpisode(msgspec.Struct, frozen=True):
-    """A labelled episode. Its steps begin with those that its first window needs."""
+    """A labelled episode. Its steps begin with those that its first window needs.
+
+    The lead-up to a missed failure is kept alike, with the label "missed" and its time for a number.
+    """
 
     episode: int
     label: str

@@ -56,8 +56,8 @@ class Selection:
                 skipped.append(parse_span(text, monitor))
         return cls([parse_span(text, monitor) for text in use], skipped, notes=notes)
 
-    def since(self, time: int) -> "Selection":
-        return Selection(self.use, [*self.skip, (-FOREVER, time - 1)])
+    def without(self, spans: Iterable[tuple[int, int]]) -> "Selection":
+        return replace(self, skip=[*self.skip, *spans])
 
     def allows(self, times: Times) -> Array:
         return (within(times, self.use) if self.use else True) & ~within(times, self.skip)
@@ -82,14 +82,16 @@ def names_file(text: str) -> bool:
 
 def _logged(text: str, events: list[Event], notes: list[str]) -> list[tuple[int, int]]:
     others = [(each.start, each.end) for each in events if each.role != "failure"]
-    failures = [
-        (each.start - SKIPPED_LEAD_UP, each.end + REPAIR) for each in events if each.role == "failure"
-    ]
+    failures = [around_failure(each.start, each.end) for each in events if each.role == "failure"]
     rows = f"{len(events):,} row{'s' * (len(events) != 1)}"
     notes.append(
         f"Left out any times that are listed in {text} ({rows})." + f" {AROUND_FAILURES}" * bool(failures)
     )
     return others + failures
+
+
+def around_failure(start: int, end: int) -> tuple[int, int]:
+    return start - SKIPPED_LEAD_UP, end + REPAIR
 
 
 def parse_span(text: str, monitor: Monitor) -> tuple[int, int]:

@@ -1,53 +1,117 @@
-"""What keeps a retrain from learning, and what a person can do about it."""
+"""What a retrain came to, in words, and what a person can do about it."""
 
-from offnominal_agent.store.training_records import LabelConflict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from offnominal_agent.core.samples import DAY
+from offnominal_agent.queries.next_steps import after_failing
+from offnominal_agent.store.logbook import when
+from offnominal_agent.store.training_records import Check, Declared, LabelConflict, NextStep
 from offnominal_training.data.learnable import RecordedEpisode, doubted
-from offnominal_training.retrain.gate import episodes_named
+from offnominal_training.data.time_ranges import SKIPPED_LEAD_UP
+from offnominal_training.retrain.dataset import RetrainData
+from offnominal_training.retrain.gate import MISSED, UNFLAGGED, episodes_named
 
 
-def on_conflicts(conflicts: list[LabelConflict]) -> list[str]:
+class Finding(NamedTuple):
+    """Its words suit the page and a terminal alike. Each has its own for the next step."""
+
+    words: str
+    next_step: NextStep | None = None
+
+
+NOTHING_NEW = Finding(
+    "There is nothing new to learn: no new label or logbook entry, and too little new normal running.", "wait"
+)
+UNVOUCHED = Finding(
+    "The machine no longer runs as it did in the reference period, and no label says that this is normal.",
+    "repair",
+)
+STILL_LEARNED = Finding(
+    "The model from before the retracted repair is no longer kept, so what was learned from it remains.", "fit"
+)
+_LEAD_UP = f"the {SKIPPED_LEAD_UP // DAY} days before a missed failure"
+
+
+def words(findings: Iterable[Finding]) -> str:
+    return " ".join(each.words for each in findings)
+
+
+def on_refusal(checks: list[Check]) -> list[Finding]:
+    return [Finding(each.detail, after_failing(each.name)) for each in checks if not each.passed]
+
+
+def on_conflicts(conflicts: list[LabelConflict]) -> list[Finding]:
     by_faults: dict[tuple[int, ...], list[int]] = {}
     for each in conflicts:
         by_faults.setdefault(tuple(each.faults), []).append(each.normal)
     return [
-        f"It cannot learn {episodes_named(normal)}, labelled normal, without missing or playing down"
-        f" {episodes_named(list(faults))}, labelled fault. Compare them, and change the label that is wrong."
-        " If both are right, these channels cannot tell them apart: take back the normal label."
+        Finding(
+            f"It cannot learn {episodes_named(normal)}, labelled normal, without missing or playing down"
+            f" {episodes_named(list(faults))}, labelled fault. Compare them, and change the label that is"
+            " wrong. If both are right, these channels cannot tell them apart: take back the normal label.",
+            "relabel",
+        )
         for faults, normal in by_faults.items()
     ]
 
 
-def on_open_episodes(found: list[RecordedEpisode]) -> list[str]:
+def on_open_episodes(found: list[RecordedEpisode]) -> list[Finding]:
     """Of those that can last for weeks, with nothing learned meanwhile."""
     lasting = [each.period for each in doubted(found, "retrain") if each.lasts]
     awaiting = [each.id for each in lasting if each.kind == "change" and each.label is None]
     unrepaired = [each.id for each in lasting if each.label or each.kind == "instrument"]
-    advice = []
+    unlearned = "and nothing recorded since it began is learned."
+    findings = []
     if awaiting:
-        advice.append(
-            f"A lasting change awaits an answer in {episodes_named(awaiting)}, and nothing recorded since it"
-            " began is learned. Label it normal, fault or sensor."
-        )
+        change = f"A lasting change awaits an answer in {episodes_named(awaiting)}"
+        findings.append(Finding(f"{change}, {unlearned}", "label"))
     if unrepaired:
-        advice.append(
-            f"A machine or sensor fault is still open in {episodes_named(unrepaired)}, and nothing"
-            " recorded since it began is learned. After the repair, declare a new baseline."
-        )
-    return advice
+        fault = f"A machine or sensor fault is still open in {episodes_named(unrepaired)}"
+        findings.append(Finding(f"{fault}, {unlearned}", "repair"))
+    return findings
 
 
-def on_unusable_baseline(found: list[RecordedEpisode], since: int, until: int) -> str:
+def on_unusable_baseline(found: list[RecordedEpisode], baseline: Declared, present: int) -> Finding:
+    """`present` is by the source's clock."""
+    since, until = baseline.since, baseline.until
     inside = [
         each.period.id
         for each in doubted(found, "baseline")
         if each.period.label and since <= each.period.started <= until
     ]
-    if not inside:
-        return (
-            "Too little has been recorded in the period that was declared as the new baseline."
-            " If that period is over, declare a longer one."
+    if inside:
+        return Finding(
+            f"Too little of the declared baseline lies outside {episodes_named(inside)},"
+            " labelled fault or sensor. If the repair came later, declare the baseline again from then.",
+            "change_baseline",
         )
-    return (
-        f"Too little of the declared baseline lies outside {episodes_named(inside)},"
-        " labelled fault or sensor. If the repair came later, declare the baseline again from then."
-    )
+    if since > present:
+        return Finding(
+            f"The baseline begins at {when(since)}, and nothing is learned until then.", "change_baseline"
+        )
+    too_little = f"Too little that can be learned was recorded in the baseline from {when(since)}"
+    if until > present:
+        return Finding(f"{too_little}, so far.", "let_it_run")
+    return Finding(f"{too_little}, and its period is over.", "change_baseline")
+
+
+def on_waiting_repair(repair: Declared) -> Finding:
+    since = f"since the repair of {when(repair.since)}"
+    return Finding(f"Too little has been recorded {since} to learn how the machine runs now.", "let_it_run")
+
+
+def on_missed_failures(data: RetrainData, checks: list[Check]) -> list[Finding]:
+    """For a candidate. A check that it failed is told with the others."""
+    findings = [
+        Finding(check.detail, "unflagged" if UNFLAGGED in check.detail else None)
+        for check in checks
+        if check.name == MISSED and check.passed
+    ]
+    if data.overruled:
+        labelled = f"{episodes_named(data.overruled)}, labelled normal"
+        findings.append(Finding(f"It left out {labelled}, for lying in {_LEAD_UP} or just after one."))
+    if data.keeps_lead_up:
+        kept = "It is learned all the same, since too little would be left."
+        findings.append(Finding(f"The reference period itself lies in {_LEAD_UP}. {kept}", "fit"))
+    return findings

@@ -33,13 +33,19 @@ class LabelChanges:
     """It has learned an episode that is no longer labelled normal."""
     baseline: bool
     untried: bool
-    """No candidate has yet been made with these labels and this reference period."""
+    """No candidate has yet been made with these labels, this logbook and this reference period."""
     history_after: int
     """Earlier history has already been offered to a candidate."""
+    logbook: bool = False
+    """An entry has been recorded or retracted."""
+
+    @property
+    def moves_normal(self) -> bool:
+        return bool(self.new_normal_ids) or self.withdrawn or self.baseline
 
     @property
     def from_people(self) -> bool:
-        return bool(self.new_normal_ids) or self.withdrawn or self.baseline
+        return self.moves_normal or self.logbook
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +108,7 @@ def best_candidate(data: RetrainData, changes: LabelChanges, progress: Progress)
     trials = trainer.trials(unseen, reference_model) or trainer.trials(data.reference, reference_model)
     wear = trainer.wear(data.reference, admitted, reference_model)
     gate = Gate(
-        data, current, by_reference, unseen, trials, wear, changes.new_normal_ids, changes.from_people
+        data, current, by_reference, unseen, trials, wear, changes.new_normal_ids, changes.moves_normal
     )
 
     def examine(model: Model) -> list[Check]:

@@ -6,6 +6,7 @@ Recorded history is read once, and its steps are sorted by what people have said
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -17,16 +18,18 @@ from offnominal_agent.store import episodes, training_records
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_detectors.contract import Progress
+from offnominal_training.calibration.calibrate import needed
 from offnominal_training.data import retained_data, zeros
 from offnominal_training.data.learnable import (
     RecordedEpisode,
     doubted,
+    missed_failures,
     next_repair,
     recorded_episodes,
     spans_of,
 )
 from offnominal_training.data.retained_data import LabelledEpisode, Reference
-from offnominal_training.data.segments import BlockSampler, Segment
+from offnominal_training.data.segments import BlockSampler, Segment, joined
 from offnominal_training.data.time_ranges import within
 from offnominal_training.data.zeros import Offsets
 from offnominal_training.kinds.trainer import Predictor, Recorded, Trainer
@@ -34,6 +37,7 @@ from offnominal_training.kinds.trainer import Predictor, Recorded, Trainer
 LABEL_LASTS = 3600 * SECOND
 """An episode may run on after it is labelled normal, and worsen. Nobody has vouched for its later part."""
 _RETAINED = ("normal", "fault")
+_MISSED = "missed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +54,12 @@ class RetrainData:
     """Both by episode, and at the zeros of the reference period."""
     to_current_zeros: Offsets = field(default_factory=dict)
     """What takes readings back to the zeros that the current model knows."""
+    missed: dict[int, Segment] = field(default_factory=dict)
+    """By the time of each missed failure, what is recorded of its lead-up, which may be nothing."""
+    overruled: list[int] = field(default_factory=list)
+    """Episodes labelled normal that lie around a missed failure, and so are not learned."""
+    keeps_lead_up: bool = False
+    """The reference period lies so far within a lead-up that too little would be left without it."""
 
     def current_predictor(self, *, adapts: bool = False) -> Predictor:
         """The current model as if re-zeroed. Otherwise it would flag every step, and catch every fault."""
@@ -82,37 +92,73 @@ def build_dataset(
     repairs = training_records.repairs(database, trainer.name)
     fixed, most = trainer.reference_steps(reference, current)
     rule = trainer.kind.episode_rule(current.layout.period)
-    sorter = _Sorter(rule, current, found, fixed.values.shape[1], most)
+    failures = missed_failures(database, trainer.name)
+    around_failures = list(failures.values())
+    sorter = _Sorter(rule, current, found, failures, fixed.values.shape[1], most)
     sorter.sort(trainer.recorded_steps(database, current, progress), reference.last)
     sorter.sort_late(partial(trainer.late_steps, database, current))
     fresh = sorter.labelled_episodes()
     fresh += _from_pictures(database, sorter.labelled, {each.episode for each in fresh})
+    fresh += sorter.lead_ups()
     stored, shape = retained_data.labelled(own), _shape(current)
     kept = sorter.as_they_now_stand(stored.by_shape.get(shape, []), repairs)
     latest = stored.with_episodes(shape, _merged(fresh, kept))
     if latest.episodes or own.folder.exists():
         retained_data.save_labelled(own, latest)
 
-    learned_since = int(fixed.times.min()) if reference.declared else max(repairs, default=-FOREVER)
-    normal, faults = {}, {}
+    began = int(fixed.times.min())
+    learned_since = began if reference.declared else max((t for t in repairs if t <= began), default=-FOREVER)
+    normal, faults, overruled = {}, {}, []
+    missed = dict.fromkeys(failures, fixed.rows(slice(0)))
     for each in latest.episodes:
         last = each.segment.times[-1]
         offsets = zeros.total(rezero for rezero in reference.rezeros if last < rezero.since)
         segment = zeros.shifted_steps(each.segment, offsets, current.layout.channels)
         if each.label == "fault":
             faults[each.episode] = segment
+        elif each.label == _MISSED:
+            missed[each.episode] = segment
         elif last >= learned_since and trainer.can_learn(segment, current):
-            normal[each.episode] = segment
+            sound = segment.where(~within(segment.times, around_failures))
+            if len(sound) and trainer.can_learn(sound, current):
+                normal[each.episode] = sound
+            else:
+                overruled.append(each.episode)
+
+    sound = fixed.where(~within(fixed.times, around_failures))
+    keeps_lead_up = len(sound) < len(fixed) and not can_stand_alone(sound, current)
 
     current_offsets = training_records.offsets_of(database, trainer.name, current.version)
     to_current_zeros = zeros.between(zeros.total(reference.rezeros), current_offsets)
-    clear, flagged = sorter.history.segment(), sorter.flagged.segment()
-    return RetrainData(current, trainer, fixed, clear, flagged, normal, faults, to_current_zeros)
+    return RetrainData(
+        current,
+        trainer,
+        reference=fixed if keeps_lead_up else sound,
+        history=sorter.history.segment(),
+        flagged=sorter.flagged.segment(),
+        normal=normal,
+        faults=faults,
+        to_current_zeros=to_current_zeros,
+        missed=missed,
+        overruled=overruled,
+        keeps_lead_up=keeps_lead_up,
+    )
+
+
+def can_stand_alone(steps: Segment, current: Model) -> bool:
+    """Whether they are enough for a reference period."""
+    return len(steps) >= 2 * needed(current.inputs, current.window)
 
 
 class _Sorter:
     def __init__(
-        self, rule: EpisodeRule, current: Model, found: list[RecordedEpisode], width: int, most: int
+        self,
+        rule: EpisodeRule,
+        current: Model,
+        found: list[RecordedEpisode],
+        failures: dict[int, tuple[int, int]],
+        width: int,
+        most: int,
     ) -> None:
         self._window, self._found, self._width, self._most = current.window, found, width, most
         margin = 0 if rule.each_alone else rule.clear_after * current.layout.period
@@ -120,7 +166,7 @@ class _Sorter:
         tail = (current.window - 1) * current.layout.period
         doubtful = doubted(found, "retrain")
         self._doubtful = spans_of(doubtful, after=tail)
-        self._near_doubt = spans_of(doubtful, margin, tail + margin)
+        self._never_learned = [*spans_of(doubtful, margin, tail + margin).tolist(), *failures.values()]
         unlabelled = [each for each in found if each.period.label is None]
         self._unlabelled = spans_of(
             (each for each in unlabelled if each.period.kind in ("machine", "change")), after=tail
@@ -130,6 +176,13 @@ class _Sorter:
         self._vouched = spans_of((each for each in found if each.period.label == "normal"), after=tail)
         self.history, self.flagged = self._sampler(most), self._sampler(most // 4)
         self._by_episode: dict[int, BlockSampler] = {}
+        half = max(most // (2 * len(failures) or 1), 1)
+        # The last steps before a failure say most, so they are sampled apart and not thinned with the rest.
+        self._lead_ups: dict[int, list[tuple[tuple[int, int], BlockSampler]]] = {}
+        for time, (first, _) in failures.items():
+            close = max(time - half * current.layout.period // 2, first)
+            spans = (first, close - 1), (close, time)
+            self._lead_ups[time] = [(span, self._sampler(half)) for span in spans]
 
     def sort(self, stream: Recorded, after: int) -> None:
         first = 0
@@ -137,12 +190,15 @@ class _Sorter:
             times = steps.times
             later = (times > after) & (steps.reasons == 0)
             self.history.add(
-                steps, first, later & ~within(times, self._near_doubt) & ~within(times, self._vouched)
+                steps, first, later & ~within(times, self._never_learned) & ~within(times, self._vouched)
             )
             self.flagged.add(steps, first, later & within(times, self._unlabelled))
             starts, ends = self._labelled_spans.T
             for index in np.flatnonzero((starts <= times.max()) & (ends >= times.min())):
                 self._add_to_episode(int(index), steps, first, received)
+            for (start, end), sampler in chain.from_iterable(self._lead_ups.values()):
+                if (wanted := (times >= start) & (times <= end)).any():
+                    sampler.add(steps, first, wanted)
             first += len(steps)
 
     def sort_late(self, late_steps: Callable[[tuple[int, int]], Recorded]) -> None:
@@ -177,11 +233,18 @@ class _Sorter:
             latest.append(LabelledEpisode.of(episode.id, str(episode.label), segment))
         return latest
 
+    def lead_ups(self) -> list[LabelledEpisode]:
+        found = []
+        for time, parts in self._lead_ups.items():
+            if recorded := [steps for _, sampler in parts if len(steps := sampler.segment())]:
+                found.append(LabelledEpisode.of(time, _MISSED, joined(recorded)))
+        return found
+
     def as_they_now_stand(self, kept: list[LabelledEpisode], repairs: list[int]) -> list[LabelledEpisode]:
         """Retained episodes under today's labels, less what a repair or a doubt has since taken from them."""
         periods = {each.period.id: each.period for each in self._found}
-        standing = []
-        for old in kept:
+        standing = [old for old in kept if old.label == _MISSED and old.episode in self._lead_ups]
+        for old in (each for each in kept if each.label != _MISSED):
             period, times = periods.get(old.episode), old.segment.times
             label = period.label if period else old.label
             started = period.started if period else int(times[: self._window][-1])

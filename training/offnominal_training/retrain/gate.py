@@ -1,5 +1,6 @@
 """The questions that a candidate must answer before it replaces the current model."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,15 +9,18 @@ from scipy.stats import poisson
 
 from offnominal_agent.core.episodes.tracker import EpisodeRule
 from offnominal_agent.core.limits import Codes, Verdict
+from offnominal_agent.store.logbook import when
 from offnominal_agent.store.training_records import Check
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array
 from offnominal_training.backtest.metrics import EpisodeSpans
+from offnominal_training.backtest.wording import spelled
 from offnominal_training.calibration.contamination import MOST_SHARE
 from offnominal_training.data.segments import Segment, joined
 from offnominal_training.kinds.trainer import Predictor, Trials, Wear
 from offnominal_training.retrain.dataset import RetrainData
 from offnominal_training.retrain.labelled_faults import LabelledFaults
+from offnominal_training.retrain.missed_failures import Forewarning, forewarnings
 
 SENSITIVITY = 0.9
 """The share of another model's catches, of injected faults, that a candidate must match."""
@@ -26,6 +30,9 @@ WEAR_UNSEEN = 1.3
 """How many times further than under the reference model wear may go, before a candidate flags it."""
 CONFIDENCE = 0.95
 STILL_FLAGGED = 0.25
+MISSED = "missed failures"
+UNFLAGGED = "not have flagged"
+_RIVALS = {"current": "the current model", "reference": "a model of the reference period"}
 
 
 @dataclass(frozen=True)
@@ -48,19 +55,40 @@ class Gate:
 
     def examine(self, candidate: Predictor, in_service: Predictor | None = None) -> list[Check]:
         """False alarms are counted on the candidate `in_service`, adapting, since its limits assume that."""
-        checks = [self._faults(candidate), self._unlabelled(candidate), *self._wear(candidate)]
+        checks = [self._faults(candidate), *self._missed(candidate)]
+        checks += [self._unlabelled(candidate), *self._wear(candidate)]
         checks += self._sensitivity(candidate) + self._false_alarms(in_service or candidate)
         return checks + ([self._labels_learned(candidate)] if self.new_normal_ids else [])
 
     def _faults(self, candidate: Predictor) -> Check:
         lost = self._labelled_faults.lost_by(candidate)
         if lost:
-            return Check(
-                "labelled faults", False, f"It would miss or play down the fault in {episodes_named(lost)}."
+            detail = (
+                f"It would miss or play down the fault in {episodes_named(lost)}."
+                " It must catch every labelled fault that the current model does."
             )
+            return Check("labelled faults", False, detail)
         caught, labelled = len(self._labelled_faults.caught), len(self.data.faults)
         detail = f"It catches the {caught} that the current model does, of {labelled} labelled."
-        return Check("labelled faults", True, detail)
+        return Check("labelled faults", True, detail if labelled else "No episode is labelled as a fault.")
+
+    def _missed(self, candidate: Predictor) -> list[Check]:
+        if not self.data.missed:
+            return []
+        ours, theirs = forewarnings(self.data, candidate), self._current_forewarnings
+        lost = [time for time in theirs if time not in ours or ours[time].level < theirs[time].level]
+        sentences = []
+        for time, lead_up in self.data.missed.items():
+            failure = f"the failure of {when(time)}"
+            if not len(lead_up):
+                sentences.append(f"Nothing is recorded of the days before {failure}.")
+                continue
+            sentences.append(f"It would {_warned(ours.get(time), failure)}.")
+            if time in lost:
+                sentences.append(f"The current model would {_warned(theirs[time], 'it')}.")
+        if lost:
+            sentences.append("It must flag every missed failure as strongly as the current model does.")
+        return [Check(MISSED, not lost, " ".join(sentences))]
 
     def _wear(self, candidate: Predictor) -> list[Check]:
         if (wear := self.wear) is None:
@@ -72,8 +100,8 @@ class Gate:
         worst = int((theirs - ours).argmax())
         further = wear.growth ** int(theirs[worst] - ours[worst])
         detail = (
-            f"A slow drift of {wear.ways[worst]} could go {further:.2g} times as far as under the reference"
-            f" model before it is flagged. The most allowed is {WEAR_UNSEEN}."
+            f"A slow drift of {wear.ways[worst]} could go {further:.3g} times as far as under"
+            f" {_RIVALS['reference']} before it is flagged. The most allowed is {WEAR_UNSEEN}."
         )
         return [Check("wear", further <= WEAR_UNSEEN, detail)]
 
@@ -84,12 +112,15 @@ class Gate:
                 "unlabelled alarms", True, "No episode without a label departs from the reference period."
             )
         kept = (candidate(self.data.flagged)[alarming] >= Verdict.REVIEW).mean()
-        detail = f"It flags {kept:.0%} of the unlabelled alarms that depart from the reference period."
+        detail = (
+            f"It still flags {_share(kept)} of the alarms that nobody has labelled and that depart from the"
+            f" reference period. It must flag {SENSITIVITY:.0%}."
+        )
         return Check("unlabelled alarms", bool(kept >= SENSITIVITY), detail)
 
     def _sensitivity(self, candidate: Predictor) -> list[Check]:
         if self.trials is None:
-            return [Check("injected faults", False, "No normal stretch is long enough to test it on.")]
+            return [Check("injected faults", False, "No normal stretch is long enough to try made-up faults in.")]
         quiet, caught = self.outcomes(candidate)
         checks = []
         for name, (other_quiet, other_caught) in self._rival_outcomes.items():
@@ -98,9 +129,13 @@ class Gate:
                 fair, least = fair & self.trials.marked, SENSITIVITY_ONCE_WIDENED
             ours, theirs = int(caught[fair].sum()), int(other_caught[fair].sum())
             if fair.any():
-                detail = f"Of {fair.sum()} injected faults it catches {ours}, and the {name} model {theirs}."
+                detail = (
+                    f"Of {fair.sum()} made-up faults it catches {ours}, and {_RIVALS[name]} catches {theirs}."
+                    f" It must catch {math.ceil(least * theirs)}."
+                )
                 checks.append(Check(f"injected faults, {name} model", ours >= least * theirs, detail))
-        return checks or [Check("injected faults", False, "It flags the normal data that they go into.")]
+        untested = "It flags normal running too, so it cannot be shown to tell made-up faults from that."
+        return checks or [Check("injected faults", False, untested)]
 
     def _false_alarms(self, candidate: Predictor) -> list[Check]:
         segment = self.unseen
@@ -119,19 +154,26 @@ class Gate:
             )
             allowed = int(poisson.ppf(CONFIDENCE, rate * scored))
             detail = (
-                f"It raises {raised} {name} in {scored:,} normal steps that it was not fitted on."
-                f" The budget allows {allowed}, and the current model raises {before}."
+                f"In {self._amount(scored)} of normal running that it was not fitted on, it raises {raised}"
+                f" {name if raised != 1 else name[:-1]}, and the current model {before}."
+                f" The most allowed is {allowed}."
             )
             checks.append(Check(name, raised <= allowed, detail))
         return checks
+
+    def _amount(self, steps: int) -> str:
+        if self.data.trainer.kind.is_continuous and self.data.current.layout.channels:
+            return spelled(steps * self.data.current.layout.period)
+        return f"{steps:,} {'steps' if self.data.current.layout.channels else 'frames'}"
 
     def _reference(self, candidate: Predictor) -> Check:
         """Calibration may set aside a glitch in the reference period, and the candidate then flags it."""
         verdicts = candidate(self.data.reference)
         flagged = (verdicts >= Verdict.REVIEW).sum() / max((verdicts > 0).sum(), 1)
         detail = (
-            "No normal history is left to test it on, so only its calibration holds it to the budget."
-            f" It passes {1 - flagged:.0%} of the reference period, which it was fitted on."
+            "No normal history is left to count its false alarms on. It takes"
+            f" {_share(1 - flagged)} of the reference period, which it was fitted on, for normal."
+            f" It must take {1 - MOST_SHARE:.0%}."
         )
         return Check("false alarms", bool(flagged <= MOST_SHARE), detail)
 
@@ -139,12 +181,19 @@ class Gate:
         segment = joined([self.data.normal[episode] for episode in self.new_normal_ids])
         judged = (segment.ages >= self.data.current.window) & (segment.reasons == 0)
         flagged = (candidate(segment)[judged] != Verdict.NORMAL).mean()
-        detail = f"It passes {1 - flagged:.0%} of {episodes_named(self.new_normal_ids)}, labelled normal."
+        detail = (
+            f"Of {episodes_named(self.new_normal_ids)}, labelled normal, it takes {_share(1 - flagged)} for"
+            f" normal. It must take {1 - STILL_FLAGGED:.0%}."
+        )
         return Check("labels learned", bool(flagged <= STILL_FLAGGED), detail)
 
     @cached_property
     def _labelled_faults(self) -> LabelledFaults:
         return LabelledFaults(self.data, self.current)
+
+    @cached_property
+    def _current_forewarnings(self) -> dict[int, Forewarning]:
+        return forewarnings(self.data, self.current)
 
     @cached_property
     def _departures(self) -> Array:
@@ -179,6 +228,18 @@ def _raised(rule: EpisodeRule, verdicts: Codes, level: Verdict, *, episodes: boo
         return int((verdicts >= level).sum())
     found = EpisodeSpans.of(rule, verdicts)
     return found.alarms if level == Verdict.ANOMALY else len(found)
+
+
+def _warned(warning: Forewarning | None, failure: str) -> str:
+    if warning is None:
+        return f"{UNFLAGGED} {failure}"
+    flag = "an alarm" if warning.level == Verdict.ANOMALY else "a review, but no alarm,"
+    return f"have raised {flag} {spelled(warning.ahead)} before {failure}"
+
+
+def _share(share: float) -> str:
+    """Rounded down, so that one which falls short of its bar never reads as the bar."""
+    return f"{math.floor(100 * share + 1e-9)}%"
 
 
 def episodes_named(episodes: list[int]) -> str:

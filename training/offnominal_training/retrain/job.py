@@ -1,20 +1,21 @@
 """`retrain`: what is read before each monitor's fitting, and what is stored after it."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from offnominal_agent.clock import now
 from offnominal_agent.config import Config
 from offnominal_agent.core.model import Model
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import origins, training_records, versions
+from offnominal_agent.store import history, origins, training_records, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.files import locked
+from offnominal_agent.store.logbook import when
 from offnominal_agent.store.training_records import (
     Baselines,
-    Check,
     GateResult,
     LabelConflict,
     Outcome,
@@ -31,15 +32,11 @@ from offnominal_training.fit import FirstFit, first_fit
 from offnominal_training.kinds import trainer_for
 from offnominal_training.progress import Bar
 from offnominal_training.retrain import advice, drift, rezero
+from offnominal_training.retrain.advice import Finding
 from offnominal_training.retrain.candidates import Candidate, LabelChanges, best_candidate, is_due, split
 from offnominal_training.retrain.dataset import RetrainData, build_dataset
 from offnominal_training.retrain.gate import episodes_named
 from offnominal_training.retrain.reference import starting_reference
-
-_UNVOUCHED = "The new history departs from the reference period, and no label vouches for it."
-_NOTHING_NEW = (
-    "There is nothing new to learn: no new label that it can use, and too little new normal history."
-)
 
 
 def retrain_all(
@@ -58,13 +55,13 @@ def retrain_all(
             ):
                 waiting.remove(name)
                 if isinstance(outcome, JobFailure):
-                    yield name, record(database, name, "failed", outcome.reason), None
+                    yield name, record(database, name, "failed", Finding(outcome.reason, "failed")), None
                     continue
                 guarded(partial(drift.refresh, config, database, name))
                 yield name, outcome, training_records.gates(database, name).get(outcome.version or "")
         except UserError as error:
             for name in waiting:
-                record(database, name, "failed", str(error))
+                record(database, name, "failed", Finding(str(error), "failed"))
             raise
 
 
@@ -89,47 +86,88 @@ def prepare(
     fixed = starting_reference(config, database, name, current, repair, histories)
     if fixed is None:
         assert repair is not None
-        reason = advice.on_unusable_baseline(found, repair.since, repair.until)
-        return Job.done(record(database, name, "kept", reason))
+        unusable = advice.on_unusable_baseline(found, repair, history.source_now(database, name))
+        return Job.done(record(database, name, "kept", unusable))
     data = build_dataset(database, trainer_for(monitor, name), current, fixed, own, progress)
 
     gates = training_records.gates(database, name)
-    last = _last_tried(own, gates.values(), fixed)
-    conflicts = _standing_conflicts(data, gates.get(current.version), last)
+    of_current, last = gates.get(current.version), _last_tried(own, gates.values(), fixed, current)
+    conflicts = _standing_conflicts(data, of_current, last)
     data = data.without([each.normal for each in conflicts])
-    changes = _label_changes(data, fixed, gates.get(current.version), last)
-    obstacles = advice.on_conflicts(conflicts) + advice.on_open_episodes(found)
+    learned = versions.baselines_of(database, serving, current.version)
+    logged = _Logged(baselines.repairs, list(data.missed))
+    known = _Logged.of(of_current, learned.repairs)
+    withdrawn, origin = training_records.withdrawn(database, name), origins.read(serving, current.version)
+    went_back = origin is not None and origin.taken in withdrawn and fixed.created not in withdrawn
+    changes = _label_changes(data, fixed, of_current, last)
+    changes = replace(
+        changes,
+        withdrawn=changes.withdrawn or went_back,
+        logbook=logged != known,
+        untried=changes.untried or _Logged.of(last, learned.repairs) != logged,
+    )
+
+    remarks = [advice.STILL_LEARNED] if fixed.created in withdrawn else []
+    if repair and fixed.created < repair.at:
+        remarks.append(advice.on_waiting_repair(repair))
+        baselines = learned
+    obstacles = advice.on_conflicts(conflicts) + advice.on_open_episodes(found) + remarks
     if not is_due(changes, split(data)[0], current):
-        return Job.done(record(database, name, "kept", _why_not_due(obstacles, last)))
-    storer = _Storer(database, own, serving, data, fixed, baselines, changes, conflicts, obstacles)
+        return Job.done(record(database, name, "kept", *_why_not_due(obstacles, last, current)))
+    storer = _Storer(
+        database, own, serving, data, fixed, baselines, changes, conflicts, obstacles, remarks, logged, known
+    )
     return Job(partial(best_candidate, data, changes), storer.store)
 
 
-def record(database: Database, name: str, outcome: Outcome, reason: str) -> Retrain:
-    result = Retrain(at=now(), outcome=outcome, reason=reason)
+class _Logged(NamedTuple):
+    """The times of the logbook's entries that count."""
+
+    repairs: list[int]
+    missed: list[int]
+
+    @classmethod
+    def of(cls, gate: GateResult | None, repairs: list[int]) -> "_Logged":
+        """As a model knew them. `repairs` are those of its origin, for one whose gate does not say."""
+        return cls(repairs, []) if gate is None or gate.repairs is None else cls(gate.repairs, gate.missed)
+
+
+def record(database: Database, name: str, outcome: Outcome, *findings: Finding) -> Retrain:
+    result = _result(outcome, findings)
     with database.writing():
         training_records.write(database, name, result)
     return result
 
 
+def _result(outcome: Outcome, findings: Sequence[Finding], version: str | None = None) -> Retrain:
+    steps = list(dict.fromkeys(each.next_step for each in findings if each.next_step))
+    return Retrain(at=now(), outcome=outcome, reason=advice.words(findings), version=version, next_steps=steps)
+
+
 def _install_first(database: Database, bundles: Bundles, first: FirstFit, model: Model) -> Retrain:
     with database.writing():
         if bundles.current():
-            result = Retrain(at=now(), outcome="kept", reason="A model was fitted while this retrain ran.")
+            result = _result("kept", [Finding("A model was fitted while this retrain ran.", "retry")])
         else:
             version = first.save(bundles, model).version
             versions.switch(database, bundles, version, "offnominal", "fit")
-            result = Retrain(at=now(), outcome="promoted", reason="It had no model.", version=version)
+            result = _result("promoted", [Finding("It had no model.", "wait")], version)
         training_records.write(database, bundles.name, result)
     return result
 
 
-def _last_tried(own: Bundles, gates: Iterable[GateResult], fixed: Reference) -> GateResult | None:
-    """The latest candidate of this reference period. Those of one that was rolled back from do not count."""
+def _last_tried(
+    own: Bundles, gates: Iterable[GateResult], fixed: Reference, current: Model
+) -> GateResult | None:
+    """The latest candidate of this reference period. Those of one that was rolled back from do not count.
+
+    Nor do those from before the current model, to whose reference a retracted repair returns.
+    """
 
     def is_of_it(gate: GateResult) -> bool:
         origin = origins.read(own, gate.version)
-        return origin.taken == fixed.created if origin else gate.at > fixed.created
+        is_same = origin.taken == fixed.created if origin else gate.at > fixed.created
+        return is_same and gate.version >= current.version
 
     return max(filter(is_of_it, gates), key=lambda gate: gate.at, default=None)
 
@@ -146,15 +184,11 @@ def _standing_conflicts(
     ]
 
 
-def _why_not_due(obstacles: list[str], last: GateResult | None) -> str:
-    sentences = obstacles or [_NOTHING_NEW]
-    if last is None or last.passed:
-        return " ".join(sentences)
-    return " ".join([*sentences, f"The last candidate was refused. {_failures(last.checks)}"])
-
-
-def _failures(checks: list[Check]) -> str:
-    return " ".join(check.detail for check in checks if not check.passed)
+def _why_not_due(obstacles: list[Finding], last: GateResult | None, current: Model) -> list[Finding]:
+    findings = obstacles or [advice.NOTHING_NEW]
+    if last is None or last.passed or last.version == current.version:
+        return findings
+    return [*findings, Finding("The last candidate was refused."), *advice.on_refusal(last.checks)]
 
 
 def _label_changes(
@@ -187,14 +221,21 @@ class _Storer:
     changes: LabelChanges
     conflicts: list[LabelConflict]
     """Found by earlier retrains. `data` lacks their normal episodes."""
-    obstacles: list[str]
+    obstacles: list[Finding]
+    """What may explain that there is no candidate."""
+    remarks: list[Finding]
+    """What is to be said of any candidate."""
+    logged: _Logged
+    known: _Logged
+    """To the current model."""
 
     def store(self, candidate: Candidate | None) -> Retrain:
         database, own, data = self.database, self.own, self.data
         if candidate is None:
-            return record(database, own.name, "kept", " ".join([_UNVOUCHED, *self.obstacles]))
+            return record(database, own.name, "kept", advice.UNVOUCHED, *self.obstacles)
         if self.serving.current() != data.current.version:
-            return record(database, own.name, "kept", "The model was changed while this retrain ran.")
+            changed = Finding("The model was changed while this retrain ran.", "retry")
+            return record(database, own.name, "kept", changed)
         against = data.current.version
         if candidate.passed and own.name != self.serving.name:
             against = self._copy_shared_model()
@@ -202,12 +243,16 @@ class _Storer:
             own, candidate.model, self.fixed, self.baselines, against
         ).version
         conflicts = self.conflicts + candidate.conflicts
+        findings = self._learned(candidate) if candidate.passed else advice.on_refusal(candidate.checks)
+        findings += advice.on_missed_failures(data, candidate.checks)
+        findings += advice.on_conflicts(conflicts) + self.remarks
+        result = _result("promoted" if candidate.passed else "kept", findings, version)
         gate = GateResult(
-            at=now(),
+            at=result.at,
             version=version,
             against=against,
             passed=candidate.passed,
-            reason=" ".join([self._reason(candidate), *advice.on_conflicts(conflicts)]),
+            reason=result.reason,
             checks=candidate.checks,
             normal=candidate.learned,
             faults=list(data.faults),
@@ -215,9 +260,8 @@ class _Storer:
             through=candidate.through,
             conflicts=conflicts,
             offsets=zeros.total(self.fixed.rezeros),
-        )
-        result = Retrain(
-            at=gate.at, outcome="promoted" if gate.passed else "kept", reason=gate.reason, version=version
+            repairs=self.logged.repairs,
+            missed=self.logged.missed,
         )
         with database.writing():
             training_records.write(database, own.name, gate)
@@ -236,15 +280,22 @@ class _Storer:
         baselines = Baselines(earlier=self.baselines.earlier) if self.fixed.declared else self.baselines
         return retained_data.save_version(self.own, shared, reference, baselines, shared.version).version
 
-    def _reason(self, candidate: Candidate) -> str:
-        if not candidate.passed:
-            return _failures(candidate.checks)
-        changes = self.changes
+    def _learned(self, candidate: Candidate) -> list[Finding]:
+        changes, fixed, logged, known = self.changes, self.fixed, self.logged, self.known
         normal = [episode for episode in changes.new_normal_ids if episode in candidate.learned]
-        learned = [f"{episodes_named(normal)}, labelled normal"] if normal else []
-        learned += ["the new baseline"] if changes.baseline else []
-        learned += ["the labels as they now stand"] if changes.withdrawn and not learned else []
-        reason = f"It learned from {' and '.join(learned) or 'new normal history'}, and passed every check."
-        if changes.baseline:
-            return f"{reason} {rezero.describe(self.fixed, self.data.trainer.monitor)}"
-        return reason
+        latest = self.baselines.latest
+        is_of_baseline = latest is not None and latest.at == fixed.created
+        takes_baseline = is_of_baseline and (changes.baseline or logged.repairs[-1:] != known.repairs[-1:])
+        sources = [f"{episodes_named(normal)}, labelled normal"] if normal else []
+        if takes_baseline and latest:
+            sources.append(f"the repair of {when(latest.since)}" if latest.implied else "the new baseline")
+        if changes.logbook and not takes_baseline:
+            sources.append("the logbook as it now stands")
+        if changes.withdrawn and not sources:
+            sources.append("the labels as they now stand")
+        sources = sources or ["new normal history"]
+        findings = [Finding(f"It learned from {' and '.join(sources)}, and passed every check.", "carry_on")]
+        if takes_baseline:
+            moved = rezero.describe(fixed, self.data.trainer.monitor)
+            findings.append(Finding(moved, "date_repair" if fixed.unmoved == "unrecorded" else None))
+        return findings

@@ -4,7 +4,7 @@ from offnominal_agent.config import Config
 from offnominal_agent.core.limits import Verdict
 from offnominal_agent.core.model import FOREVER, Model
 from offnominal_agent.errors import UserError
-from offnominal_agent.store import versions
+from offnominal_agent.store import origins, training_records, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.training_records import Declared
@@ -28,17 +28,29 @@ def starting_reference(
     repair: Declared | None,
     histories: ConfiguredHistories,
 ) -> Reference | None:
-    """None while a declared period has too little history."""
+    """None while a declared period has too little history. A repair in the logbook holds nothing up."""
     serving = Bundles.serving(config.data_dir, name)
-    stored = retained_data.reference_of(database, serving, current)
+    model = _before_withdrawn(database, serving, name, current) or current
+    stored = retained_data.reference_of(database, serving, model)
     if repair and (stored is None or stored.growing or stored.created < repair.at):
-        taken = baseline.declared(config, database, name, repair, stored, current)
-        return taken or (stored if stored and stored.created == repair.at else None)
+        if taken := baseline.declared(config, database, name, repair, stored, model):
+            return taken
+        if not (repair.implied or (stored and stored.created == repair.at)):
+            return None
     if stored is None:
         stored = _read_again(config, database, name, current, histories)
         baselines = versions.baselines_of(database, serving, current.version)
         retained_data.repair_version(serving, current.version, stored, baselines)
     return stored
+
+
+def _before_withdrawn(database: Database, bundles: Bundles, name: str, current: Model) -> Model | None:
+    """Where the current model learned a baseline that was taken back, the last that did not, if it is kept."""
+    withdrawn, version = training_records.withdrawn(database, name), current.version
+    while (origin := origins.read(bundles, version)) and origin.taken in withdrawn and origin.replaces:
+        version = origin.replaces
+    is_kept = version in bundles.versions() and origins.reference_file(bundles, version).exists()
+    return bundles.load(version) if is_kept and version != current.version else None
 
 
 def _read_again(

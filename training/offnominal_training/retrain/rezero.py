@@ -27,6 +27,11 @@ MOST_ANOMALOUS = 0.02
 """Shares of a declared period that still passes."""
 SAME_LEVEL = 0.25
 """Two departures that differ by less than this share are the same one."""
+_UNMOVED = {
+    "later": "The reference period already reaches past the repair, and is kept.",
+    "as_before": "Since the repair the machine has run as it did in the old reference period, which is kept.",
+    "unrecorded": "Too little was recorded in the day after the repair, so the old reference period is kept.",
+}
 
 
 def explaining_offsets(
@@ -48,10 +53,10 @@ def explaining_offsets(
     offsets = {channels[column]: offset for column, offset in found.items()}
     now = zeros.total([*old.rezeros, *(Rezero(name, offset, 0) for name, offset in offsets.items())])
     as_it_was = zeros.shifted_steps(declared, zeros.between(now, model_offsets), channels)
-    return offsets if _passes(trainer, model, as_it_was) else None
+    return offsets if passes(trainer, model, as_it_was) else None
 
 
-def _passes(trainer: Trainer, model: Model, segment: Segment) -> bool:
+def passes(trainer: Trainer, model: Model, segment: Segment) -> bool:
     verdicts = trainer.predictor(model)(segment)[segment.ages >= model.window]
     if not len(verdicts):
         return False
@@ -93,8 +98,10 @@ def _moved_at(channel: str, offset: float, repaired: int, found: list[RecordedEp
 
 def describe(reference: Reference, monitor: Monitor) -> str:
     """What a declared baseline did to the reference period."""
+    if reference.unmoved:
+        return _UNMOVED[reference.unmoved]
     if reference.offsets is None:
-        return "The declared period has replaced the old reference period."
+        return "The machine runs differently now, so the period since has replaced the old reference period."
     if not reference.offsets:
         return "The machine reads as it did in the old reference period, which is kept."
     moves = []
