@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from offnominal_agent.config import Config, asset_name, configured_name
 from offnominal_agent.core.model import FOREVER, Model
 from offnominal_agent.core.samples import DAY
+from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.core.topics import ASSET, Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.kinds.histories import Histories
@@ -13,7 +14,6 @@ from offnominal_agent.store import training_records, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.history import last_recorded
-from offnominal_agent.store.logbook import when
 from offnominal_agent.store.training_records import Baselines
 from offnominal_detectors.contract import Progress, silent
 from offnominal_training.data import retained_data
@@ -82,13 +82,13 @@ def first_fit(
     missed = missed_failures(database, name)
     selection = selection.without(missed.values())
     told = [
-        f"Left out the {SKIPPED_LEAD_UP // DAY} days before the failure of {when(time)}, which is in the"
-        f" logbook, and up to {REPAIR // DAY} days after it."
+        f"Left out the {SKIPPED_LEAD_UP // DAY} days before the failure of {iso_seconds(time)},"
+        f" which is in the logbook, and up to {REPAIR // DAY} days after it."
         for time in missed
     ]
     if baselines.latest and not selection.use:
         selection = selection.without([(-FOREVER, baselines.latest.since - 1)])
-        told.append(f"Left out all that came before the repair of {when(baselines.latest.since)}.")
+        told.append(f"Left out all that came before the repair of {iso_seconds(baselines.latest.since)}.")
     trainer.notes += told
     try:
         return FirstFit(trainer, trainer.read_recorded(database, selection, progress), baselines)

@@ -6,6 +6,7 @@ import click
 
 from offnominal_agent.cli.shared import config_option, json_option, print_json, print_table, user_name
 from offnominal_agent.config import Config
+from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.text import printable
 
 _at_option = click.option(
@@ -43,13 +44,13 @@ def _record(config: Config, machine: str, kind: Any, at: str | None, note: str) 
     from offnominal_agent.queries.logbook import require_one_machine
     from offnominal_agent.queries.monitors import require
     from offnominal_agent.store.database import Database
-    from offnominal_agent.store.logbook import KINDS, record, when
+    from offnominal_agent.store.logbook import KINDS, record
 
     with Database(config.data_dir) as database:
         monitor = require(config, database, machine)
         require_one_machine(config, database, machine)
         entry = record(database, machine, kind, parse_time(at, monitor) if at else None, user_name(), note)
-    click.echo(printable(f"Entry {entry.id}: a {KINDS[kind]} of {machine} at {when(entry.time)}."))
+    click.echo(printable(f"Entry {entry.id}: a {KINDS[kind]} of {machine} at {iso_seconds(entry.time)}."))
     click.echo("The next retrain uses it. To start one: offnominal-train retrain")
 
 
@@ -62,7 +63,7 @@ def list_entries(monitor: str | None, config: Config, as_json: bool) -> None:
     from offnominal_agent.queries.logbook import of, shown
     from offnominal_agent.queries.monitors import require
     from offnominal_agent.store.database import Database
-    from offnominal_agent.store.logbook import Entry, when
+    from offnominal_agent.store.logbook import Entry
 
     with Database(config.data_dir) as database:
         if monitor:
@@ -71,7 +72,9 @@ def list_entries(monitor: str | None, config: Config, as_json: bool) -> None:
     if as_json:
         print_json([shown(entry) for entry in found])
     elif found:
-        print_table(Entry._fields, [[*(shown(each) | {"time": when(each.time)}).values()] for each in found])
+        print_table(
+            Entry._fields, [[*(shown(each) | {"time": iso_seconds(each.time)}).values()] for each in found]
+        )
     else:
         click.echo("The logbook is empty.")
 
@@ -86,5 +89,5 @@ def retract(entry: int, config: Config) -> None:
 
     with Database(config.data_dir) as database:
         gone = store.retract(database, entry, user_name())
-    what = f"{store.KINDS[gone.kind]} of {gone.monitor} at {store.when(gone.time)}"
+    what = f"{store.KINDS[gone.kind]} of {gone.monitor} at {iso_seconds(gone.time)}"
     click.echo(printable(f"Retracted the {what}. The next retrain does without it."))

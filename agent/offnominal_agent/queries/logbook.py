@@ -3,7 +3,6 @@
 from typing import Any
 
 from offnominal_agent.config import Config, configured_name
-from offnominal_agent.core.timestamps import iso
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.store import history, logbook
@@ -17,7 +16,7 @@ def of(database: Database, name: str | None) -> list[logbook.Entry]:
 
 
 def shown(entry: logbook.Entry) -> dict[str, Any]:
-    return entry._asdict() | {"time": iso(entry.time)}
+    return entry._asdict() | {"time": entry.iso_time}
 
 
 def require_one_machine(config: Config, database: Database, name: str) -> None:

@@ -88,8 +88,8 @@ _SENTENCE_END = re.compile(r"(?<=\.)\s+")
 _COMMAND = re.compile(r"offnominal-train |`offnominal |pip install ")
 
 
-def after_failing(check: str) -> NextStep:
-    return _AFTER_FAILING[check]
+def after_failing(check: str) -> NextStep | None:
+    return _AFTER_FAILING.get(check)
 
 
 def on_page(steps: Iterable[NextStep]) -> list[str]:

@@ -27,15 +27,13 @@ def remove_repair(database: Database, monitor: str, time: int, who: str) -> None
     """If it was the latest, the one before it is the baseline again."""
     standing = training_records.baselines(database, monitor)
     latest, earlier = standing.latest, [each for each in standing.earlier if each != time]
-    if removed := training_records.declared_from(database, monitor, time):
-        training_records.mark_withdrawn(database, monitor, removed)
+    training_records.withdraw(database, monitor, time)
     if latest and latest.since == time:
-        if removed != latest:
-            training_records.mark_withdrawn(database, monitor, latest)
         latest = None
         if earlier:
             since = earlier.pop()
-            latest = training_records.declared_from(database, monitor, since) or _implied(since, who, "")
+            declared = training_records.declared_from(database, monitor, since)
+            latest = declared[-1] if declared else _implied(since, who, "")
     training_records.set_baselines(database, monitor, Baselines(latest, earlier))
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from offnominal_agent.clock import now
 from offnominal_agent.config import Duration, configured_name
 from offnominal_agent.core.samples import DAY, MINUTE
-from offnominal_agent.core.timestamps import moment
+from offnominal_agent.core.timestamps import iso, iso_seconds
 from offnominal_agent.errors import Conflict, Missing, UserError
 from offnominal_agent.store import baselines, history, training_records
 from offnominal_agent.store.audit import audit
@@ -37,6 +37,10 @@ class Entry(NamedTuple):
     note: str
     who: str
 
+    @property
+    def iso_time(self) -> str:
+        return iso(self.time)
+
 
 def entries(database: Database, monitor: str | None = None) -> list[Entry]:
     """Oldest first. `monitor` is one machine's name."""
@@ -47,11 +51,6 @@ def entries(database: Database, monitor: str | None = None) -> list[Entry]:
 
 def times(database: Database, monitor: str, kind: EntryKind) -> list[int]:
     return [each.time for each in entries(database, monitor) if each.kind == kind]
-
-
-def when(time: int) -> str:
-    """For a sentence, in this box's time zone as the pages have it."""
-    return f"{moment(time, None):%Y-%m-%d %H:%M %Z}"
 
 
 def record(database: Database, monitor: str, kind: EntryKind, time: int | None, who: str, note: str) -> Entry:
@@ -107,7 +106,9 @@ def withdraw_baseline(database: Database, name: str, who: str) -> dict[str, Decl
     """The latest, with its repair. For a monitor with assets, the latest that any of them has."""
     with database.writing():
         every = training_records.read_all(database, Declared)
-        own = {monitor: each for monitor, each in every.items() if name in (monitor, configured_name(monitor))}
+        own = {
+            monitor: each for monitor, each in every.items() if name in (monitor, configured_name(monitor))
+        }
         if not own:
             raise Missing(f"{name} has no baseline to withdraw")
         newest = max(each.at for each in own.values())
@@ -130,7 +131,7 @@ def _declare(database: Database, monitor: str, baseline: Declared) -> None:
 
 
 def _check_time(monitor: str, time: int, present: int, ahead: int) -> None:
-    clock = f"The clock of {monitor} now reads {when(present)}."
+    clock = f"The clock of {monitor} now reads {iso_seconds(present)}."
     if time > present + ahead:
         raise UserError(f"that time is in the future. {clock}")
     if time < present - OLDEST_YEARS * 365 * DAY:

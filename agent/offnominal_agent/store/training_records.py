@@ -4,6 +4,7 @@ Times are microseconds since 1970.
 """
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Literal, TypeVar
 
 import msgspec
@@ -146,9 +147,9 @@ class Baselines(msgspec.Struct, frozen=True):
 F = TypeVar("F", Retrain, Drift, Declared, EarlierRepairs, Withdrawn)
 
 
-def read(database: Database, monitor: str, kind: type[F], key: str | None = None) -> F | None:
+def read(database: Database, monitor: str, kind: type[F]) -> F | None:
     query = "SELECT body FROM facts WHERE monitor = ? AND key = ?"
-    row = database.execute(query, monitor, key or _key(kind)).fetchone()
+    row = database.execute(query, monitor, _key(kind)).fetchone()
     return None if row is None else msgspec.json.decode(row["body"], type=kind)
 
 
@@ -179,16 +180,22 @@ def restore_baselines(database: Database, monitor: str, wanted: Baselines, who: 
 
 def set_baselines(database: Database, monitor: str, wanted: Baselines) -> None:
     """Call it inside a transaction."""
-    _delete(database, monitor, _key(Declared))
+    if outgoing := read(database, monitor, Declared):
+        _replace(database, monitor, outgoing, f"declared/{outgoing.since}/{outgoing.at}")
+        _delete(database, monitor, _key(Declared))
     if wanted.latest:
         _replace(database, monitor, wanted.latest)
-        _replace(database, monitor, wanted.latest, f"declared/{wanted.latest.since}")
     _replace(database, monitor, EarlierRepairs(at=now(), times=wanted.earlier))
 
 
-def declared_from(database: Database, monitor: str, since: int) -> Declared | None:
-    """The baseline that began then, even if a later one has taken over."""
-    return read(database, monitor, Declared, f"declared/{since}")
+def declared_from(database: Database, monitor: str, since: int) -> list[Declared]:
+    """The baselines that began then and are not withdrawn, though others have taken over. Oldest first."""
+    query = "SELECT body FROM facts WHERE monitor = ? AND key GLOB 'declared*'"
+    found = (msgspec.json.decode(body, type=Declared) for (body,) in database.execute(query, monitor))
+    gone = withdrawn(database, monitor)
+    return sorted(
+        {each for each in found if each.since == since and each.at not in gone}, key=attrgetter("at")
+    )
 
 
 def withdrawn(database: Database, monitor: str) -> list[int]:
@@ -196,10 +203,10 @@ def withdrawn(database: Database, monitor: str) -> list[int]:
     return found.times if found else []
 
 
-def mark_withdrawn(database: Database, monitor: str, baseline: Declared) -> None:
-    """Call it inside a transaction."""
-    _replace(database, monitor, Withdrawn(at=now(), times=[*withdrawn(database, monitor), baseline.at]))
-    _delete(database, monitor, f"declared/{baseline.since}")
+def withdraw(database: Database, monitor: str, since: int) -> None:
+    """Every baseline that began then. Call it inside a transaction."""
+    times = [each.at for each in declared_from(database, monitor, since)]
+    _replace(database, monitor, Withdrawn(at=now(), times=withdrawn(database, monitor) + times))
 
 
 def gates(database: Database, monitor: str) -> dict[str, GateResult]:

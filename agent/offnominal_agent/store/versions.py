@@ -5,12 +5,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from offnominal_agent.config import Monitor
+from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import Conflict, UserError
 from offnominal_agent.store import origins, training_records
 from offnominal_agent.store.audit import audit
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
-from offnominal_agent.store.logbook import when
 from offnominal_agent.store.training_records import Baselines
 from offnominal_agent.text import listed
 
@@ -100,7 +100,7 @@ def _restore_records(database: Database, bundles: Bundles, version: str | None, 
     notes = []
     if standing.latest and standing.latest != wanted.latest:
         notes.append(
-            f"The baseline from {when(standing.latest.since)} is withdrawn, since this model was made"
+            f"The baseline from {iso_seconds(standing.latest.since)} is withdrawn, since this model was made"
             " without it. Its repair stays in the logbook. If that baseline was right, declare it again."
         )
     normal = {each.version: each.normal for each in training_records.gates(database, bundles.name).values()}

@@ -1,16 +1,15 @@
 """The pages and routes for models, retraining and baselines."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from starlette.responses import Response
 
-from offnominal_agent.core.timestamps import iso
-from offnominal_agent.queries import models
-from offnominal_agent.store import labels, versions
+from offnominal_agent.config import configured_name
+from offnominal_agent.queries import models, next_steps
+from offnominal_agent.store import labels, logbook, versions
 from offnominal_agent.store.audit import audit
 from offnominal_agent.store.bundles import Bundles
-from offnominal_agent.web import training
 from offnominal_agent.web.context import Body, Page, RequestContext, Span, parse_duration, parse_time
 from offnominal_agent.web.pages import ROWS
 from offnominal_agent.web.render import as_json, as_page
@@ -29,12 +28,15 @@ class _Declaration(Body, frozen=True, kw_only=True):
 
 def model_list(context: RequestContext) -> Response:
     config, page = context.config, context.parameter("page", Page, 1)
-    names = sorted(models.with_assets(config))
+    assets = models.assets_of(config, context.database)
+    names = sorted({*config.monitors, *(name for each in config.monitors for name in assets.get(each, []))})
     shown = names[(page - 1) * ROWS : page * ROWS]
     return as_page(
         context,
         "models.html",
         rows=models.overview(config, context.database, shown),
+        assets=assets,
+        without_commands=next_steps.without_commands,
         page=page,
         more=max(len(names) - page * ROWS, 0),
     )
@@ -42,12 +44,33 @@ def model_list(context: RequestContext) -> Response:
 
 def model_versions(context: RequestContext) -> Response:
     name = context.monitor()
-    in_use = next((each.model for each in context.status.monitors if each.name == name), None)
-    return as_page(context, "versions.html", in_use=in_use, **context.models(name))
+    found = _details(context, name)
+    machines = [each for each in context.status.monitors if each.state != "assets"]
+    in_use = {each.model for each in machines if name in (each.name, configured_name(each.name))}
+    # A run that has recorded why it failed has said it better than its last lines do.
+    outcomes = filter(None, (each["last_retrain"] for each in [found, *found["assets"]]))
+    started = context.retrains.started.get(name, 0)
+    is_told = any(each["outcome"] == "failed" and parse_time(each["at"]) >= started for each in outcomes)
+    own = found["last_retrain"]
+    if is_told or (own and parse_time(own["at"]) >= started):
+        found["retrain_failure"] = None
+    return as_page(
+        context,
+        "versions.html",
+        in_use=in_use,
+        without_commands=next_steps.without_commands,
+        after_failure=next_steps.on_page(["failed"]),
+        **found,
+    )
 
 
 def model_details(context: RequestContext) -> Response:
-    return as_json(context.models(context.monitor()))
+    return as_json(_details(context, context.monitor()))
+
+
+def _details(context: RequestContext, name: str) -> dict[str, Any]:
+    """A retrain of a monitor is one of each of its assets."""
+    return context.models(name) | {"retraining": context.retrains.running in (name, configured_name(name))}
 
 
 def choose_model(context: RequestContext) -> Response:
@@ -69,10 +92,16 @@ def retrain(context: RequestContext) -> Response:
 
 def declare_baseline(context: RequestContext) -> Response:
     name, given = context.monitor(), context.body(_Declaration)
-    since = given.since and iso(parse_time(given.since))
-    options = {"since": since, "for": str(float(parse_duration(given.length))), "note": given.note}
-    training.declare_baseline(context.config, name, options, context.who)
+    since = parse_time(given.since) if given.since else None
+    length = parse_duration(given.length)
+    logbook.declare_baseline(context.database, name, since, length, context.who, given.note)
     return as_json({"declared": True})
+
+
+def withdraw_baseline(context: RequestContext) -> Response:
+    name = context.monitor()
+    context.body(Body)
+    return as_json({"withdrawn": list(logbook.withdraw_baseline(context.database, name, context.who))})
 
 
 ROUTES = (
@@ -82,4 +111,5 @@ ROUTES = (
     ("POST", "/api/models/{name:text}", choose_model),
     ("POST", "/api/retrains/{name:text}", retrain),
     ("POST", "/api/baselines/{name:text}", declare_baseline),
+    ("POST", "/api/withdraw/{name:text}", withdraw_baseline),
 )

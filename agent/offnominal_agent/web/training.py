@@ -5,18 +5,10 @@ import tempfile
 import threading
 from typing import IO
 
+from offnominal_agent.clock import now
 from offnominal_agent.config import Config
-from offnominal_agent.errors import Conflict, UserError
+from offnominal_agent.errors import Conflict
 from offnominal_agent.trainer import train_command
-
-
-def declare_baseline(config: Config, name: str, options: dict[str, str], who: str) -> None:
-    """`options` are the command's own. Empty ones are left to its defaults."""
-    given = [f"--{option}={value}" for option, value in options.items() if value]
-    command = train_command("baseline", config.path, *given, f"--user={who}", "--", name)
-    done = subprocess.run(command, capture_output=True)
-    if done.returncode:
-        raise UserError(done.stderr.decode(errors="replace").removeprefix("Error: ").strip())
 
 
 class Retrains:
@@ -26,6 +18,8 @@ class Retrains:
         self.running: str | None = None
         self.failures: dict[str, str] = {}
         """By monitor, what a failed run last printed. One that is killed can record nothing itself."""
+        self.started: dict[str, int] = {}
+        """By monitor, when its last run began."""
         self._turn = threading.Lock()
 
     def start(self, config: Config, name: str) -> None:
@@ -36,7 +30,7 @@ class Retrains:
             # A file, unlike a pipe, lets the run finish if the agent stops first.
             output = tempfile.TemporaryFile()  # noqa: SIM115
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-            self.running = name
+            self.running, self.started[name] = name, now()
             self.failures.pop(name, None)
         threading.Thread(target=self._wait, args=(name, process, output), daemon=True).start()
 
@@ -45,5 +39,7 @@ class Retrains:
             if process.wait():
                 output.seek(max(output.tell() - 600, 0))
                 ending = output.read().decode(errors="replace").strip()
-                self.failures[name] = f"it ended with status {process.returncode}. {ending}"
+                killed = "it was stopped before it had finished, as happens when the box runs out of memory."
+                how = killed if process.returncode < 0 else f"it ended with status {process.returncode}."
+                self.failures[name] = f"{how} {ending}".strip()
         self.running = None

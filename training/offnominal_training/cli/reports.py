@@ -56,7 +56,9 @@ def describe_retrain(name: str, result: Retrain, gate: GateResult | None) -> lis
     if gate:
         normal, faults = (", ".join(map(str, each)) or "none" for each in (gate.normal, gate.faults))
         lines.append(f"  Episodes learned as normal: {normal}. Tested as faults: {faults}.")
-        lines += [f"  {'ok  ' if each.passed else 'FAIL'}  {each.name}: {each.detail}" for each in gate.checks]
+        lines += [
+            f"  {'ok  ' if each.passed else 'FAIL'}  {each.name}: {each.detail}" for each in gate.checks
+        ]
     return lines + [f"  Next: {step}" for step in _advice(name, result)]
 
 

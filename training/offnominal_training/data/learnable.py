@@ -123,7 +123,12 @@ def _less_declared(
     """In a declared period only a label casts doubt, since the old model's alarms say nothing about it."""
     if repair is None or episode.period.label or episode.period.started < repair.since:
         return span
-    if repair.implied and purpose == "fit" and not episode.period.open and episode.period.ended < repair.until:
+    if (
+        repair.implied
+        and purpose == "fit"
+        and not episode.period.open
+        and episode.period.ended < repair.until
+    ):
         # What came and went after a repair is not the machine's new normal.
         return span
     first, last = max(span[0], repair.until + 1), span[1]

@@ -48,16 +48,13 @@ def to_fit(
     return _expanded(config, names, assets)
 
 
-def recorded(config: Config, database: Database, names: tuple[str, ...]) -> list[str]:
-    """The monitors named, or all. One stands for each of its assets that was recorded."""
-    seen = history.monitors(database)
-    return _expanded(config, names, lambda name: _assets_among(seen, name))
-
-
 def in_use(
     config: Config, database: Database, names: tuple[str, ...], histories: ConfiguredHistories | None = None
 ) -> list[str]:
-    """As `recorded`, with the assets that have a model. A monitor that has none gets those of `histories`."""
+    """The monitors named, or all. One stands for each of its assets that was recorded or has a model.
+
+    Where none has a model, it stands for those of `histories` too.
+    """
     seen, fitted = history.monitors(database), Bundles.names(config.data_dir)
 
     def assets(name: str) -> list[str]:

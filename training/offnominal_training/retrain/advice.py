@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from offnominal_agent.core.samples import DAY
+from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.queries.next_steps import after_failing
-from offnominal_agent.store.logbook import when
 from offnominal_agent.store.training_records import Check, Declared, LabelConflict, NextStep
 from offnominal_training.data.learnable import RecordedEpisode, doubted
 from offnominal_training.data.time_ranges import SKIPPED_LEAD_UP
@@ -28,7 +28,8 @@ UNVOUCHED = Finding(
     "repair",
 )
 STILL_LEARNED = Finding(
-    "The model from before the retracted repair is no longer kept, so what was learned from it remains.", "fit"
+    "The model from before the retracted repair is no longer kept, so what was learned from it remains.",
+    "fit",
 )
 _LEAD_UP = f"the {SKIPPED_LEAD_UP // DAY} days before a missed failure"
 
@@ -65,10 +66,11 @@ def on_open_episodes(found: list[RecordedEpisode]) -> list[Finding]:
     findings = []
     if awaiting:
         change = f"A lasting change awaits an answer in {episodes_named(awaiting)}"
-        findings.append(Finding(f"{change}, {unlearned}", "label"))
+        findings.append(Finding(f"{change}, {unlearned} Label it normal, fault or sensor.", "label"))
     if unrepaired:
         fault = f"A machine or sensor fault is still open in {episodes_named(unrepaired)}"
-        findings.append(Finding(f"{fault}, {unlearned}", "repair"))
+        way_out = "After the repair, record it in the logbook or declare a new baseline."
+        findings.append(Finding(f"{fault}, {unlearned} {way_out}", "repair"))
     return findings
 
 
@@ -88,16 +90,17 @@ def on_unusable_baseline(found: list[RecordedEpisode], baseline: Declared, prese
         )
     if since > present:
         return Finding(
-            f"The baseline begins at {when(since)}, and nothing is learned until then.", "change_baseline"
+            f"The baseline begins at {iso_seconds(since)}, and nothing is learned until then.",
+            "change_baseline",
         )
-    too_little = f"Too little that can be learned was recorded in the baseline from {when(since)}"
+    too_little = f"Too little that can be learned was recorded in the baseline from {iso_seconds(since)}"
     if until > present:
         return Finding(f"{too_little}, so far.", "let_it_run")
     return Finding(f"{too_little}, and its period is over.", "change_baseline")
 
 
 def on_waiting_repair(repair: Declared) -> Finding:
-    since = f"since the repair of {when(repair.since)}"
+    since = f"since the repair of {iso_seconds(repair.since)}"
     return Finding(f"Too little has been recorded {since} to learn how the machine runs now.", "let_it_run")
 
 

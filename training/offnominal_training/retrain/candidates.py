@@ -30,7 +30,7 @@ class LabelChanges:
     new_normal_ids: list[int]
     """Episodes labelled normal that it has not learned."""
     withdrawn: bool
-    """It has learned an episode that is no longer labelled normal."""
+    """It has learned an episode that is no longer labelled normal, or a baseline that no longer counts."""
     baseline: bool
     untried: bool
     """No candidate has yet been made with these labels, this logbook and this reference period."""

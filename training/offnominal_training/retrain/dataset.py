@@ -117,7 +117,9 @@ def build_dataset(
         if each.label == "fault":
             faults[each.episode] = segment
         elif each.label == _MISSED:
-            missed[each.episode] = segment
+            # What came before an earlier repair was no warning of this failure.
+            repaired = max((time for time in repairs if time < each.episode), default=-FOREVER)
+            missed[each.episode] = segment.where(segment.times >= repaired)
         elif last >= learned_since and trainer.can_learn(segment, current):
             sound = segment.where(~within(segment.times, around_failures))
             if len(sound) and trainer.can_learn(sound, current):

@@ -9,7 +9,7 @@ from scipy.stats import poisson
 
 from offnominal_agent.core.episodes.tracker import EpisodeRule
 from offnominal_agent.core.limits import Codes, Verdict
-from offnominal_agent.store.logbook import when
+from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.store.training_records import Check
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array
@@ -79,7 +79,7 @@ class Gate:
         lost = [time for time in theirs if time not in ours or ours[time].level < theirs[time].level]
         sentences = []
         for time, lead_up in self.data.missed.items():
-            failure = f"the failure of {when(time)}"
+            failure = f"the failure of {iso_seconds(time)}"
             if not len(lead_up):
                 sentences.append(f"Nothing is recorded of the days before {failure}.")
                 continue
@@ -120,7 +120,9 @@ class Gate:
 
     def _sensitivity(self, candidate: Predictor) -> list[Check]:
         if self.trials is None:
-            return [Check("injected faults", False, "No normal stretch is long enough to try made-up faults in.")]
+            return [
+                Check("injected faults", False, "No normal stretch is long enough to try made-up faults in.")
+            ]
         quiet, caught = self.outcomes(candidate)
         checks = []
         for name, (other_quiet, other_caught) in self._rival_outcomes.items():

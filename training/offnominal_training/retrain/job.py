@@ -1,19 +1,19 @@
 """`retrain`: what is read before each monitor's fitting, and what is stored after it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from offnominal_agent.clock import now
 from offnominal_agent.config import Config
 from offnominal_agent.core.model import Model
+from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
 from offnominal_agent.store import history, origins, training_records, versions
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.files import locked
-from offnominal_agent.store.logbook import when
 from offnominal_agent.store.training_records import (
     Baselines,
     GateResult,
@@ -97,17 +97,10 @@ def prepare(
     learned = versions.baselines_of(database, serving, current.version)
     logged = _Logged(baselines.repairs, list(data.missed))
     known = _Logged.of(of_current, learned.repairs)
-    withdrawn, origin = training_records.withdrawn(database, name), origins.read(serving, current.version)
-    went_back = origin is not None and origin.taken in withdrawn and fixed.created not in withdrawn
-    changes = _label_changes(data, fixed, of_current, last)
-    changes = replace(
-        changes,
-        withdrawn=changes.withdrawn or went_back,
-        logbook=logged != known,
-        untried=changes.untried or _Logged.of(last, learned.repairs) != logged,
-    )
+    is_tried = _Logged.of(last, learned.repairs) == logged
+    changes = _label_changes(data, fixed, of_current, last if is_tried else None, logbook=logged != known)
 
-    remarks = [advice.STILL_LEARNED] if fixed.created in withdrawn else []
+    remarks = [advice.STILL_LEARNED] if fixed.created in training_records.withdrawn(database, name) else []
     if repair and fixed.created < repair.at:
         remarks.append(advice.on_waiting_repair(repair))
         baselines = learned
@@ -141,7 +134,9 @@ def record(database: Database, name: str, outcome: Outcome, *findings: Finding) 
 
 def _result(outcome: Outcome, findings: Sequence[Finding], version: str | None = None) -> Retrain:
     steps = list(dict.fromkeys(each.next_step for each in findings if each.next_step))
-    return Retrain(at=now(), outcome=outcome, reason=advice.words(findings), version=version, next_steps=steps)
+    return Retrain(
+        at=now(), outcome=outcome, reason=advice.words(findings), version=version, next_steps=steps
+    )
 
 
 def _install_first(database: Database, bundles: Bundles, first: FirstFit, model: Model) -> Retrain:
@@ -185,14 +180,19 @@ def _standing_conflicts(
 
 
 def _why_not_due(obstacles: list[Finding], last: GateResult | None, current: Model) -> list[Finding]:
-    findings = obstacles or [advice.NOTHING_NEW]
     if last is None or last.passed or last.version == current.version:
-        return findings
+        return obstacles or [advice.NOTHING_NEW]
+    findings = obstacles or [advice.NOTHING_NEW._replace(next_step=None)]
     return [*findings, Finding("The last candidate was refused."), *advice.on_refusal(last.checks)]
 
 
 def _label_changes(
-    data: RetrainData, fixed: Reference, of_current: GateResult | None, last: GateResult | None
+    data: RetrainData,
+    fixed: Reference,
+    of_current: GateResult | None,
+    last: GateResult | None,
+    *,
+    logbook: bool,
 ) -> LabelChanges:
     normal, faults = list(data.normal), list(data.faults)
     learned = set(of_current.normal if of_current else [])
@@ -203,10 +203,11 @@ def _label_changes(
     )
     return LabelChanges(
         new_normal_ids=[episode for episode in normal if episode not in learned],
-        withdrawn=bool(learned - set(normal)),
+        withdrawn=bool(learned - set(normal)) or bool(of_current and of_current.reference > fixed.last),
         baseline=fixed.declared and (of_current is None or of_current.reference != fixed.last),
         untried=not tried,
         history_after=last.through if last else fixed.last,
+        logbook=logbook,
     )
 
 
@@ -285,10 +286,13 @@ class _Storer:
         normal = [episode for episode in changes.new_normal_ids if episode in candidate.learned]
         latest = self.baselines.latest
         is_of_baseline = latest is not None and latest.at == fixed.created
-        takes_baseline = is_of_baseline and (changes.baseline or logged.repairs[-1:] != known.repairs[-1:])
+        is_new = logged.repairs[-1:] != known.repairs[-1:] or (changes.withdrawn and fixed.growing)
+        takes_baseline = is_of_baseline and (changes.baseline or is_new)
         sources = [f"{episodes_named(normal)}, labelled normal"] if normal else []
         if takes_baseline and latest:
-            sources.append(f"the repair of {when(latest.since)}" if latest.implied else "the new baseline")
+            sources.append(
+                f"the repair of {iso_seconds(latest.since)}" if latest.implied else "the new baseline"
+            )
         if changes.logbook and not takes_baseline:
             sources.append("the logbook as it now stands")
         if changes.withdrawn and not sources:

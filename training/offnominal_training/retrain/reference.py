@@ -45,7 +45,7 @@ def starting_reference(
 
 
 def _before_withdrawn(database: Database, bundles: Bundles, name: str, current: Model) -> Model | None:
-    """Where the current model learned a baseline that was taken back, the last that did not, if it is kept."""
+    """The last model without a withdrawn baseline that the current one has learned, if it is still kept."""
     withdrawn, version = training_records.withdrawn(database, name), current.version
     while (origin := origins.read(bundles, version)) and origin.taken in withdrawn and origin.replaces:
         version = origin.replaces
