@@ -6,10 +6,10 @@ from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.limits import VERDICT_NAMES
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.kinds.frames.pipeline import score_inspections
-from offnominal_agent.store import episodes, frames, versions
+from offnominal_agent.store import episodes, frames, logbook, versions
 from tests.support import cameras
 from tests.support.models import score_frames
-from tests.support.recording import Recording
+from tests.support.recording import Recording, at
 
 
 def plates(count, start, brighter=0, spot=None):
@@ -89,3 +89,12 @@ def test_a_camera_that_is_rolled_back_retrains_from_its_earlier_frames(line):
     line.label(record(line, plates(50, 400, brighter=3)), "normal")
     assert line.retrain()[0].outcome == "promoted"
     assert (line.reference, flagged(line, plates(10, 300, spot=(10, 10)))) == (first, 1)
+
+
+def test_frames_before_a_missed_failure_are_tested_and_a_repair_keeps_the_reference(line):
+    for shown in (plates(5, 200, spot=(10, 10)), plates(60, 400)):
+        record(line, [Frame(each.body, at(each.time)) for each in shown])
+    logbook.record(line.database, line.name, "missed", at(300), "test", "")
+    logbook.record(line.database, line.name, "repair", at(350), "test", "")
+    fact, _ = line.retrain()
+    assert "would have raised an alarm" in fact.reason and "which is kept" in fact.reason

@@ -27,6 +27,7 @@ UNVOUCHED = Finding(
     "The machine no longer runs as it did in the reference period, and no label says that this is normal.",
     "repair",
 )
+UNFINISHED = Finding("That period is not over yet, so the model may raise false alarms.", "let_it_run")
 STILL_LEARNED = Finding(
     "The model from before the retracted repair is no longer kept, so what was learned from it remains.",
     "fit",

@@ -102,7 +102,7 @@ class _Takeover:
     def _has_run_as_before(self, period: Segment) -> bool:
         """Just after the repair, or of late. Then what the model flags between is no new normal."""
         at = np.arange(len(period))
-        count = max(len(period) // 4, 2 * self.judge.window)
+        count = max(len(period) // 4, 2 * self.judge.window, rezero.LEAST_STEPS)
         first, last = period.take(at[:count]), period.take(at[-count:])
         is_over = self.latest > self.repair.until
         later = is_over and _recorded(self.trainer, self.database, self.repair.until + 1, self.latest)

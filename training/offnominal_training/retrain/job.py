@@ -302,4 +302,6 @@ class _Storer:
         if takes_baseline:
             moved = rezero.describe(fixed, self.data.trainer.monitor)
             findings.append(Finding(moved, "date_repair" if fixed.unmoved == "unrecorded" else None))
+            if fixed.growing and fixed.offsets is None:
+                findings.append(advice.UNFINISHED)
         return findings
