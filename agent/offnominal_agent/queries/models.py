@@ -1,6 +1,7 @@
 """A monitor's models, and what training has found out about them."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -60,9 +61,14 @@ def overview(config: Config, database: Database, names: list[str]) -> list[dict[
 
 
 def details(config: Config, database: Database, name: str) -> dict[str, Any]:
-    """Versions come newest first."""
-    return overview(config, database, [name])[0] | {
-        "assets": overview(config, database, assets_of(config, database).get(name, [])),
+    """Versions come newest first. For a monitor with assets, the last retrain and baseline are of those."""
+    found = overview(config, database, [name])[0]
+    assets = overview(config, database, assets_of(config, database).get(name, []))
+    for key in ("last_retrain", "baseline"):
+        if records := [each[key] | {"monitor": each["monitor"]} for each in assets if each[key]]:
+            found[key] = max(records, key=lambda each: datetime.fromisoformat(each["at"]))
+    return found | {
+        "assets": assets,
         "versions": stored(database, Bundles(config.data_dir, name))[::-1],
     }
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from offnominal_agent.store.training_records import NextStep
 
@@ -42,7 +42,7 @@ _WORDS: dict[NextStep, str] = {
         "The new model has seen too little of this way of running. Label more such episodes normal as they"
         " come: {queue}. Then {retrain}."
     ),
-    "fit": "Only a fresh fit from sound history puts that right: {fit}.",
+    "fit": "The model needs a fresh fit, from a time when the machine was sound: {fit}.",
     "retry": "To retrain that model, {retrain}.",
     "failed": "Put the cause right, and then {retrain}.{help}",
 }
@@ -92,14 +92,21 @@ def after_failing(check: str) -> NextStep | None:
     return _AFTER_FAILING.get(check)
 
 
-def on_page(steps: Iterable[NextStep]) -> list[str]:
-    return [_WORDS[step].format_map(_BUTTONS) for step in dict.fromkeys(steps)]
+def on_page(steps: Sequence[NextStep]) -> list[str]:
+    return [_WORDS[step].format_map(_BUTTONS) for step in _distinct(steps)]
 
 
-def in_terminal(steps: Iterable[NextStep], name: str, version: str | None) -> list[str]:
+def in_terminal(steps: Sequence[NextStep], name: str, version: str | None) -> list[str]:
     given = {"name": shlex.quote(name), "version": version or "VERSION"}
     commands = {action: command.format_map(given) for action, command in _COMMANDS.items()}
-    return [_WORDS[step].format_map(commands) for step in dict.fromkeys(steps)]
+    return [_WORDS[step].format_map(commands) for step in _distinct(steps)]
+
+
+def _distinct(steps: Sequence[NextStep]) -> list[NextStep]:
+    """Less those that another already covers, or matters more than."""
+    covered = {"relabel"} if "check_faults" in steps else set()
+    covered |= {"carry_on", "wait"} if len(steps) > 1 else set()
+    return [step for step in steps if step not in covered]
 
 
 def without_commands(error: str) -> str:

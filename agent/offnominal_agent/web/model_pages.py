@@ -47,12 +47,10 @@ def model_versions(context: RequestContext) -> Response:
     found = _details(context, name)
     machines = [each for each in context.status.monitors if each.state != "assets"]
     in_use = {each.model for each in machines if name in (each.name, configured_name(each.name))}
-    # A run that has recorded why it failed has said it better than its last lines do.
-    outcomes = filter(None, (each["last_retrain"] for each in [found, *found["assets"]]))
+    # An outcome that has since been recorded for each machine says more than a run's last lines do.
     started = context.retrains.started.get(name, 0)
-    is_told = any(each["outcome"] == "failed" and parse_time(each["at"]) >= started for each in outcomes)
-    own = found["last_retrain"]
-    if is_told or (own and parse_time(own["at"]) >= started):
+    outcomes = [each["last_retrain"] for each in found["assets"] or [found]]
+    if all(each and parse_time(each["at"]) >= started for each in outcomes):
         found["retrain_failure"] = None
     return as_page(
         context,

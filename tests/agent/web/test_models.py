@@ -83,7 +83,9 @@ def test_a_wildcard_monitor_shows_the_outcome_and_the_baseline_of_each_asset(des
 
 
 def test_a_shared_model_is_scoring_only_while_an_asset_uses_it(desk, client):
-    shared = client.get("/api/models/fleet").json()["current"]
+    fleet = client.get("/api/models/fleet").json()
+    shared = fleet["current"]
+    assert [each["last_retrain"]["standing"] for each in fleet["assets"]] == ["promoted", "refused"]
     desk.watch("fleet", "assets", model=shared)
     assert "Scoring now" not in client.get("/models/fleet").text
     desk.watch("fleet.b", model=shared)
@@ -137,9 +139,9 @@ def test_a_failure_gives_its_cause_and_no_command(client):
 
 
 def test_every_next_step_names_buttons_on_the_page_and_commands_in_a_terminal():
-    steps = get_args(NextStep)
-    assert "offnominal" not in " ".join(next_steps.on_page(steps))
-    assert "press" not in " ".join(next_steps.in_terminal(steps, "pump", "1"))
+    for step in get_args(NextStep):
+        [on_page], [in_terminal] = next_steps.on_page([step]), next_steps.in_terminal([step], "pump", "1")
+        assert "offnominal" not in on_page and "press" not in in_terminal
 
 
 def test_the_card_records_the_kind_that_was_pressed_and_enter_records_nothing(desk, page):
