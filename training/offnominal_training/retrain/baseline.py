@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import structs
 
 from offnominal_agent.config import Config, Duration
+from offnominal_agent.core.limits import Verdict
 from offnominal_agent.core.model import Model
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.tables.time_column import parse_time
@@ -29,6 +30,9 @@ from offnominal_training.kinds import trainer_for
 from offnominal_training.kinds.trainer import Trainer
 from offnominal_training.retrain import rezero
 from offnominal_training.retrain.dataset import can_stand_alone
+
+FLAGGED_AS_BEFORE = 0.25
+"""The share of a stretch that may be flagged. In doubt, weeks of reference are worth more than one day."""
 
 
 def declare(
@@ -110,7 +114,14 @@ class _Takeover:
             last = since_then
         shift = zeros.between(zeros.total(self.old.rezeros), self._judge_offsets)
         ends = (zeros.shifted_steps(each, shift, self.judge.layout.channels) for each in (first, last))
-        return any(len(each) and rezero.passes(self.trainer, self.judge, each) for each in ends)
+        return any(self._passes(each) for each in ends)
+
+    def _passes(self, steps: Segment) -> bool:
+        judged = steps.ages >= self.judge.window
+        if not judged.any():
+            return False
+        flagged = self.trainer.predictor(self.judge)(steps)[judged] != Verdict.NORMAL
+        return bool(flagged.mean() <= FLAGGED_AS_BEFORE)
 
     @property
     def _judge_offsets(self) -> zeros.Offsets:

@@ -53,10 +53,10 @@ def explaining_offsets(
     offsets = {channels[column]: offset for column, offset in found.items()}
     now = zeros.total([*old.rezeros, *(Rezero(name, offset, 0) for name, offset in offsets.items())])
     as_it_was = zeros.shifted_steps(declared, zeros.between(now, model_offsets), channels)
-    return offsets if passes(trainer, model, as_it_was) else None
+    return offsets if _passes(trainer, model, as_it_was) else None
 
 
-def passes(trainer: Trainer, model: Model, segment: Segment) -> bool:
+def _passes(trainer: Trainer, model: Model, segment: Segment) -> bool:
     verdicts = trainer.predictor(model)(segment)[segment.ages >= model.window]
     if not len(verdicts):
         return False
