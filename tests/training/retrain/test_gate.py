@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from offnominal_agent.core.limits import Limits
+from offnominal_agent.queries.next_steps import after_failing
 from offnominal_detectors.contract import silent
 from offnominal_training.kinds import trainer_for
 from offnominal_training.retrain.dataset import build_dataset
@@ -29,7 +30,9 @@ def failures(pump):
 
     def examined(candidate, current=1):
         gate = Gate(data, scaled(current), scaled(1), data.history, trials, wear, [], False)
-        return {check.name for check in gate.examine(scaled(candidate)) if not check.passed}
+        checks = gate.examine(scaled(candidate))
+        assert all(after_failing(check.name) for check in checks)
+        return {check.name for check in checks if not check.passed}
 
     return examined
 

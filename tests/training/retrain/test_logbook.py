@@ -157,6 +157,17 @@ def test_an_old_repair_leaves_a_later_baseline_and_a_retraction_brings_one_back(
     assert [each.note for each in logbook.entries(pump.database)] == ["", "new seal"]
 
 
+def test_a_rollback_keeps_the_entries_but_the_repair_that_it_undid_is_not_learned_again(pump):
+    pump.record(running(600, 0, NEW_AMPS))
+    enter(pump, "repair", 0)
+    pump.retrain()
+    enter(pump, "repair", -5000)
+    versions.roll_back(pump.database, pump.bundles, pump.monitor, "test")
+    assert training_records.repairs(pump.database, "pump") == [at(-5000)]
+    pump.retrain()
+    assert catches(pump, NEW_AMPS) and len(logbook.entries(pump.database)) == 2
+
+
 def test_a_fit_from_the_recording_leaves_out_a_lead_up_and_what_came_before_a_repair(tmp_path):
     with Recording(tmp_path, plant.monitor(options={"steps": 30})) as pump:
         for start in (0, 1000, LATER):

@@ -17,7 +17,7 @@ from offnominal_agent.text import printable
 from offnominal_training.backtest import gallery, wording
 from offnominal_training.backtest.job import Backtest
 from offnominal_training.backtest.run import began
-from offnominal_training.backtest.wording import Listing
+from offnominal_training.backtest.wording import TextTable
 
 MOST_ROWS = 100
 MOST_CHANNELS = 12
@@ -98,7 +98,7 @@ def _shading(
     return [Span(start, end, colour, label) for start, end in joined]
 
 
-def _tables(result: Backtest) -> Iterator[Listing]:
+def _tables(result: Backtest) -> Iterator[TextTable]:
     run = result.run
     is_false = dict(zip(map(id, run.episodes), result.assessment.is_false.tolist(), strict=True))
 
@@ -120,7 +120,7 @@ def _tables(result: Backtest) -> Iterator[Listing]:
             for each in sorted(faults, key=lambda fault: fault.outcome == "alarm")[:MOST_ROWS]
         ]
         header = ("Start", "Length", "Result", "Delay", "Kind" if result.request.events else "")
-        yield Listing("Known faults, missed first", header, rows, len(faults))
+        yield TextTable("Known faults, missed first", header, rows, len(faults))
 
     of_machine = [each for each in run.episodes if each.kind == "machine"]
     rows = [
@@ -132,7 +132,7 @@ def _tables(result: Backtest) -> Iterator[Listing]:
         )
         for each in worst(of_machine)
     ]
-    yield Listing("Episodes", ("Start", "Length", "Verdict", "Peak score", "What"), rows, len(of_machine))
+    yield TextTable("Episodes", ("Start", "Length", "Verdict", "Peak score", "What"), rows, len(of_machine))
 
     if run.changes:
         rows = [
@@ -143,11 +143,11 @@ def _tables(result: Backtest) -> Iterator[Listing]:
             )
             for each in worst(run.changes)
         ]
-        yield Listing("Changes", ("Start", "Length", "Wear", "What"), rows, len(run.changes))
+        yield TextTable("Changes", ("Start", "Length", "Wear", "What"), rows, len(run.changes))
 
     if run.others:
         rows = [(*when(each.started, each.ended), each.summary) for each in run.others[:MOST_ROWS]]
-        yield Listing("Instruments and modes", ("Start", "Length", "What"), rows, len(run.others))
+        yield TextTable("Instruments and modes", ("Start", "Length", "What"), rows, len(run.others))
 
 
 def _length(seconds: float | None) -> str:

@@ -27,7 +27,7 @@ _UNWARNED = {
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class TextTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -115,7 +115,7 @@ def _lead_up(failure: KnownFault) -> list[str]:
     return lines
 
 
-def budget_table(result: Backtest) -> Listing | None:
+def budget_table(result: Backtest) -> TextTable | None:
     if not result.budgets:
         return None
     weekly = result.assessment.metrics.false_alarms_per_week is not None
@@ -131,7 +131,7 @@ def budget_table(result: Backtest) -> Listing | None:
         )
         for each in result.budgets
     ]
-    return Listing("What other budgets would have caught", header, rows, len(rows))
+    return TextTable("What other budgets would have caught", header, rows, len(rows))
 
 
 def _caught(metrics: DetectionMetrics) -> str:
