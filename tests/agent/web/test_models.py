@@ -144,7 +144,7 @@ def test_every_next_step_names_buttons_on_the_page_and_commands_in_a_terminal():
         assert "offnominal" not in on_page and "press" not in in_terminal
 
 
-def test_the_card_records_the_kind_that_was_pressed_and_enter_records_nothing(desk, page):
+def test_the_card_records_the_kind_that_was_pressed_and_lists_it_until_it_is_retracted(desk, page):
     page.goto("/monitors/fleet.a")
     page.get_by_label("What was done, or what failed").fill("<b>seal</b>")
     page.keyboard.press("Enter")
@@ -152,6 +152,11 @@ def test_the_card_records_the_kind_that_was_pressed_and_enter_records_nothing(de
     press(page, "Record a missed failure")
     expect(page.get_by_text("Recorded. The next retrain uses it.")).to_be_visible()
     assert [(each.kind, each.note) for each in logbook.entries(desk.database)] == [("missed", "<b>seal</b>")]
+    entries = page.locator("#logbook-entries")
+    expect(entries).to_contain_text("Missed failure 2026-03-01 14:00")
+    expect(entries).to_contain_text("<b>seal</b>")
+    press(page, "Retract")
+    expect(entries).to_contain_text("No repair or missed failure is recorded.")
 
 
 def test_entries_are_recorded_listed_retracted_and_audited(client):

@@ -131,9 +131,8 @@ def test_the_episodes_are_the_records_that_the_agent_would_have_stored(config, t
             episodes.save(database, "pump", episode)
         stored = episodes.find(database)[::-1]
     assert len(stored) >= 2
-    assert [each | {"recorded": 0} for each in told["episodes"]] == [
-        each | {"recorded": 0} for each in stored
-    ]
+    by_this_clock = {"recorded": 0, "alarm_recorded": 0}
+    assert [each | by_this_clock for each in told["episodes"]] == [each | by_this_clock for each in stored]
 
 
 def test_time_in_alarm_is_given_with_no_faults(config):

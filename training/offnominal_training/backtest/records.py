@@ -20,5 +20,6 @@ def records(monitor: str, found: list[Episode]) -> list[Record]:
         for episode in found:
             saved = structs.replace(episode, id=0, evidence=None, pictures={})
             episodes.save(database, monitor, saved)
-            made.append(episodes.get(database, saved.id) | {"recorded": iso(raised(episode))})
+            record = episodes.get(database, saved.id)
+            made.append(record | {"recorded": iso(raised(episode)), "alarm_recorded": record["alarmed"]})
     return made
