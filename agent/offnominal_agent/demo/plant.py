@@ -14,7 +14,7 @@ from offnominal_detectors.vision.simulated import brackets
 
 CYCLE_SECONDS = 120
 FAN_PERIOD = 10 * MINUTE
-_WEAR_A_DAY = 0.08
+_WEAR_A_DAY = 0.04
 _BURST_RATE = 6400
 _BURST_SAMPLES = 2048
 

@@ -53,6 +53,8 @@ history = "bearing.jsonl"
 topic = "plant/fans/{{asset}}"
 detector = "rapp"
 history = "fans.jsonl"
+false_alarms_per_week = 0.001
+reviews_per_day = 0.01
 units = {{ bearing_temp = "°C" }}
 
 [monitors.camera]

@@ -80,7 +80,8 @@ def report(
     """`only` is a monitor, which stands for its assets too, or an asset."""
     if since >= until:
         raise UserError("the report's period ends before it begins.")
-    covers, entries = summaries.covers(database, since, until), logbook.entries(database)
+    covers = summaries.covers(database, since // DAY, (until - 1) // DAY)
+    entries = logbook.entries(database)
     counts, waits = past_episodes.alarms(database, since, until)
     faults: dict[str, list[Fault]] = {}
     for fault in _faults(past_episodes.faults(database, since, until), entries, since, until):
@@ -93,7 +94,7 @@ def report(
     names |= config.monitors.keys() - set(map(configured_name, names))
     machines = {
         name: _Machine(
-            [_seconds(covers.get(name), since, min(until, now))],
+            [_seconds(covers.get(name), since, until, now)],
             faults.get(name, []),
             [counts.get(name, AlarmCounts())],
             waits.get(name, []),
@@ -113,12 +114,16 @@ def report(
     return Report(iso(since), iso(until), _figures(only or "All machines", every), rows, listed)
 
 
-def _seconds(cover: Cover | None, since: int, until: int) -> tuple[float, float, float]:
-    """Watched, off and unwatched. A machine counts from its first step."""
+def _seconds(cover: Cover | None, since: int, until: int, now: int) -> tuple[float, float, float]:
+    """Watched, off and unwatched, from the machine's first step. Their shares are known for whole days."""
     if cover is None:
-        return 0, 0, max(until - since, 0) / SECOND
-    span = max(until - max(since, cover.began), 0) / SECOND
-    return cover.watched, cover.resting, max(span - cover.watched - cover.resting, 0)
+        return 0, 0, max(min(until, now) - since, 0) / SECOND
+    span, days = (
+        max(min(end, now) - max(start, cover.began), 0) / SECOND
+        for start, end in ((since, until), (since // DAY * DAY, -(-until // DAY) * DAY))
+    )
+    share = span / max(days, cover.watched + cover.resting, 1e-9)
+    return share * cover.watched, share * cover.resting, span - share * (cover.watched + cover.resting)
 
 
 def _figures(name: str, own: _Machine) -> Figures:

@@ -18,12 +18,12 @@ class EpisodeSearch(episodes.Filter, frozen=True, kw_only=True):
         return f"{condition} AND {by_number_or_part}", [*values, self.find.removeprefix("#"), self.find]
 
 
-class Listing(NamedTuple):
+class EpisodeList(NamedTuple):
     episodes: list[episodes.Record]
     total: int
 
 
-def latest(database: Database, wanted: EpisodeSearch, skip: int, limit: int) -> Listing:
+def latest(database: Database, wanted: EpisodeSearch, skip: int, limit: int) -> EpisodeList:
     """One that came late stands where it happened. Call it inside `reading`."""
     condition, values = wanted.sql()
     is_in_index = not (wanted.kind or wanted.signature or wanted.find)
@@ -31,4 +31,4 @@ def latest(database: Database, wanted: EpisodeSearch, skip: int, limit: int) -> 
     [total] = database.execute(f"SELECT count(*) FROM {source} WHERE {condition}", *values).fetchone()
     query = f"SELECT id FROM {source} WHERE {condition} ORDER BY started DESC, id DESC LIMIT ? OFFSET ?"
     ids = database.execute(query, *values, limit, skip).fetchall()
-    return Listing([episodes.get(database, each) for (each,) in ids], total)
+    return EpisodeList([episodes.get(database, each) for (each,) in ids], total)

@@ -11,6 +11,7 @@ from offnominal_agent.core.episodes.episode import Driver, Episode, Evidence, le
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.store import labels
 from offnominal_agent.store.database import Database
+from offnominal_agent.store.monitor_names import monitor_sql
 from offnominal_agent.store.packing import pack, unpack
 
 Record = dict[str, Any]
@@ -60,14 +61,8 @@ class Filter(msgspec.Struct, frozen=True, kw_only=True):
         values: list[object] = [value for value in tests.values() if value is not None]
         if self.label == "none":
             conditions.append("label IS NULL")
-        if self.monitor and "." in self.monitor:
-            conditions.append("monitor = ?")
-            values.append(self.monitor)
-        elif self.monitor:
-            # "/" follows "." in ASCII, so one range of an index holds the monitor and all of its assets.
-            conditions.append("monitor >= ? AND monitor < ? AND (+monitor = ? OR +monitor >= ?)")
-            values += [self.monitor, f"{self.monitor}/", self.monitor, f"{self.monitor}."]
-        return " AND ".join(conditions) or "TRUE", values
+        own, names = monitor_sql(self.monitor)
+        return " AND ".join([*conditions, own]), values + names
 
 
 class Waiting(NamedTuple):

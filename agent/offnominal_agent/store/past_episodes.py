@@ -56,7 +56,7 @@ def latest(
 
 def faults(database: Database, since: int, until: int) -> list[PastEpisode]:
     """Those that people have labelled so, by monitor and then by start."""
-    query = f"{_SELECT} INDEXED BY episodes_labelled WHERE label = 'fault' AND started >= ? AND started < ?"
+    query = f"{_SELECT} INDEXED BY episodes_labelled WHERE label = 'fault' AND raised >= ? AND raised < ?"
     return [PastEpisode(*row) for row in database.execute(f"{query} ORDER BY monitor, started", since, until)]
 
 
@@ -67,7 +67,7 @@ def alarms(
     answered = "min(coalesce(acknowledged_at, labelled_at), coalesce(labelled_at, acknowledged_at))"
     query = (
         f"SELECT monitor, label, max({answered} - coalesce(alarm_recorded, recorded), 0) FROM episodes"
-        " WHERE alarmed IS NOT NULL AND started >= ? AND started < ?"
+        " WHERE alarmed >= ? AND alarmed < ?"
     )
     labels: dict[str, list[str | None]] = {}
     waits: dict[str, list[int | None]] = {}

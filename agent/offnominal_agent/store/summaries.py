@@ -67,14 +67,13 @@ def channels(database: Database, monitor: str) -> list[str]:
     return [name for (name,) in database.execute(query, monitor)]
 
 
-def covers(database: Database, since: int, until: int) -> dict[str, Cover]:
-    """By monitor, over the days whose middle lies in the period. `began` is when it was first scored."""
+def covers(database: Database, first: int, last: int) -> dict[str, Cover]:
+    """By monitor, over these days since 1970 and those between. `began` is when it was first scored."""
     query = (
         "SELECT monitor, min(began), total(watched * (day >= ?1)), total(resting * (day >= ?1))"
-        " FROM monitor_days WHERE day < ?2 GROUP BY monitor"
+        " FROM monitor_days WHERE day <= ?2 GROUP BY monitor"
     )
-    rows = database.execute(query, (since + DAY // 2) // DAY, (until + DAY // 2) // DAY)
-    return {monitor: Cover(*rest) for monitor, *rest in rows}
+    return {monitor: Cover(*rest) for monitor, *rest in database.execute(query, first, last)}
 
 
 def trim(database: Database, time: int) -> Iterator[None]:

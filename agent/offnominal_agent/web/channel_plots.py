@@ -34,7 +34,7 @@ _MOST_EPISODES = 400
 _LABELLED = {"fault": ("Fault", RED), "normal": ("Normal", GREEN), "sensor": ("Sensor problem", "#5b3fa0")}
 
 
-class Period(NamedTuple):
+class DaysShown(NamedTuple):
     """The days up to a time by the source's clock."""
 
     last: int
@@ -46,7 +46,12 @@ class Period(NamedTuple):
 
 
 def of_machine(
-    database: Database, settings: Monitor, name: str, channel: str, period: Period, entries: Sequence[Entry]
+    database: Database,
+    settings: Monitor,
+    name: str,
+    channel: str,
+    period: DaysShown,
+    entries: Sequence[Entry],
 ) -> list[Markup]:
     times, [actual], [expected] = _means(database, [name], channel, period)
     episodes = past_episodes.latest(database, name, period.extent[0], _MOST_EPISODES)
@@ -60,7 +65,7 @@ def of_machine(
 
 
 def side_by_side(
-    database: Database, settings: Monitor, names: Sequence[str], channel: str, period: Period
+    database: Database, settings: Monitor, names: Sequence[str], channel: str, period: DaysShown
 ) -> list[Markup]:
     """The page has the legend, since assets' names may be long."""
     times, actual, expected = _means(database, names, channel, period)
@@ -82,7 +87,7 @@ def legend(names: Sequence[str]) -> list[tuple[str, Markup]]:
 
 
 def _means(
-    database: Database, names: Sequence[str], channel: str, period: Period
+    database: Database, names: Sequence[str], channel: str, period: DaysShown
 ) -> tuple[Floats, Floats, Floats]:
     times, actual, expected = summaries.hourly(database, names, [channel], period.last, period.days + 1)
     if period.days <= _HOURLY_DAYS:
@@ -99,7 +104,7 @@ def _plot(
     channel: str,
     ending: str,
     lines: list[Line],
-    period: Period,
+    period: DaysShown,
     spans: Sequence[Span],
     marks: Sequence[Mark],
 ) -> Markup:

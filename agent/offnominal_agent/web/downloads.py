@@ -21,9 +21,10 @@ _EPISODE_COLUMNS = (
     *("id", "monitor", "kind", "verdict", "started", "ended", "open", "steps", "summary", "look", "peak"),
     *("review_limit", "alarm_limit", "model", "part", "label", "fault_kind", "note"),
     *("labelled_by", "labelled_at", "raised", "alarmed", "late"),
+    *("alarm_recorded", "acknowledged_at", "acknowledged_by", "work_order"),
 )
 _AUDIT_COLUMNS = ("id", "at", "who", "action", "monitor", "episode", "before", "after")
-_TIMES = ("started", "ended", "raised", "alarmed", *TIMES)
+_TIMES = ("started", "ended", "raised", "alarmed", "alarm_recorded", *TIMES)
 _IMAGES = {b"\xff\xd8": "image/jpeg", b"\x89P": "image/png", b"RI": "image/webp", b"BM": "image/bmp"}
 _Read = Callable[[Database, int | None], list[dict[str, Any]]]
 """Gives the batch of rows whose ids are below one."""

@@ -13,7 +13,7 @@ from offnominal_agent.queries import monitors, sisters
 from offnominal_agent.queries.status import MonitorStatus
 from offnominal_agent.store import episodes, logbook, past_episodes, shelving, summaries
 from offnominal_agent.web import channel_plots, plots
-from offnominal_agent.web.channel_plots import Period
+from offnominal_agent.web.channel_plots import DaysShown
 from offnominal_agent.web.context import Page, RequestContext
 from offnominal_agent.web.pages import ROWS
 from offnominal_agent.web.render import as_json, as_page
@@ -134,10 +134,10 @@ def _compared(context: RequestContext) -> dict[str, Any]:
     return values | {"differences": found, "compared": compared}
 
 
-def _period(context: RequestContext, statuses: list[MonitorStatus]) -> Period:
+def _period(context: RequestContext, statuses: list[MonitorStatus]) -> DaysShown:
     """Up to now, by the middle one of the sources' clocks."""
     times = sorted(each.source_time(now()) for each in statuses) or [now()]
-    return Period(times[len(times) // 2], context.parameter("days", Days, _USUAL_DAYS))
+    return DaysShown(times[len(times) // 2], context.parameter("days", Days, _USUAL_DAYS))
 
 
 def _chosen(context: RequestContext, channels: list[str], *likeliest: str | None) -> str | None:
