@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 SPEED = ("live", "payloads", "commands", "pages", "detectors", "kernel_speed")
-SENSORS = ("plants", "skab", "tep", "attribution", "loop")
+SENSORS = ("plants", "attention", "skab", "tep", "attribution", "loop")
 VECTORS = ("rapp_paper", "adbench", "rejection", "uci", "cwru")
 IMAGES = ("defects", "cameras", "fashion")
 # These take options or half an hour, and so are run by name: faults, soak, patchcore_peer.

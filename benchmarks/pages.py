@@ -1,4 +1,4 @@
-"""How long the pages take to answer over HTTP, with 10,000 and with 100,000 simulated episodes."""
+"""How long the pages take to answer over HTTP, with a simulated year and 10,000 or 100,000 episodes."""
 
 import argparse
 import tempfile
@@ -11,8 +11,9 @@ import numpy as np
 from benchmarks import report
 from offnominal_agent.clock import now
 from offnominal_agent.core.episodes.episode import Driver
-from offnominal_agent.core.samples import MINUTE
-from offnominal_agent.store import episodes, labels, trend
+from offnominal_agent.core.samples import DAY, HOUR, MINUTE
+from offnominal_agent.core.summaries import DayCover, HourMean
+from offnominal_agent.store import episodes, labels, summaries, trend
 from tests.agent.web.desk import Desk, episode
 
 BAR_MS = 200
@@ -25,6 +26,9 @@ SITES = {
 PATHS = (
     "/",
     "/monitors/fleet.0?hours=720",
+    "/monitors/fleet.0?days=366",
+    "/sisters/fleet?days=366",
+    "/report?since=2000-01-01",
     "/queue",
     "/queue?monitor=fleet&page=40",
     "/episodes",
@@ -40,7 +44,7 @@ PATHS = (
 
 
 def fill(desk, count, monitors, looks, labelled):
-    """Each monitor has an hour of scores, and the first has 30 days."""
+    """Each monitor has an hour of scores, and the first has 30 days. Ten have a year of hourly means."""
     random, names = np.random.default_rng(0), [f"fleet.{number}" for number in range(monitors)]
     each = episode(steps=320)
     evidence, others = each.evidence, [Driver(f"other channel {number}", 0.02, 1, 1) for number in range(4)]
@@ -49,6 +53,7 @@ def fill(desk, count, monitors, looks, labelled):
             desk.watch(name)
             for minute in range(30 * 1440 if name == names[0] else 60):
                 trend.add(desk.database, name, now() - minute * MINUTE, random.random(), 30, 60)
+            record_year(desk.database, name, 366 if name in names[:10] else 7, random)
         for number in range(count):
             each.verdict = "anomaly" if random.random() < 0.2 else "review"
             look = number if looks is None else random.integers(looks)
@@ -59,6 +64,14 @@ def fill(desk, count, monitors, looks, labelled):
             episodes.save(desk.database, names[number % monitors], each)
             if random.random() < labelled:
                 labels.write(desk.database, each.id, labels.Label("fault", "valve"), "benchmark", "label")
+
+
+def record_year(database, name, days, random):
+    channels, hours = tuple(f"channel {number}" for number in range(8)), 24 * days
+    values, first, today = random.normal(size=(hours, 2, 8)), now() // HOUR - hours, now() // DAY
+    means = [HourMean(first + at, channels, *each) for at, each in enumerate(values)]
+    covers = {day: DayCover(day * DAY, 86_400) for day in range(today - 366, today)}
+    summaries.save(database, name, means, covers)
 
 
 def slowest_twentieth(client, path, requests):

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from offnominal_agent.core.episodes.changes import STRAYS
 from offnominal_agent.core.episodes.episode import leading
 from offnominal_agent.core.samples import DAY
 from offnominal_agent.queries.status import WATCHING, MonitorStatus
@@ -38,6 +39,8 @@ class TrackRecord(NamedTuple):
     """Which channels keep coming back, in a clause."""
     growing: str = ""
     """The summary of an open change that moves further from its reference."""
+    changed: str = ""
+    """The leading channel of an open change."""
 
 
 def track_record(database: Database, monitor: str, time: int, *, judges_parts: bool) -> TrackRecord:
@@ -68,16 +71,20 @@ def record_of(episodes: Sequence[PastEpisode], time: int) -> TrackRecord:
     points = sum(theme[0] * (_OTHER_CHANNELS if at else 1) for at, theme in enumerate(themes))
     returning = [(name, own) for _, name, own in themes if len(_by_day(own, time)) >= _FEWEST_RETURNS]
     growing = next((each.summary for each in counted if each.open and _grows(each)), "")
-    return TrackRecord(points, _returns(returning[:2], time), growing)
+    changes = (each for each in counted if each.open and each.kind == "change")
+    changed = next((driver.channel for each in changes for driver in each.drivers), "")
+    return TrackRecord(points, _returns(returning[:2], time), growing, changed)
 
 
 def judged(status: MonitorStatus, record: TrackRecord = TrackRecord()) -> tuple[float, str]:  # noqa: B008
     is_alarm = status.open.get("anomaly", 0) > 0 or status.state == "anomaly"
     is_blind = status.state not in (*WATCHING, *_ROUTINE)
+    has_changed = bool(status.changes) or status.state == "changed"
     present = {
         "blind": is_blind,
         "growing": bool(record.growing),
-        "changed": bool(status.changes) or status.state == "changed",
+        # One that is on record already counts among the episodes.
+        "changed": has_changed and not record.changed,
         "review": status.state == "review",
         "degraded": status.state == "degraded",
     }
@@ -88,7 +95,8 @@ def judged(status: MonitorStatus, record: TrackRecord = TrackRecord()) -> tuple[
         "an alarm is open": is_alarm,
         "it is not being watched": is_blind,
         record.growing: present["growing"],
-        "a lasting change is open": present["changed"] and not present["growing"],
+        f"a lasting change is open{record.changed and f' on {record.changed}'}": has_changed
+        and not record.growing,
         "an episode is open for review": present["review"],
         "a sensor is faulty": present["degraded"],
         record.returns: bool(record.returns),
@@ -103,10 +111,14 @@ def judged(status: MonitorStatus, record: TrackRecord = TrackRecord()) -> tuple[
 
 
 def _grows(episode: PastEpisode) -> bool:
-    return episode.kind == "change" and any(
-        driver.per_day and driver.per_day * (driver.actual - driver.expected) > 0
-        for driver in episode.drivers
-        if driver.actual is not None and driver.expected is not None
+    return (
+        episode.kind == "change"
+        and STRAYS not in episode.summary
+        and any(
+            driver.per_day and driver.per_day * (driver.actual - driver.expected) > 0
+            for driver in episode.drivers[:1]
+            if driver.actual is not None and driver.expected is not None
+        )
     )
 
 

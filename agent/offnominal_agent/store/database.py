@@ -101,7 +101,10 @@ CREATE TABLE channel_days (
 CREATE TABLE monitor_days (
     monitor TEXT NOT NULL, day INTEGER NOT NULL, recorded INTEGER NOT NULL, began INTEGER NOT NULL,
     watched REAL NOT NULL, resting REAL NOT NULL, PRIMARY KEY (monitor, day)
-) WITHOUT ROWID
+) WITHOUT ROWID;
+INSERT INTO logbook (monitor, kind, time, note, who, recorded)
+SELECT monitor, 'repair', json_extract(body, '$.since'), json_extract(body, '$.note'),
+    json_extract(body, '$.who'), json_extract(body, '$.at') FROM facts WHERE key = 'declared'
 """
 
 

@@ -21,6 +21,8 @@ RESUMES_WITHIN = 7 * DAY
 """A change that comes back so soon is the same episode, or one near its limit would make many."""
 _BY_ITS_LEVEL = 0.75
 """In least changes. A smaller departure is not why the reference flags the channel."""
+STRAYS = "again and again"
+"""In the summary of such a change, whose level and pace say little."""
 _NEW_HIGH, _FALLEN = 1.02, 0.4
 _PAST_A_PLATEAU = 1.2
 
@@ -240,7 +242,7 @@ def describe(change: OpenChange, loaded: LoadedModel, found: Departures) -> None
 
 def _summary(driver: Driver, level: float, size: float, against: str) -> str:
     if size < _BY_ITS_LEVEL:
-        return f"{driver.channel} strays from {against} again and again"
+        return f"{driver.channel} strays from {against} {STRAYS}"
     pace = "" if driver.per_day is None else ", and steady"
     if rate := driver.per_day:
         pace = f", and {'rising' if rate > 0 else 'falling'} {driver.shown(float(f'{abs(rate):.2g}'))} a day"
