@@ -1,25 +1,30 @@
 """A period in figures, for a manager. docs/health.md defines each."""
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Sequence
 from statistics import median
+from typing import NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
 from offnominal_agent.config import Config, configured_name
+from offnominal_agent.core.model import FOREVER
 from offnominal_agent.core.samples import DAY, SECOND
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import UserError
 from offnominal_agent.queries.attention import REMEMBERED
-from offnominal_agent.store import logbook, past_episodes, summaries
+from offnominal_agent.store import episodes, logbook, past_episodes, summaries
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.logbook import Entry
-from offnominal_agent.store.past_episodes import AlarmCounts, PastEpisode
+from offnominal_agent.store.past_episodes import Alarms
 from offnominal_agent.store.summaries import Cover
+from offnominal_detectors.contract import Array
 
 USUAL_PERIOD = 30 * DAY
+MOST_LISTED = 100
 _SAME_FAULT = DAY // 24
-"""Faults with no repair after them count as one if the next begins so soon."""
+_NONE_CAUGHT = np.zeros((0, 3), np.int64)
 
 
 class Fault(Struct, frozen=True):
@@ -62,16 +67,17 @@ class Report(Struct, frozen=True):
     machines: list[Figures]
     """Those with the most to tell come first."""
     faults: list[Fault]
-    """Missed ones first, and then the latest."""
+    """Up to MOST_LISTED: missed ones first, and then the latest."""
 
 
-class _Machine(Struct):
-    """What is on record of one machine, or of all."""
+class _Machine(NamedTuple):
+    """What is on record of one machine."""
 
-    covers: list[tuple[float, float, float]]
-    faults: list[Fault]
-    alarms: list[AlarmCounts]
-    waits: list[int | None]
+    seconds: tuple[float, float, float]
+    caught: Array
+    """For each fault: its first episode, when that was raised, and the time to the repair, or -1."""
+    missed: list[Entry]
+    alarms: Alarms
 
 
 def report(
@@ -81,37 +87,33 @@ def report(
     if since >= until:
         raise UserError("the report's period ends before it begins.")
     covers = summaries.covers(database, since // DAY, (until - 1) // DAY)
-    entries = logbook.entries(database)
-    counts, waits = past_episodes.alarms(database, since, until)
-    faults: dict[str, list[Fault]] = {}
-    for fault in _faults(past_episodes.faults(database, since, until), entries, since, until):
-        faults.setdefault(fault.monitor, []).append(fault)
+    alarms = past_episodes.alarms(database, since, until)
+    repairs: defaultdict[str, list[int]] = defaultdict(list)
+    missed: defaultdict[str, list[Entry]] = defaultdict(list)
+    for entry in logbook.entries(database):
+        if entry.kind == "repair":
+            repairs[entry.monitor].append(entry.time)
+        elif since <= entry.time < until:
+            missed[entry.monitor].append(entry)
+    caught = {name: _caught(own, repairs[name]) for name, own in past_episodes.faults(database, since, until)}
     # One that has left the config is told of only while it has something to tell.
-    active = {
-        name for name, cover in covers.items() if cover.watched or configured_name(name) in config.monitors
-    }
-    names = {*active, *counts, *faults}
+    names = {name for name, own in covers.items() if own.watched or configured_name(name) in config.monitors}
+    names |= {*alarms, *caught, *missed}
     names |= config.monitors.keys() - set(map(configured_name, names))
     machines = {
         name: _Machine(
-            [_seconds(covers.get(name), since, until, now)],
-            faults.get(name, []),
-            [counts.get(name, AlarmCounts())],
-            waits.get(name, []),
+            _seconds(covers.get(name), since, until, now),
+            caught.get(name, _NONE_CAUGHT),
+            missed[name],
+            alarms.get(name, Alarms()),
         )
         for name in sorted(names)
         if only in (None, name, configured_name(name))
     }
-    every = _Machine([], [], [], [])
-    for each in machines.values():
-        every.covers += each.covers
-        every.faults += each.faults
-        every.alarms += each.alarms
-        every.waits += each.waits
-    rows = [_figures(name, each) for name, each in machines.items()]
+    rows = [_figures(name, [each]) for name, each in machines.items()]
     rows.sort(key=lambda row: (-row.missed, -row.caught, -row.false_alarms, row.watched_share or 0))
-    listed = sorted(every.faults, key=lambda fault: (not fault.caught, fault.time), reverse=True)
-    return Report(iso(since), iso(until), _figures(only or "All machines", every), rows, listed)
+    total = _figures(only or "All machines", list(machines.values()))
+    return Report(iso(since), iso(until), total, rows, _listed(database, machines))
 
 
 def _seconds(cover: Cover | None, since: int, until: int, now: int) -> tuple[float, float, float]:
@@ -126,45 +128,49 @@ def _seconds(cover: Cover | None, since: int, until: int, now: int) -> tuple[flo
     return share * cover.watched, share * cover.resting, span - share * (cover.watched + cover.resting)
 
 
-def _figures(name: str, own: _Machine) -> Figures:
-    watched, off, unwatched = (sum(each[at] for each in own.covers) for at in range(3))
-    alarms = AlarmCounts(*map(sum, zip(*own.alarms, strict=True)))
-    warnings = [fault.warning_seconds for fault in own.faults if fault.warning_seconds is not None]
-    waits = [wait / SECOND for wait in own.waits if wait is not None]
+def _figures(name: str, machines: Sequence[_Machine]) -> Figures:
+    watched, off, unwatched = (sum(each.seconds[at] for each in machines) for at in range(3))
+    warnings = [time for each in machines for time in each.caught[:, 2].tolist() if time >= 0]
+    waits = [wait for each in machines for wait in each.alarms.waits if wait is not None]
+    alarms = sum(each.alarms.total for each in machines)
     return Figures(
         name=name,
         watched_seconds=watched,
         off_seconds=off,
         unwatched_seconds=unwatched,
-        caught=(caught := sum(fault.caught for fault in own.faults)),
-        missed=len(own.faults) - caught,
-        warning_seconds=median(warnings) if warnings else None,
-        alarms=sum(alarms),
-        false_alarms=alarms.normal,
-        sensor_alarms=alarms.sensor,
-        unlabelled_alarms=alarms.unlabelled,
-        acknowledge_seconds=median(waits) if waits else None,
-        unacknowledged=len(own.waits) - len(waits),
+        caught=sum(len(each.caught) for each in machines),
+        missed=sum(len(each.missed) for each in machines),
+        warning_seconds=median(warnings) / SECOND if warnings else None,
+        alarms=alarms,
+        false_alarms=sum(each.alarms.normal for each in machines),
+        sensor_alarms=sum(each.alarms.sensor for each in machines),
+        unlabelled_alarms=sum(each.alarms.unlabelled for each in machines),
+        acknowledge_seconds=median(waits) / SECOND if waits else None,
+        unacknowledged=alarms - len(waits),
     )
 
 
-def _faults(
-    episodes: Sequence[PastEpisode], entries: Sequence[Entry], since: int, until: int
-) -> Iterator[Fault]:
-    repairs: dict[str, list[int]] = {}
-    for entry in entries:
-        if entry.kind == "repair":
-            repairs.setdefault(entry.monitor, []).append(entry.time)
-        elif since <= entry.time < until:
-            yield Fault(entry.monitor, caught=False, time=iso(entry.time), what=entry.note)
-    for monitor, own in groupby(episodes, lambda each: each.monitor):
-        last_repair, reach = None, None
-        for each in own:
-            raised = each.raised or each.started
-            after = (time for time in repairs.get(monitor, ()) if raised <= time <= each.ended + REMEMBERED)
-            repair = next(after, None)
-            follows_on = reach is not None and not each.part and each.started <= reach + _SAME_FAULT
-            if not (follows_on or (repair is not None and repair == last_repair)):
-                warning = None if repair is None else (repair - raised) / SECOND
-                yield Fault(monitor, True, iso(raised), each.fault_kind or each.summary, each.id, warning)
-            last_repair, reach = repair, max(each.ended, reach or each.ended)
+def _caught(faults: Array, repairs: list[int]) -> Array:
+    """Episodes that follow closely, or lead to one repair, are one fault. Each faulty part is its own."""
+    ids, started, ended, raised, is_part = faults.T
+    times = np.array([*repairs, FOREVER])
+    repair = times[times.searchsorted(raised)]
+    is_repaired = repair <= ended + REMEMBERED
+    follows = started[1:] <= np.maximum.accumulate(ended)[:-1] + _SAME_FAULT
+    shares_repair = is_repaired[1:] & is_repaired[:-1] & (repair[1:] == repair[:-1])
+    is_new = np.append(True, ~((follows & (is_part[1:] == 0)) | shares_repair))
+    caught: Array = np.column_stack([ids, raised, np.where(is_repaired, repair - raised, -1)])[is_new]
+    return caught
+
+
+def _listed(database: Database, machines: dict[str, _Machine]) -> list[Fault]:
+    missed = sorted(
+        (entry for each in machines.values() for entry in each.missed), key=lambda each: -each.time
+    )
+    listed = [Fault(each.monitor, False, iso(each.time), each.note) for each in missed[:MOST_LISTED]]
+    caught = np.concatenate([_NONE_CAUGHT, *(each.caught for each in machines.values())])
+    for number, raised, warning in caught[np.argsort(-caught[:, 1])[: MOST_LISTED - len(listed)]].tolist():
+        record = episodes.get(database, number)
+        what, seconds = record["fault_kind"] or record["summary"], warning / SECOND if warning >= 0 else None
+        listed.append(Fault(record["monitor"], True, iso(raised), what, number, seconds))
+    return listed

@@ -89,6 +89,11 @@ CREATE TABLE notified (
     held INTEGER NOT NULL, since INTEGER NOT NULL, sent INTEGER, PRIMARY KEY (receiver, monitor, episode)
 ) WITHOUT ROWID;
 CREATE TABLE receivers (name TEXT PRIMARY KEY, checksum INTEGER NOT NULL);
+CREATE INDEX episodes_of_faults ON episodes (monitor, started, ended, raised, part, label)
+    WHERE label = 'fault';
+CREATE INDEX episodes_alarmed ON episodes (
+    monitor, alarmed, label, acknowledged_at, labelled_at, alarm_recorded, recorded
+) WHERE alarmed IS NOT NULL;
 CREATE TABLE logbook (
     id INTEGER PRIMARY KEY AUTOINCREMENT, monitor TEXT NOT NULL, kind TEXT NOT NULL, time INTEGER NOT NULL,
     note TEXT NOT NULL, who TEXT NOT NULL, recorded INTEGER NOT NULL

@@ -1,11 +1,14 @@
 """Episodes in brief, for what looks back over weeks: the ranking, a machine's plots, and the report."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from offnominal_agent.core.episodes.episode import Driver
 from offnominal_agent.store.database import Database
+from offnominal_detectors.contract import Array
 
 _DRIVERS = msgspec.json.Decoder(list[Driver])
 
@@ -23,7 +26,6 @@ class PastEpisode(NamedTuple):
     label: str | None
     fault_kind: str | None
     summary: str
-    part: str | None
     written_drivers: str
 
     @property
@@ -31,13 +33,13 @@ class PastEpisode(NamedTuple):
         return _DRIVERS.decode(self.written_drivers)
 
 
-class AlarmCounts(NamedTuple):
-    """By label."""
-
-    fault: int = 0
+class Alarms(NamedTuple):
+    total: int = 0
     normal: int = 0
     sensor: int = 0
     unlabelled: int = 0
+    waits: Sequence[int | None] = ()
+    """For each, until it was acknowledged or labelled, or None."""
 
 
 _SELECT = f"SELECT {', '.join(PastEpisode._fields[:-1])}, drivers FROM episodes"
@@ -54,31 +56,35 @@ def latest(
     return [PastEpisode(*row) for row in database.execute(f"{query} ORDER BY started", monitor, since, most)]
 
 
-def faults(database: Database, since: int, until: int) -> list[PastEpisode]:
-    """Those that people have labelled so, by monitor and then by start."""
-    query = f"{_SELECT} INDEXED BY episodes_labelled WHERE label = 'fault' AND raised >= ? AND raised < ?"
-    return [PastEpisode(*row) for row in database.execute(f"{query} ORDER BY monitor, started", since, until)]
+def faults(database: Database, since: int, until: int) -> Iterator[tuple[str, Array]]:
+    """For each monitor, those that people have labelled so, in order of start.
+
+    The columns are the id, the start, the end, when it was raised, and whether it is of a part.
+    """
+    columns = ", ".join(
+        f"json_group_array({each})" for each in ("id", "started", "ended", "raised", "part IS NOT NULL")
+    )
+    query = (
+        f"SELECT monitor, {columns} FROM episodes INDEXED BY episodes_of_faults"
+        " WHERE label = 'fault' AND raised >= ? AND raised < ? GROUP BY monitor"
+    )
+    for monitor, *written in database.execute(query, since, until):
+        table = np.array([msgspec.json.decode(each) for each in written], np.int64).T
+        yield monitor, table[np.argsort(table[:, 1], kind="stable")]
 
 
-def alarms(
-    database: Database, since: int, until: int
-) -> tuple[dict[str, AlarmCounts], dict[str, list[int | None]]]:
-    """By monitor: its alarms, and how long each waited until it was acknowledged or labelled, or None."""
+def alarms(database: Database, since: int, until: int) -> dict[str, Alarms]:
+    """By monitor."""
     answered = "min(coalesce(acknowledged_at, labelled_at), coalesce(labelled_at, acknowledged_at))"
     query = (
-        f"SELECT monitor, label, max({answered} - coalesce(alarm_recorded, recorded), 0) FROM episodes"
-        " WHERE alarmed >= ? AND alarmed < ?"
+        "SELECT monitor, count(*), total(label = 'normal'), total(label = 'sensor'), total(label IS NULL),"
+        f" json_group_array(max({answered} - coalesce(alarm_recorded, recorded), 0))"
+        " FROM episodes INDEXED BY episodes_alarmed WHERE alarmed >= ? AND alarmed < ? GROUP BY monitor"
     )
-    labels: dict[str, list[str | None]] = {}
-    waits: dict[str, list[int | None]] = {}
-    for monitor, label, wait in database.execute(query, since, until):
-        labels.setdefault(monitor, []).append(label)
-        waits.setdefault(monitor, []).append(wait)
-    counts = {
-        monitor: AlarmCounts(*map(own.count, ("fault", "normal", "sensor", None)))
-        for monitor, own in labels.items()
+    return {
+        monitor: Alarms(count, int(normal), int(sensor), int(waiting), msgspec.json.decode(waits))
+        for monitor, count, normal, sensor, waiting, waits in database.execute(query, since, until)
     }
-    return counts, waits
 
 
 def touched(database: Database, after: int | None) -> tuple[int, set[str]]:
