@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
+from offnominal_agent.store import notifications
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.packing import pack, unpack
 
@@ -57,6 +58,7 @@ def drop(database: Database, name: str) -> list[int]:
         "SELECT id FROM episodes WHERE monitor = ? AND open ORDER BY id", name
     ).fetchall()
     database.execute("DELETE FROM checkpoints WHERE name = ?", name)
+    notifications.abandon(database, name)
     database.execute("UPDATE episodes SET open = 0 WHERE monitor = ? AND open", name)
     return [episode for (episode,) in ended]
 
@@ -65,6 +67,10 @@ def names(database: Database, monitor: str) -> list[str]:
     """The monitor and those of its assets that have a checkpoint."""
     query = "SELECT name FROM checkpoints WHERE name = ? OR (name > ? AND name < ?)"
     return [name for (name,) in database.execute(query, monitor, f"{monitor}.", f"{monitor}/")]
+
+
+def every_name(database: Database) -> set[str]:
+    return {name for (name,) in database.execute("SELECT name FROM checkpoints")}
 
 
 def is_known(database: Database, name: str) -> bool:

@@ -21,6 +21,7 @@ EventKind = Literal[
     "alarm",
     "reminder",
     "part",
+    "abandoned",
     "stopped",
     "change",
     "sensor_fault",
@@ -121,6 +122,21 @@ def state(database: Database, episode: int) -> EpisodeState:
     return EpisodeState(*database.execute(f"SELECT {_STATE} FROM episodes WHERE id = ?", episode).fetchone())
 
 
+def is_answered(database: Database, episode: int) -> bool:
+    row = database.execute(f"SELECT {_STATE} FROM episodes WHERE id = ?", episode).fetchone()
+    return bool(row and EpisodeState(*row).answered)
+
+
+def was_seen_live(database: Database, late: int) -> bool:
+    """Whether an episode in late data overlaps an alarm of its monitor that was raised as it happened."""
+    query = (
+        "SELECT 1 FROM episodes AS late JOIN episodes AS live USING (monitor) WHERE late.id = ?"
+        " AND live.alarmed IS NOT NULL AND live.late IS NOT TRUE"
+        " AND live.started <= late.ended AND live.ended >= late.started"
+    )
+    return database.execute(query, late).fetchone() is not None
+
+
 def notified(database: Database, receiver: str, monitor: str, episode: int) -> Notified | None:
     query = "SELECT * FROM notified WHERE receiver = ? AND monitor = ? AND episode = ?"
     row = database.execute(query, receiver, monitor, episode).fetchone()
@@ -146,6 +162,11 @@ def outages(database: Database) -> dict[tuple[str, str], Notified]:
 
 def keep(database: Database, told: Notified) -> None:
     database.execute("REPLACE INTO notified VALUES (?, ?, ?, ?, ?, ?, ?)", *told)
+
+
+def abandon(database: Database, monitor: str) -> None:
+    """Its alarms are about to be ended by nothing that the machine did."""
+    database.execute("UPDATE notified SET event = 'abandoned' WHERE monitor = ? AND event = 'alarm'", monitor)
 
 
 def drop(database: Database, told: Notified) -> None:

@@ -18,7 +18,7 @@ _MOST_THREADS = 5
 _THREAD_PAUSES = (0, 0, 0, 60, 240, 900)
 _RECEIVER_PAUSES = (*[0] * 20, *[60] * 10, 300)
 """Seconds after the last message, by the number of messages in the last hour."""
-_SORTS = {"alarm_end": "alarm", "watching": "stopped"}
+_SORTS = {"reminder": "alarm", "alarm_end": "alarm", "abandoned": "alarm", "watching": "stopped"}
 _Thread = tuple[str, str]
 _ALL: _Thread = ("", "")
 

@@ -80,10 +80,18 @@ class Courier:
         waiting = notifications.waiting(database, self._name)
         if damaged := [row for row, event in waiting.items() if event is None]:
             self._give_up(database, damaged)
+        if answered := {row: each for row, each in waiting.items() if each and self._is_moot(database, each)}:
+            notifications.confirm(database, self._name, answered)
+            waiting = {row: each for row, each in waiting.items() if row not in answered}
         shelves = shelving.shelved(database)
         return {
             row: each for row, each in waiting.items() if each and not shelving.until(shelves, each.monitor)
         }
+
+    def _is_moot(self, database: Database, event: QueuedEvent) -> bool:
+        """A repeat that was answered while it waited. An escalation is first news, and still goes."""
+        is_repeat = event.kind == "reminder" and not self._config.notify[self._name].escalate_after
+        return is_repeat and notifications.is_answered(database, event.episode)
 
     def _give_up(self, database: Database, rows: list[int]) -> None:
         with database.writing():

@@ -32,6 +32,8 @@ def announce(
     shelved: bool,
 ) -> None:
     """Call it in the transaction that saves the episode. `is_new` says that it first has this verdict."""
+    if once_as == "late" and notifications.was_seen_live(database, episode):
+        return
     state = notifications.state(database, episode)
     event = _event_of(state)
     for name, receiver in receivers.items():
@@ -84,8 +86,10 @@ def _event_of(state: EpisodeState) -> Literal["alarm", "change", "sensor_fault",
 
 def _step(receiver: Receiver, told: Notified, state: EpisodeState, shelved: bool) -> _Step:
     event = _event_of(state)
-    if shelved and (state.open or told.event == "alarm"):
+    if shelved and (state.open or told.event in ("alarm", "abandoned")):
         return told._replace(held=True), None
+    if told.event == "abandoned":
+        return None, "abandoned" if receiver.wants("alarm_end", told.monitor) else None
     if told.event == "alarm" and not (state.open and event == "alarm"):
         kept = told._replace(event="change") if state.kind == "change" else None
         return kept, "alarm_end" if receiver.wants("alarm_end", told.monitor) else None

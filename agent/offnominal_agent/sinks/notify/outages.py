@@ -108,10 +108,8 @@ class OutageWatch:
                 elif _has_stopped(record, monitor, receiver):
                     since = now() - round(record.unwatched * SECOND)
                     told = Notified(name, monitor.name, NO_EPISODE, "stopped", since=since)
-                    yield (
-                        told,
-                        QueuedEvent("stopped", monitor.name, now(), detail=_cause(monitor), since=since),
-                    )
+                    cause = _cause(monitor, agent)
+                    yield told, QueuedEvent("stopped", monitor.name, now(), detail=cause, since=since)
 
 
 def _has_stopped(record: _Record, monitor: MonitorStatus, receiver: Receiver) -> bool:
@@ -121,7 +119,9 @@ def _has_stopped(record: _Record, monitor: MonitorStatus, receiver: Receiver) ->
     )
 
 
-def _cause(monitor: MonitorStatus) -> str:
+def _cause(monitor: MonitorStatus, agent: AgentStatus) -> str:
+    if not agent.broker.connected:
+        return f"the broker is not connected ({agent.broker.problem})"
     if (
         monitor.state == "no_model"
         and monitor.last_sample

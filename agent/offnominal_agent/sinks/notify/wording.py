@@ -3,12 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from datetime import datetime
 from typing import NamedTuple, get_args
+
+from msgspec.structs import replace
 
 from offnominal_agent.config import Config, configured_name
 from offnominal_agent.core.episodes.episode import Driver
-from offnominal_agent.core.timestamps import moment
+from offnominal_agent.core.timestamps import UTC_TIME, iso, local
 from offnominal_agent.store.episodes import Record, is_fixed_limit
 from offnominal_agent.store.notifications import EventKind, QueuedEvent
 from offnominal_agent.text import listed, printable
@@ -33,6 +34,9 @@ _WORDS: dict[EventKind, _Words] = {
         "Alarm not acknowledged", "alarm not acknowledged", "alarms not acknowledged", "failure"
     ),
     "part": _Words("Part flagged", "flagged part", "flagged parts", "failure"),
+    "abandoned": _Words(
+        "Alarm no longer watched", "alarm no longer watched", "alarms no longer watched", "warning"
+    ),
     "stopped": _Words("Stopped watching", "monitor stopped watching", "monitors stopped watching", "warning"),
     "change": _Words("Lasting change", "lasting change", "lasting changes", "warning"),
     "sensor_fault": _Words("Sensor fault", "sensor fault", "sensor faults", "warning"),
@@ -64,7 +68,11 @@ def compose(
     config: Config, events: Iterable[QueuedEvent], episode: Callable[[int], Record], room: int
 ) -> Notice:
     """One message for events that come oldest first. A summary lists as much as fits in `room` letters."""
-    news = sorted(_latest(events), key=lambda event: _URGENCY.index(event.kind))
+    as_they_stand = (
+        replace(each, kind="alarm") if each.kind == "reminder" and _answers(episode(each.episode)) else each
+        for each in _latest(events)
+    )
+    news = sorted(as_they_stand, key=lambda event: _URGENCY.index(event.kind))
     if len(news) == 1:
         return _in_full(config, news[0], episode)
     counts = Counter(event.kind for event in news)
@@ -89,7 +97,7 @@ def _latest(events: Iterable[QueuedEvent]) -> Iterable[QueuedEvent]:
     found: dict[tuple[str, int], QueuedEvent] = {}
     for event in events:
         earlier = found.get(key := (event.monitor, event.episode))
-        if not (earlier and earlier.kind == "alarm" and event.kind == "alarm_end"):
+        if not (earlier and earlier.kind in ("alarm", "reminder") and event.kind == "alarm_end"):
             found[key] = event
     return found.values()
 
@@ -103,8 +111,8 @@ def _in_full(config: Config, event: QueuedEvent, episode: Callable[[int], Record
     is_over = not record["open"] or record["verdict"] != "anomaly"
     if event.kind in ("alarm", "reminder") and is_over:
         title = f"Alarm, now over: {_inert(event.monitor)}"
-    elif event.kind == "reminder" and _answers(record):
-        title = f"Alarm: {_inert(event.monitor)}"
+    elif event.kind == "alarm" and _answers(record):
+        title = f"Alarm, now answered: {_inert(event.monitor)}"
     advice = _advice(config, [event])
     lines = [*_readings(record), _times(event, record), *_answers(record), *advice, _link(config, event)]
     return Notice(title, lines, words.level)
@@ -133,6 +141,8 @@ def _times(event: QueuedEvent, record: Record) -> str:
     began, ended = _local(record["started"]), _local(record["ended"])
     if record["late"]:
         return f"This was from {began} to {ended}. It says nothing of the machine as it is now."
+    if event.kind == "abandoned":
+        return f"It began at {began}. Its monitor was removed, forgotten or reset, so the fault may remain."
     if event.kind == "part":
         return f"It was seen at {began}."
     if not record["open"]:
@@ -201,12 +211,11 @@ def _counted(kind: EventKind, count: int) -> str:
 
 def _local(time: int | str) -> str:
     """In this box's zone, as the pages show it."""
-    local = moment(time, None) if isinstance(time, int) else datetime.fromisoformat(time).astimezone()
-    return local.strftime("%Y-%m-%d %H:%M:%S %Z")
+    return local(iso(time) if isinstance(time, int) else time, "%Y-%m-%d %H:%M:%S %Z")
 
 
 def _detail(event: QueuedEvent) -> str:
-    text = _inert(event.detail, 300).rstrip(".")
+    text = _inert(UTC_TIME.sub(lambda found: _local(found[0]), event.detail), 300).rstrip(".")
     return f"Cause: {text}." if event.kind == "stopped" else f"{text}."
 
 

@@ -109,12 +109,44 @@ def test_an_alarm_that_was_told_before_its_shelf_is_brought_up_again_after_it(bo
     assert sorted(box.wait(300, 60)) == ["Alarm ended: fleet.b", "Alarm not acknowledged: fleet.a"]
 
 
-def test_the_alarm_of_a_forgotten_asset_ends(box):
+def test_the_alarm_of_a_forgotten_asset_gets_no_all_clear(box):
     box.save(alarm(), "fleet.a")
     box.wait()
     with box.database.writing():
         checkpoints.drop(box.database, "fleet.a")
-    assert box.wait(60) == ["Alarm ended: fleet.a"]
+    assert box.wait(60) == ["Alarm no longer watched: fleet.a"]
+    assert "the fault may remain" in box.last
+
+
+def test_late_rows_within_a_live_alarm_are_no_news(box):
+    box.save(alarm(), ended=START + 10)
+    box.wait()
+    box.save(alarm(late=True), started=START + 2, ended=START + 5)
+    assert box.wait(60) == []
+    box.save(alarm(late=True), started=START - 9, ended=START - 5)
+    assert box.wait(60) == ["Found in late data: pump"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "then", "expected"),
+    [
+        ("repeat", "ends", ["Alarm, now over: pump"]),
+        ("escalate_after", "ends", ["Alarm, now over: pump"]),
+        ("repeat", "is acknowledged", []),
+        ("escalate_after", "is acknowledged", ["Alarm, now answered: pump"]),
+    ],
+)
+def test_a_reminder_that_has_had_to_wait_says_how_things_stand(box, setting, then, expected):
+    episode = box.start(f'{setting} = "5m"').save(alarm())
+    box.wait()
+    box.hook.status = 503
+    box.wait(600, 60)
+    if then == "ends":
+        box.save(episode, open=False)
+    else:
+        acknowledgements.acknowledge(box.database, episode.id, "ann")
+    box.hook.status = 200
+    assert box.wait(1200, 60) == expected
 
 
 @pytest.mark.parametrize("answer", ["acknowledge", "label"])

@@ -66,8 +66,9 @@ def test_a_slow_start_is_no_outage(box):
 def test_the_loss_of_the_broker_is_one_message_for_a_thousand_monitors(box):
     names = [f"fleet.{number}" for number in range(1000)]
     box.agent.broker.connected, box.agent.broker.problem = False, "refused"
-    box.show("stale", *names, detail="the broker is not connected (refused)")
+    box.show("stale", *names, detail="nothing new since 2026-03-02T08:00:00Z")
     assert box.wait(200) == ["1,000 monitors stopped watching: fleet.0, fleet.1, fleet.2 and 997 more"]
+    assert "Cause: the broker is not connected (refused)." in box.last
     assert box.last.count("the broker is not connected") == 1
     box.agent.broker.connected, box.agent.broker.problem = True, None
     box.show("normal", *names)
