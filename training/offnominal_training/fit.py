@@ -93,7 +93,8 @@ def first_fit(
     try:
         return FirstFit(trainer, trainer.read_recorded(database, selection, progress), baselines)
     except NoHistory as error:
-        raise NoHistory(" ".join([str(error), *told])) from None
+        wait = ["Let it record more, or retract an entry that is wrong: offnominal logbook list"] * bool(told)
+        raise NoHistory(" ".join([str(error), *told, *wait])) from None
 
 
 def fit_all(

@@ -6,11 +6,11 @@ import click
 
 from offnominal_agent.cli.shared import config_option, json_option, print_json, print_table, user_name
 from offnominal_agent.config import Config
-from offnominal_agent.core.timestamps import iso_seconds
+from offnominal_agent.core.timestamps import iso_seconds, parse_iso
 from offnominal_agent.text import printable
 
 _at_option = click.option(
-    "--at", metavar="TIME", help='By the machine\'s clock, such as "2026-03-02 14:00". By default, now.'
+    "--at", metavar="TIME", help='In this box\'s zone, such as "2026-03-02 14:00". By default, now.'
 )
 
 
@@ -40,16 +40,15 @@ def missed(machine: str, at: str | None, note: str, config: Config) -> None:
 
 
 def _record(config: Config, machine: str, kind: Any, at: str | None, note: str) -> None:
-    from offnominal_agent.files.tables.time_column import parse_time
     from offnominal_agent.queries.logbook import require_one_machine
     from offnominal_agent.queries.monitors import require
     from offnominal_agent.store.database import Database
     from offnominal_agent.store.logbook import KINDS, record
 
     with Database(config.data_dir) as database:
-        monitor = require(config, database, machine)
+        require(config, database, machine)
         require_one_machine(config, database, machine)
-        entry = record(database, machine, kind, parse_time(at, monitor) if at else None, user_name(), note)
+        entry = record(database, machine, kind, parse_iso(at) if at else None, user_name(), note)
     click.echo(printable(f"Entry {entry.id}: a {KINDS[kind]} of {machine} at {iso_seconds(entry.time)}."))
     click.echo("The next retrain uses it. To start one: offnominal-train retrain")
 

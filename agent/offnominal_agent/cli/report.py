@@ -6,6 +6,8 @@ import click
 
 from offnominal_agent.cli.shared import FILE, config_option, json_option, print_json, print_table
 from offnominal_agent.config import Config
+from offnominal_agent.core.timestamps import local
+from offnominal_agent.text import printable
 
 
 @click.command()
@@ -26,7 +28,6 @@ def report(
     """Sum up a period: time watched, faults caught and missed, false alarms, and time to acknowledge."""
     from offnominal_agent.store.database import Database
     from offnominal_agent.web.report_page import as_file, for_period, span
-    from offnominal_agent.web.wording import local
 
     with Database(config.data_dir) as database:
         found = for_period(config, database, since, until, monitor)
@@ -45,7 +46,9 @@ def report(
             *(each.caught, each.missed, span(each.warning_seconds), each.alarms, each.false_alarms),
             *(each.unlabelled_alarms, span(each.acknowledge_seconds)),
         )
-        for each in (*found.machines, found.total)
+        for each in (*found.machines, *[found.total] * (len(found.machines) != 1))
     ]
     print_table((*header, "no label", "time to acknowledge"), rows)
+    for note in found.notes:
+        click.echo(printable(note))
     click.echo(f"Wrote {output}." if output else "For a sheet to print, add: -o report.html")

@@ -14,16 +14,18 @@ from offnominal_agent.core.samples import DAY, SECOND
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import UserError
 from offnominal_agent.queries.attention import REMEMBERED
-from offnominal_agent.store import episodes, logbook, past_episodes, summaries
+from offnominal_agent.store import checkpoints, episodes, logbook, past_episodes, summaries
 from offnominal_agent.store.database import Database
 from offnominal_agent.store.logbook import Entry
 from offnominal_agent.store.past_episodes import Alarms
 from offnominal_agent.store.summaries import Cover
+from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array
 
 USUAL_PERIOD = 30 * DAY
 MOST_LISTED = 100
 _SAME_FAULT = DAY // 24
+_WRONG_CLOCK = 2 * DAY
 _NONE_CAUGHT = np.zeros((0, 3), np.int64)
 
 
@@ -68,6 +70,7 @@ class Report(Struct, frozen=True):
     """Those with the most to tell come first."""
     faults: list[Fault]
     """Up to MOST_LISTED: missed ones first, and then the latest."""
+    notes: list[str]
 
 
 class _Machine(NamedTuple):
@@ -96,13 +99,24 @@ def report(
         elif since <= entry.time < until:
             missed[entry.monitor].append(entry)
     caught = {name: _caught(own, repairs[name]) for name, own in past_episodes.faults(database, since, until)}
-    # One that has left the config is told of only while it has something to tell.
-    names = {name for name, own in covers.items() if own.watched or configured_name(name) in config.monitors}
+    in_service = checkpoints.every_name(database) | config.monitors.keys()
+    # One that has left is told of only while it has something to tell.
+    names = {name for name, own in covers.items() if own.watched or name in in_service}
     names |= {*alarms, *caught, *missed}
     names |= config.monitors.keys() - set(map(configured_name, names))
+    behind = {name: lag for name, own in covers.items() if (lag := _lag(own)) > _WRONG_CLOCK}
+    # One that was never scored counts from when the first was.
+    site = (own.began + behind.get(name, 0) for name, own in covers.items())
+    unseen = Cover(min(site, default=now), 0, now, 0, 0)
+
+    def seconds(name: str) -> tuple[float, float, float]:
+        cover = covers.get(name, unseen)
+        end = now if name in in_service else cover.recorded
+        return _seconds(cover, since, until, end - behind.get(name, 0))
+
     machines = {
         name: _Machine(
-            _seconds(covers.get(name), since, until, now),
+            seconds(name),
             caught.get(name, _NONE_CAUGHT),
             missed[name],
             alarms.get(name, Alarms()),
@@ -113,13 +127,21 @@ def report(
     rows = [_figures(name, [each]) for name, each in machines.items()]
     rows.sort(key=lambda row: (-row.missed, -row.caught, -row.false_alarms, row.watched_share or 0))
     total = _figures(only or "All machines", list(machines.values()))
-    return Report(iso(since), iso(until), total, rows, _listed(database, machines))
+    notes = []
+    if wrong := [name for name in machines if name in behind]:
+        notes.append(
+            f"The data of {listed(wrong, 3)} is dated days or more ago, and counts under those dates."
+        )
+    return Report(iso(since), iso(until), total, rows, _listed(database, machines), notes)
 
 
-def _seconds(cover: Cover | None, since: int, until: int, now: int) -> tuple[float, float, float]:
+def _lag(cover: Cover) -> int:
+    """The least by which the source's clock was behind this box's, when it was last scored."""
+    return cover.recorded - (cover.last_day + 1) * DAY
+
+
+def _seconds(cover: Cover, since: int, until: int, now: int) -> tuple[float, float, float]:
     """Watched, off and unwatched, from the machine's first step. Their shares are known for whole days."""
-    if cover is None:
-        return 0, 0, max(min(until, now) - since, 0) / SECOND
     span, days = (
         max(min(end, now) - max(start, cover.began), 0) / SECOND
         for start, end in ((since, until), (since // DAY * DAY, -(-until // DAY) * DAY))
@@ -151,14 +173,22 @@ def _figures(name: str, machines: Sequence[_Machine]) -> Figures:
 
 
 def _caught(faults: Array, repairs: list[int]) -> Array:
-    """Episodes that follow closely, or lead to one repair, are one fault. Each faulty part is its own."""
-    ids, started, ended, raised, is_part = faults.T
+    """Episodes that follow closely, or lead to one repair, are one fault, unless their kinds differ.
+
+    Each faulty part is its own.
+    """
+    ids, started, ended, raised, is_part, kinds = faults.T
     times = np.array([*repairs, FOREVER])
     repair = times[times.searchsorted(raised)]
     is_repaired = repair <= ended + REMEMBERED
     follows = started[1:] <= np.maximum.accumulate(ended)[:-1] + _SAME_FAULT
     shares_repair = is_repaired[1:] & is_repaired[:-1] & (repair[1:] == repair[:-1])
     is_new = np.append(True, ~((follows & (is_part[1:] == 0)) | shares_repair))
+    group, named = np.cumsum(is_new), np.flatnonzero(kinds)
+    first_of_kind = np.sort(
+        named[np.unique((group * (kinds.max() + 1) + kinds)[named], return_index=True)[1]]
+    )
+    is_new[first_of_kind[1:][np.diff(group[first_of_kind]) == 0]] = True
     caught: Array = np.column_stack([ids, raised, np.where(is_repaired, repair - raised, -1)])[is_new]
     return caught
 
@@ -167,10 +197,10 @@ def _listed(database: Database, machines: dict[str, _Machine]) -> list[Fault]:
     missed = sorted(
         (entry for each in machines.values() for entry in each.missed), key=lambda each: -each.time
     )
-    listed = [Fault(each.monitor, False, iso(each.time), each.note) for each in missed[:MOST_LISTED]]
+    shown = [Fault(each.monitor, False, iso(each.time), each.note) for each in missed[:MOST_LISTED]]
     caught = np.concatenate([_NONE_CAUGHT, *(each.caught for each in machines.values())])
-    for number, raised, warning in caught[np.argsort(-caught[:, 1])[: MOST_LISTED - len(listed)]].tolist():
+    for number, raised, warning in caught[np.argsort(-caught[:, 1])[: MOST_LISTED - len(shown)]].tolist():
         record = episodes.get(database, number)
         what, seconds = record["fault_kind"] or record["summary"], warning / SECOND if warning >= 0 else None
-        listed.append(Fault(record["monitor"], True, iso(raised), what, number, seconds))
-    return listed
+        shown.append(Fault(record["monitor"], True, iso(raised), what, number, seconds))
+    return shown

@@ -84,15 +84,17 @@ ALTER TABLE episodes ADD COLUMN alarm_recorded INTEGER;
 ALTER TABLE episodes ADD COLUMN acknowledged_at INTEGER;
 ALTER TABLE episodes ADD COLUMN acknowledged_by TEXT;
 ALTER TABLE episodes ADD COLUMN work_order TEXT;
+ALTER TABLE episodes ADD COLUMN first_labelled INTEGER;
+UPDATE episodes SET first_labelled = labelled_at WHERE label IS NOT NULL;
 CREATE TABLE notified (
     receiver TEXT NOT NULL, monitor TEXT NOT NULL, episode INTEGER NOT NULL, event TEXT NOT NULL,
     held INTEGER NOT NULL, since INTEGER NOT NULL, sent INTEGER, PRIMARY KEY (receiver, monitor, episode)
 ) WITHOUT ROWID;
 CREATE TABLE receivers (name TEXT PRIMARY KEY, checksum INTEGER NOT NULL);
-CREATE INDEX episodes_of_faults ON episodes (monitor, started, ended, raised, part, label)
+CREATE INDEX episodes_of_faults ON episodes (monitor, started, ended, raised, part, fault_kind, label)
     WHERE label = 'fault';
 CREATE INDEX episodes_alarmed ON episodes (
-    monitor, alarmed, label, acknowledged_at, labelled_at, alarm_recorded, recorded
+    monitor, alarmed, label, acknowledged_at, first_labelled, alarm_recorded, recorded
 ) WHERE alarmed IS NOT NULL;
 CREATE TABLE logbook (
     id INTEGER PRIMARY KEY AUTOINCREMENT, monitor TEXT NOT NULL, kind TEXT NOT NULL, time INTEGER NOT NULL,

@@ -205,7 +205,7 @@ def picture(database: Database, episode: int, name: str) -> bytes | None:
 
 def record(row: sqlite3.Row) -> Record:
     fields = dict(row)
-    del fields["changed"]
+    del fields["changed"], fields["first_labelled"]
     fields.update({name: iso(fields[name]) for name in _TIMES if fields[name] is not None})
     drivers = [_LATER_DRIVER_FIELDS | driver for driver in msgspec.json.decode(fields["drivers"])]
     return fields | {"open": bool(fields["open"]), "late": bool(fields["late"]), "drivers": drivers}

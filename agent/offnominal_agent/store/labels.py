@@ -137,8 +137,10 @@ def fault_kinds(database: Database) -> list[str]:
 def _apply(database: Database, revision: int) -> Change:
     """Makes the episodes read as the trail of this revision says that they do."""
     settings = ", ".join(f"{column} = json_extract(after, '$.{column}')" for column in _COLUMNS)
+    at = "json_extract(after, '$.labelled_at')"
+    first = f"min(coalesce(first_labelled, {at}), {at})"
     changed = database.execute(
-        f"UPDATE episodes SET {settings}, revision = ?1, changed = ?1"
+        f"UPDATE episodes SET {settings}, first_labelled = {first}, revision = ?1, changed = ?1"
         " FROM audit WHERE audit.revision = ?1 AND episodes.id = episode",
         revision,
     )

@@ -60,7 +60,7 @@ def record(database: Database, monitor: str, kind: EntryKind, time: int | None, 
         present = history.source_now(database, monitor)
         time = present if time is None else time
         _check_time(monitor, time, present, _CLOCKS_DIFFER)
-        if time in times(database, monitor, kind):
+        if any(abs(time - each) < MINUTE for each in times(database, monitor, kind)):
             raise Conflict(f"the logbook of {monitor} already has a {KINDS[kind]} at that time")
         entry = _insert(database, monitor, kind, time, who, note)
         audit(database, who, kind, monitor, after={"at": time, "note": note})

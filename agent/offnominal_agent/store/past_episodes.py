@@ -59,23 +59,26 @@ def latest(
 def faults(database: Database, since: int, until: int) -> Iterator[tuple[str, Array]]:
     """For each monitor, those that people have labelled so, in order of start.
 
-    The columns are the id, the start, the end, when it was raised, and whether it is of a part.
+    The columns are the id, the start, the end, when it was raised, whether it is of a part, and a number
+    for its kind of fault, which is 0 for none.
     """
     columns = ", ".join(
         f"json_group_array({each})" for each in ("id", "started", "ended", "raised", "part IS NOT NULL")
     )
     query = (
-        f"SELECT monitor, {columns} FROM episodes INDEXED BY episodes_of_faults"
+        f"SELECT monitor, json_group_array(fault_kind), {columns} FROM episodes INDEXED BY episodes_of_faults"
         " WHERE label = 'fault' AND raised >= ? AND raised < ? GROUP BY monitor"
     )
-    for monitor, *written in database.execute(query, since, until):
-        table = np.array([msgspec.json.decode(each) for each in written], np.int64).T
+    for monitor, written_kinds, *written in database.execute(query, since, until):
+        kinds = msgspec.json.decode(written_kinds.lower())
+        numbers = {kind: at if kind else 0 for at, kind in enumerate(set(kinds), 1)}
+        table = np.array([*map(msgspec.json.decode, written), [*map(numbers.get, kinds)]], np.int64).T
         yield monitor, table[np.argsort(table[:, 1], kind="stable")]
 
 
 def alarms(database: Database, since: int, until: int) -> dict[str, Alarms]:
     """By monitor."""
-    answered = "min(coalesce(acknowledged_at, labelled_at), coalesce(labelled_at, acknowledged_at))"
+    answered = "min(coalesce(acknowledged_at, first_labelled), coalesce(first_labelled, acknowledged_at))"
     query = (
         "SELECT monitor, count(*), total(label = 'normal'), total(label = 'sensor'), total(label IS NULL),"
         f" json_group_array(max({answered} - coalesce(alarm_recorded, recorded), 0))"

@@ -21,6 +21,10 @@ _DAY_BYTES = 2 * 24 * _STORED.itemsize
 
 class Cover(NamedTuple):
     began: int
+    """When it was first scored, by the source's clock."""
+    last_day: int
+    recorded: int
+    """When it was last scored, by this box's clock."""
     watched: float
     resting: float
 
@@ -68,10 +72,11 @@ def channels(database: Database, monitor: str) -> list[str]:
 
 
 def covers(database: Database, first: int, last: int) -> dict[str, Cover]:
-    """By monitor, over these days since 1970 and those between. `began` is when it was first scored."""
+    """By monitor, over these days since 1970 and those between."""
     query = (
-        "SELECT monitor, min(began), total(watched * (day >= ?1)), total(resting * (day >= ?1))"
-        " FROM monitor_days WHERE day <= ?2 GROUP BY monitor"
+        "SELECT monitor, min(began), max(day), max(recorded),"
+        " total(watched) FILTER (WHERE day BETWEEN ?1 AND ?2),"
+        " total(resting) FILTER (WHERE day BETWEEN ?1 AND ?2) FROM monitor_days GROUP BY monitor"
     )
     return {monitor: Cover(*rest) for monitor, *rest in database.execute(query, first, last)}
 

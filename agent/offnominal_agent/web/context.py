@@ -1,7 +1,6 @@
 """One request, with all that a handler needs to answer it."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
@@ -9,7 +8,7 @@ import msgspec
 from starlette.requests import Request
 
 from offnominal_agent.config import Config, Duration, asset_name
-from offnominal_agent.core.samples import SECOND
+from offnominal_agent.core.timestamps import parse_iso
 from offnominal_agent.errors import UserError
 from offnominal_agent.queries.models import details
 from offnominal_agent.queries.monitors import require
@@ -131,15 +130,7 @@ class RequestContext:
 
     def _time(self, name: str) -> int | None:
         written = self.parameter(name)
-        return None if written is None else parse_time(written)
-
-
-def parse_time(written: str) -> int:
-    """ISO 8601. Without an offset it is this box's local time, as the pages show it."""
-    try:
-        return round(datetime.fromisoformat(written).astimezone(UTC).timestamp() * SECOND)
-    except (ValueError, OverflowError):
-        raise UserError(f'"{written[:80]}" is not a time such as 2026-03-02 or 2026-03-02T08:00Z') from None
+        return None if written is None else parse_iso(written)
 
 
 def parse_duration(written: str | float) -> Duration:

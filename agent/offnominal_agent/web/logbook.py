@@ -2,9 +2,10 @@
 
 from starlette.responses import Response
 
+from offnominal_agent.core.timestamps import parse_iso
 from offnominal_agent.queries.logbook import of, require_one_machine, shown
 from offnominal_agent.store import labels, logbook
-from offnominal_agent.web.context import Body, Id, RequestContext, parse_time
+from offnominal_agent.web.context import Body, Id, RequestContext
 from offnominal_agent.web.render import as_json
 
 
@@ -26,7 +27,7 @@ def entry_list(context: RequestContext) -> Response:
 def record(context: RequestContext) -> Response:
     name, given = context.monitor(), context.body(_NewEntry)
     require_one_machine(context.config, context.database, name)
-    time = parse_time(given.time) if given.time else None
+    time = parse_iso(given.time) if given.time else None
     return as_json(shown(logbook.record(context.database, name, given.kind, time, context.who, given.note)))
 
 

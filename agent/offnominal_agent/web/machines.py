@@ -1,5 +1,6 @@
 """The overview, each machine's page, and a monitor's assets side by side."""
 
+import csv
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -80,9 +81,12 @@ def monitor(context: RequestContext) -> Response:
 def side_by_side(context: RequestContext) -> Response:
     found = _compared(context)
     assets, settings = found.pop("assets"), context.config.monitor(found["whole"])
-    asked = {name.strip().casefold() for name in context.parameter("assets", default="").split(",")} - {""}
+    written = " ".join(context.parameter("assets", default="").splitlines())
+    asked = {name.strip().casefold() for name in next(csv.reader([written], skipinitialspace=True), [])} - {
+        ""
+    }
     if unknown := asked - {asset_name(name).casefold() for name in assets}:
-        raise Missing(f'{found["whole"]} has no asset "{min(unknown)}".')
+        raise Missing(f'{found["whole"]} has no asset "{min(unknown)}". Put a name with a comma in quotes.')
     channel = found["channel"] = _chosen(
         context, found["channels"], *(each.channel for each in found["differences"])
     )

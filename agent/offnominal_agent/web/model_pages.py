@@ -6,11 +6,12 @@ import msgspec
 from starlette.responses import Response
 
 from offnominal_agent.config import configured_name
+from offnominal_agent.core.timestamps import parse_iso
 from offnominal_agent.queries import models, next_steps
 from offnominal_agent.store import labels, logbook, versions
 from offnominal_agent.store.audit import audit
 from offnominal_agent.store.bundles import Bundles
-from offnominal_agent.web.context import Body, Page, RequestContext, Span, parse_duration, parse_time
+from offnominal_agent.web.context import Body, Page, RequestContext, Span, parse_duration
 from offnominal_agent.web.pages import ROWS
 from offnominal_agent.web.render import as_json, as_page
 
@@ -50,7 +51,7 @@ def model_versions(context: RequestContext) -> Response:
     # An outcome that has since been recorded for each machine says more than a run's last lines do.
     started = context.retrains.started.get(name, 0)
     outcomes = [each["last_retrain"] for each in found["assets"] or [found]]
-    if all(each and parse_time(each["at"]) >= started for each in outcomes):
+    if all(each and parse_iso(each["at"]) >= started for each in outcomes):
         found["retrain_failure"] = None
     return as_page(
         context,
@@ -90,7 +91,7 @@ def retrain(context: RequestContext) -> Response:
 
 def declare_baseline(context: RequestContext) -> Response:
     name, given = context.monitor(), context.body(_Declaration)
-    since = parse_time(given.since) if given.since else None
+    since = parse_iso(given.since) if given.since else None
     length = parse_duration(given.length)
     logbook.declare_baseline(context.database, name, since, length, context.who, given.note)
     return as_json({"declared": True})

@@ -10,6 +10,7 @@ from offnominal_agent.clock import now
 from offnominal_agent.core.episodes.episode import Evidence
 from offnominal_agent.core.limits import Limits
 from offnominal_agent.core.samples import MINUTE
+from offnominal_agent.core.timestamps import parse_iso
 from offnominal_agent.plots.time_series import (
     AMBER,
     BLUE,
@@ -25,7 +26,6 @@ from offnominal_agent.plots.time_series import (
 from offnominal_agent.queries.monitors import MonitorView
 from offnominal_agent.store import episodes, trend
 from offnominal_agent.store.database import Database
-from offnominal_agent.web.context import parse_time
 from offnominal_agent.web.render import cause_of
 
 _SIZE = (760, 150)
@@ -41,7 +41,7 @@ def episode_plots(database: Database, episode: episodes.Record) -> list[Markup]:
         return []
     mild = BLUE if episode["kind"] == "change" else AMBER
     colour = {"anomaly": RED, "review": mild}.get(episode["verdict"], GREY)
-    spans = [Span(parse_time(episode["started"]), parse_time(episode["ended"]), colour, "the episode")]
+    spans = [Span(parse_iso(episode["started"]), parse_iso(episode["ended"]), colour, "the episode")]
     plots = [_channel_plot(episode, evidence, column, spans) for column in range(len(evidence.channels))]
     if episode["kind"] == "change" and evidence.channels:
         plots.insert(1, _departure_plot(episode, evidence, spans))

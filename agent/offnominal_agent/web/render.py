@@ -12,10 +12,10 @@ from starlette.responses import HTMLResponse, Response
 
 from offnominal_agent.clock import now
 from offnominal_agent.config import Duration
-from offnominal_agent.core.timestamps import iso
+from offnominal_agent.core.timestamps import iso, local
 from offnominal_agent.store import episodes
 from offnominal_agent.web.context import LOCAL, RequestContext
-from offnominal_agent.web.wording import local, readable
+from offnominal_agent.web.wording import readable
 
 WORDS = {
     "anomaly": "Alarm",

@@ -1,6 +1,7 @@
 """The report on a period, as a page, as JSON, and as a file that stands alone."""
 
 from collections.abc import Callable
+from datetime import date, timedelta
 from importlib.resources import files
 from typing import Any
 
@@ -8,15 +9,17 @@ from markupsafe import Markup
 from starlette.responses import Response
 
 from offnominal_agent.clock import now
-from offnominal_agent.config import Config, Duration
-from offnominal_agent.core.samples import DAY
+from offnominal_agent.config import Config
+from offnominal_agent.core.samples import DAY, SECOND
+from offnominal_agent.core.timestamps import moment, parse_iso, spelled
 from offnominal_agent.queries import monitors
 from offnominal_agent.queries.report import USUAL_PERIOD, Report, report
 from offnominal_agent.store.database import Database
-from offnominal_agent.web.context import RequestContext, parse_time
+from offnominal_agent.web.context import RequestContext
 from offnominal_agent.web.render import as_json, as_page, as_text
 
-_DATE_LETTERS = len("2026-03-02")
+_LATEST = 300 * 365 * DAY
+"""A later end means the same, and may be more than a calendar holds."""
 
 
 def for_period(
@@ -25,9 +28,18 @@ def for_period(
     """A date alone as `until` takes in the whole of that day."""
     if only:
         monitors.require(config, database, only)
-    end = parse_time(until) + DAY * (len(until) == _DATE_LETTERS) if until else now()
+    end = min(_end_of(until), _LATEST) if until else now()
+    start = max(parse_iso(since) if since else end - USUAL_PERIOD, 0)
     with database.reading():
-        return report(config, database, parse_time(since) if since else end - USUAL_PERIOD, end, now(), only)
+        return report(config, database, start, end, now(), only)
+
+
+def _end_of(until: str) -> int:
+    try:
+        day = date.fromisoformat(until)
+    except ValueError:
+        return parse_iso(until)
+    return parse_iso(str(min(day, moment(_LATEST).date()) + timedelta(days=1)))
 
 
 def as_file(found: Report) -> str:
@@ -36,7 +48,9 @@ def as_file(found: Report) -> str:
 
 
 def span(seconds: float | None) -> str:
-    return "–" if seconds is None else str(Duration(float(f"{seconds:.3g}")))
+    if seconds is None:
+        return "–"
+    return spelled(round(seconds) * SECOND)
 
 
 def _values(found: Report) -> dict[str, Any]:

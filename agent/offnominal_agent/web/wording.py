@@ -1,9 +1,9 @@
 """The agent's sentences as a page shows them. Logs, commands and the API keep UTC and their own advice."""
 
 import re
-from datetime import datetime
 
-_UTC_TIME = re.compile(r"\b\d{4}-\d\d-\d\dT\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|\+00:00)(?!\w)")
+from offnominal_agent.core.timestamps import UTC_TIME, local
+
 _EXPONENT = re.compile(r"(?<![\w.])\d(?:\.\d+)?e\+0\d\b")
 _LISTING_COMMAND = re.compile(r" See(?: them with)?: offnominal(?:-train)?(?: [a-z-]+)+")
 _TYPES = {
@@ -38,7 +38,7 @@ def readable(text: object) -> str:
     """
     written = _LISTING_COMMAND.sub("", in_plain_words(text))
     written = _EXPONENT.sub(lambda found: f"{float(found[0]):,.0f}", written)
-    return _UTC_TIME.sub(lambda found: local(found[0]), written)
+    return UTC_TIME.sub(lambda found: local(found[0]), written)
 
 
 def in_plain_words(error: object) -> str:
@@ -47,14 +47,6 @@ def in_plain_words(error: object) -> str:
     for phrase, plain in _PHRASES:
         text = re.sub(phrase, plain, text)
     return _MISMATCH.sub(_needed, text)
-
-
-def local(written: str, shape: str = "%Y-%m-%d %H:%M:%S") -> str:
-    """An ISO 8601 time in this box's zone. A source may send one that no calendar holds, and that stays."""
-    try:
-        return datetime.fromisoformat(written).astimezone().strftime(shape)
-    except (ValueError, OverflowError):
-        return written
 
 
 def _needed(mismatch: re.Match[str]) -> str:

@@ -16,10 +16,11 @@ def listed():
 def test_entries_and_baselines_are_recorded_listed_and_taken_back(workdir):
     with Database(workdir / "data") as database, database.writing():
         history.append(database, "pump", plant.samples(plant.readings(5)))
-    said = output(agent, "logbook", "missed", "pump", "--at", "2026-03-01 14:00", "--note", "seal")
+    said = output(agent, "logbook", "missed", "pump", "--at", "2026-03-01 15:00+01:00", "--note", "seal")
     assert "Entry 1: a missed failure of pump at 2026-03-01T14:00:00Z" in said
     output(train, "baseline", "pump", "--note", "new seal")
     output(agent, "logbook", "repair", "pump")
+    assert "already has a repair" in refusal(agent, "logbook", "repair", "pump")
     assert listed() == [("missed", "seal"), ("repair", "new seal"), ("repair", "")]
     assert "new seal" in output(agent, "logbook", "list")
 

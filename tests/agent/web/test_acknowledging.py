@@ -3,7 +3,7 @@ from datetime import datetime
 from playwright.sync_api import expect
 
 from offnominal_agent.cli import main
-from offnominal_agent.store import episodes
+from offnominal_agent.store import acknowledgements, episodes
 from tests.agent.web.desk import chromium, episode, tab
 from tests.support.commands import PUMP, output, refusal
 
@@ -57,3 +57,13 @@ def test_an_alarm_is_acknowledged_on_its_page_and_gets_no_label(desk):
         page.keyboard.press("Enter")
         expect(page.locator("#acknowledged")).to_contain_text("Work order <b>nf-17.")
     assert desk.labels() == [None]
+
+
+def test_a_colleagues_work_order_shows_on_an_open_page_and_is_not_replaced_unawares(desk, page):
+    desk.save(episode("anomaly"))
+    page.goto("/episodes/1")
+    page.get_by_label("Work order").fill("mine")
+    acknowledgements.acknowledge(desk.database, 1, "bob", "theirs")
+    expect(page.get_by_role("button", name="Save the work order")).to_be_visible()
+    expect(page.locator("#acknowledged")).to_contain_text("theirs")
+    expect(page.get_by_label("Work order")).to_have_value("mine")

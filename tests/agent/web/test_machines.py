@@ -157,8 +157,49 @@ def test_the_report_gives_each_figure_for_its_period(client, month):
         "unacknowledged": 1,
     }
     unseen = client.get("/api/report", params={"monitor": "pump-2"}).json()["total"]
-    assert (unseen["watched_seconds"], unseen["unwatched_seconds"]) == (0, 30 * 86_400)
+    assert (unseen["watched_seconds"], unseen["unwatched_seconds"]) == (
+        0,
+        pytest.approx(10.5 * 86_400, abs=43_200),
+    )
     assert client.get("/report?since=2030-01-02&until=2030-01-01T00:00").status_code == 400
+
+
+def total(client, **asked):
+    return client.get("/api/report", params=asked).json()["total"]
+
+
+def test_time_counts_only_while_a_machine_was_in_service_and_by_its_own_clock(desk, client, month):
+    today = now() // DAY
+    assert total(client, since="2001-01-01", until="2001-01-31")["unwatched_seconds"] == 0
+    with desk.database.writing():
+        for name, day in (("fleet.gone", today - 5), ("pump-2", today - 900)):
+            summaries.save(desk.database, name, [], {day: DayCover(day * DAY, 86_400)})
+        left = "UPDATE monitor_days SET recorded = ? WHERE monitor = 'fleet.gone'"
+        desk.database.execute(left, (today - 4) * DAY)
+    report = client.get("/api/report").json()
+    seconds = {
+        each["name"]: (each["watched_seconds"], each["unwatched_seconds"]) for each in report["machines"]
+    }
+    assert (seconds["fleet.gone"], seconds["pump-2"]) == ((86_400, 0), (0, 0))
+    assert "pump-2 is dated" in report["notes"][0]
+
+
+def test_a_later_note_is_no_later_answer_and_kinds_tell_faults_apart(desk, client, month, monkeypatch):
+    before = total(client)
+    monkeypatch.setattr(labels, "now", lambda: now() + DAY)
+    for kind, caught in (("<B>Seal", 1), (None, 1), ("winding", 2)):
+        for number in (2, 3):
+            decision = labels.Label("fault", kind) if number == 2 else labels.Label("normal", note="later")
+            labels.label_as_seen(desk.database, number, decision, "ann", desk.database.revision())
+        assert total(client)["caught"] == caught
+    assert total(client)["acknowledge_seconds"] == before["acknowledge_seconds"]
+
+
+def test_the_end_of_a_period_takes_in_its_day_however_it_is_spelled(client, month):
+    ends = {client.get(f"/api/report?until={day}").json()["until"] for day in ("2026-12-31", "20261231")}
+    assert len(ends) == 1
+    assert total(client, since="0002-01-01", until="9999-12-31")["alarms"] == 5
+    assert client.get("/report?until=0001-01-02").status_code == 400
 
 
 def test_the_report_of_a_large_plant_prints_on_one_sheet(desk, page, month):

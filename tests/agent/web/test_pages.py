@@ -1,3 +1,4 @@
+import csv
 import io
 import re
 import subprocess
@@ -172,8 +173,8 @@ def test_an_episode_that_came_late_says_so_wherever_it_is_shown(desk, client):
     desk.save(episode("anomaly", late=True))
     for path in ("/queue", "/episodes", "/episodes/2", "/monitors/pump"):
         assert client.get(path).text.count("Came late") == 1
-    rows = client.get("/api/episodes.csv").text.splitlines()
-    assert [row.rpartition(",")[2] for row in rows] == ["late", "True", "False"]
+    rows = csv.DictReader(client.get("/api/episodes.csv").text.splitlines())
+    assert [row["late"] for row in rows] == ["True", "False"]
 
 
 def test_only_a_silent_asset_has_a_button_to_forget_it(desk, client):

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 from offnominal_agent.config import Duration
 from offnominal_agent.core.episodes.episode import Episode
-from offnominal_agent.core.samples import DAY, SECOND
-from offnominal_agent.core.timestamps import moment
+from offnominal_agent.core.samples import DAY
+from offnominal_agent.core.timestamps import moment, spelled
 from offnominal_training.backtest.faults import KnownFault
 from offnominal_training.backtest.job import Backtest
 from offnominal_training.backtest.metrics import DetectionMetrics
@@ -147,11 +147,3 @@ def _share(share: float | None) -> str:
     if share is None:
         return "-"
     return "under 0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
-
-
-def spelled(span: int) -> str:
-    """A span of time for a sentence, such as "3 days"."""
-    for unit, length in (("days", DAY), ("hours", 3600 * SECOND), ("minutes", 60 * SECOND)):
-        if span >= 2 * length:
-            return f"{round(span / length):,} {unit}"
-    return "1 second" if span == SECOND else f"{span / SECOND:.3g} seconds"

@@ -9,12 +9,11 @@ from scipy.stats import poisson
 
 from offnominal_agent.core.episodes.tracker import EpisodeRule
 from offnominal_agent.core.limits import Codes, Verdict
-from offnominal_agent.core.timestamps import iso_seconds
+from offnominal_agent.core.timestamps import iso_seconds, spelled
 from offnominal_agent.store.training_records import Check
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array
 from offnominal_training.backtest.metrics import EpisodeSpans
-from offnominal_training.backtest.wording import spelled
 from offnominal_training.calibration.contamination import MOST_SHARE
 from offnominal_training.data.segments import Segment, joined
 from offnominal_training.kinds.trainer import Predictor, Trials, Wear
@@ -99,9 +98,10 @@ class Gate:
         )
         worst = int((theirs - ours).argmax())
         further = wear.growth ** int(theirs[worst] - ours[worst])
+        how_far = f"{further:.3g} times as far as" if further > 1 else "no further than"
         detail = (
-            f"A slow drift of {wear.ways[worst]} could go {further:.3g} times as far as under"
-            f" {_RIVALS['reference']} before it is flagged. The most allowed is {WEAR_UNSEEN}."
+            f"A slow drift of {wear.ways[worst]} could go {how_far} under"
+            f" {_RIVALS['reference']} before it is flagged. The most allowed is {WEAR_UNSEEN} times."
         )
         return [Check("wear", further <= WEAR_UNSEEN, detail)]
 

@@ -12,6 +12,7 @@ LEAST_SHARE = 0.05
 """A week of lead-up holds a few flags by chance. They count if they fill so much of it."""
 LAST_STRETCH = DAY
 """An alarm this close to the failure counts however brief it is."""
+_LEVELS = Verdict.ANOMALY, Verdict.REVIEW
 
 
 class Forewarning(NamedTuple):
@@ -28,10 +29,10 @@ def forewarnings(data: RetrainData, model: Predictor) -> dict[int, Forewarning]:
 
 def _of(data: RetrainData, model: Predictor, failed: int, lead_up: Segment) -> Forewarning | None:
     verdicts = model(lead_up)
-    for level in (Verdict.ANOMALY, Verdict.REVIEW):
-        flagged = lead_up.times[data.rule.sustained(verdicts, level)]
-        if len(flagged) < LEAST_SHARE * len(lead_up):
-            flagged = flagged[(flagged >= failed - LAST_STRETCH) & (level == Verdict.ANOMALY)]
+    alarms, reviews = (lead_up.times[data.rule.sustained(verdicts, level)] for level in _LEVELS)
+    if len(reviews) < LEAST_SHARE * len(lead_up):
+        alarms, reviews = alarms[alarms >= failed - LAST_STRETCH], reviews[:0]
+    for level, flagged in zip(_LEVELS, (alarms, reviews), strict=True):
         if len(flagged):
             return Forewarning(level, failed - int(flagged[0]))
     return None
