@@ -184,13 +184,18 @@ def _caught(faults: Array, repairs: list[int]) -> Array:
     follows = started[1:] <= np.maximum.accumulate(ended)[:-1] + _SAME_FAULT
     shares_repair = is_repaired[1:] & is_repaired[:-1] & (repair[1:] == repair[:-1])
     is_new = np.append(True, ~((follows & (is_part[1:] == 0)) | shares_repair))
-    group, named = np.cumsum(is_new), np.flatnonzero(kinds)
-    first_of_kind = np.sort(
-        named[np.unique((group * (kinds.max() + 1) + kinds)[named], return_index=True)[1]]
-    )
-    is_new[first_of_kind[1:][np.diff(group[first_of_kind]) == 0]] = True
+    if kinds.min() != kinds.max():
+        is_new[_further_kinds(np.cumsum(is_new), kinds)] = True
     caught: Array = np.column_stack([ids, raised, np.where(is_repaired, repair - raised, -1)])[is_new]
     return caught
+
+
+def _further_kinds(groups: Array, kinds: Array) -> Array:
+    """Where each kind but the first comes up in its group."""
+    named = np.flatnonzero(kinds)
+    firsts = np.sort(named[np.unique((groups * (kinds.max() + 1) + kinds)[named], return_index=True)[1]])
+    further: Array = firsts[1:][np.diff(groups[firsts]) == 0]
+    return further
 
 
 def _listed(database: Database, machines: dict[str, _Machine]) -> list[Fault]:

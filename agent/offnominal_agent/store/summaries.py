@@ -73,10 +73,11 @@ def channels(database: Database, monitor: str) -> list[str]:
 
 def covers(database: Database, first: int, last: int) -> dict[str, Cover]:
     """By monitor, over these days since 1970 and those between."""
+    own = "FROM monitor_days WHERE monitor = days.monitor"
     query = (
-        "SELECT monitor, min(began), max(day), max(recorded),"
+        f"SELECT monitor, (SELECT began {own} ORDER BY day), (SELECT max(day) {own}), max(recorded),"
         " total(watched) FILTER (WHERE day BETWEEN ?1 AND ?2),"
-        " total(resting) FILTER (WHERE day BETWEEN ?1 AND ?2) FROM monitor_days GROUP BY monitor"
+        " total(resting) FILTER (WHERE day BETWEEN ?1 AND ?2) FROM monitor_days AS days GROUP BY monitor"
     )
     return {monitor: Cover(*rest) for monitor, *rest in database.execute(query, first, last)}
 
