@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from functools import cache
 from itertools import filterfalse, islice, pairwise
 from typing import Any
 
@@ -24,6 +25,8 @@ _COUNTER = re.compile(
 )
 _OPEN = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 """Its mark may be decimal or not."""
+_PLAIN = re.compile(r"-?[0-9]{1,99}([.,][0-9]{1,99})?")
+"""Most numbers, known far sooner than by `meanings`."""
 _ENOUGH_CELLS = 10
 """To show how a column writes its numbers."""
 
@@ -37,6 +40,7 @@ class ColumnRoles:
         self.guessed: dict[str, Any] = {}
         """What was worked out, as the settings that say the same. Those of a plain CSV file are left out."""
         self._monitor = monitor
+        self.holds_names = cache(self._holds_names)
         self._guess("encoding", grid.encoding, plain=UTF_8)
         self._guess("separator", grid.separator or ",", plain=",")
         self._guess("header_rows", [row + 1 for row in header.rows] if grid.names is None else [1], plain=[1])
@@ -81,11 +85,13 @@ class ColumnRoles:
     def is_numeric(self, at: int) -> bool:
         return "value" in map(kind_of, self._cells[at])
 
-    def holds_names(self, at: int) -> bool:
+    def _holds_names(self, at: int) -> bool:
         """Whether a column has a few values that come again and again, and not only bare numbers."""
-        cells = list(filter(None, self._cells[at]))
-        named = [cell for cell in cells if not meanings(cell)]
-        return 4 * len({*cells}) <= max(len(cells), 40) and 5 * len(named) >= len(cells)
+        counts = Counter(filter(None, self._cells[at]))
+        if 4 * len(counts) > max(counts.total(), 40):
+            return False
+        named = (count for cell, count in counts.items() if not _PLAIN.fullmatch(cell) and not meanings(cell))
+        return 5 * sum(named) >= counts.total()
 
     def is_plain(self, at: int) -> bool:
         """Whether a column begins with bare numbers."""
