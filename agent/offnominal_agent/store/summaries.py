@@ -24,7 +24,7 @@ class Cover(NamedTuple):
     """When it was first scored, by the source's clock."""
     last_day: int
     recorded: int
-    """When it was last scored, by this box's clock."""
+    """When that day was last added to, by this box's clock."""
     watched: float
     resting: float
 
@@ -62,24 +62,30 @@ def hourly(
 
 
 def channels(database: Database, monitor: str) -> list[str]:
-    following = "SELECT min(channel) FROM channel_days WHERE monitor = ?1 AND channel >"
+    return _distinct(database, "channel", "channel_days WHERE monitor = ?1 AND", monitor)
+
+
+def _distinct(database: Database, column: str, source: str, *values: object) -> list[str]:
+    """By one look-up in the key for each, where DISTINCT would read every day."""
+    following = f"SELECT min({column}) FROM {source} {column} >"
     query = (
         f"WITH RECURSIVE found(name) AS ({following} '' UNION ALL"
         f" SELECT ({following} name) FROM found WHERE name IS NOT NULL)"
         " SELECT name FROM found WHERE name IS NOT NULL"
     )
-    return [name for (name,) in database.execute(query, monitor)]
+    return [name for (name,) in database.execute(query, *values)]
 
 
 def covers(database: Database, first: int, last: int) -> dict[str, Cover]:
     """By monitor, over these days since 1970 and those between."""
-    own = "FROM monitor_days WHERE monitor = days.monitor"
+    own = "FROM monitor_days WHERE monitor = ?1"
     query = (
-        f"SELECT monitor, (SELECT began {own} ORDER BY day), (SELECT max(day) {own}), max(recorded),"
-        " total(watched) FILTER (WHERE day BETWEEN ?1 AND ?2),"
-        " total(resting) FILTER (WHERE day BETWEEN ?1 AND ?2) FROM monitor_days AS days GROUP BY monitor"
+        f"SELECT * FROM (SELECT began {own} ORDER BY day LIMIT 1),"
+        f" (SELECT day, recorded {own} ORDER BY day DESC LIMIT 1),"
+        f" (SELECT total(watched), total(resting) {own} AND day BETWEEN ?2 AND ?3)"
     )
-    return {monitor: Cover(*rest) for monitor, *rest in database.execute(query, first, last)}
+    names = _distinct(database, "monitor", "monitor_days WHERE")
+    return {name: Cover(*database.execute(query, name, first, last).fetchone()) for name in names}
 
 
 def trim(database: Database, time: int) -> Iterator[None]:
