@@ -30,6 +30,8 @@ def browser():
 @pytest.fixture
 def page(desk, browser):
     with desk.serving() as address, tab(browser, base_url=address) as opened:
+        # With a route from the start, none that is added later depends on interception coming on in time.
+        opened.route("**/never-asked-for", lambda route: route.abort())
         yield opened
 
 

@@ -4,6 +4,8 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
+from tests.support.services import eventually
+
 
 def settled(page):
     """Waits until all that was asked for is done."""
@@ -34,9 +36,9 @@ def slow(page, path):
     """The first request for this path waits until the block ends."""
     held = []
     page.route(path, lambda route: held.append(route), times=1)
-    yield
-    while not held:
-        page.wait_for_timeout(10)
+    with page.expect_request(path):
+        yield
+    eventually(lambda: page.wait_for_timeout(10) or held)
     held[0].continue_()
     settled(page)
 
