@@ -38,6 +38,7 @@ def report(
         return
     click.echo(f"From {local(found.since, '%Y-%m-%d %H:%M')} to {local(found.until, '%Y-%m-%d %H:%M %Z')}")
     header = ("machine", "time watched", "faults caught", "missed", "warning time", "alarms", "false alarms")
+    shown = found.machines if len(found.machines) == 1 else [*found.machines, found.total]
     rows = [
         (
             each.name,
@@ -46,7 +47,7 @@ def report(
             *(each.caught, each.missed, span(each.warning_seconds), each.alarms, each.false_alarms),
             *(each.unlabelled_alarms, span(each.acknowledge_seconds)),
         )
-        for each in (*found.machines, *[found.total] * (len(found.machines) != 1))
+        for each in shown
     ]
     print_table((*header, "no label", "time to acknowledge"), rows)
     for note in found.notes:

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
-from offnominal_agent.core.samples import DAY, SECOND
+from offnominal_agent.core.samples import DAY, HOUR, MINUTE, SECOND
 from offnominal_agent.errors import UserError
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -46,7 +46,7 @@ def local(written: str, shape: str = "%Y-%m-%d %H:%M:%S") -> str:
 
 def spelled(span: int) -> str:
     """A span of time for a sentence, such as "3 days"."""
-    for unit, length in (("days", DAY), ("hours", 3600 * SECOND), ("minutes", 60 * SECOND)):
+    for unit, length in (("days", DAY), ("hours", HOUR), ("minutes", MINUTE)):
         if span >= 2 * length:
             return f"{round(span / length):,} {unit}"
     return "1 second" if span == SECOND else f"{span / SECOND:.3g} seconds"

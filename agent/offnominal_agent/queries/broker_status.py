@@ -25,3 +25,7 @@ class BrokerStatus(Struct, kw_only=True):
     misdelivery: str | None = None
     """Why messages come under topics that no monitor takes, where that is known."""
     outbox: OutboxStatus = field(default_factory=OutboxStatus)
+
+
+def not_connected(problem: str | None) -> str:
+    return f"the broker is not connected ({problem})"

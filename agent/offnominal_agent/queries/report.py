@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from offnominal_agent.config import Config, configured_name
 from offnominal_agent.core.model import FOREVER
-from offnominal_agent.core.samples import DAY, SECOND
+from offnominal_agent.core.samples import DAY, HOUR, SECOND
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import UserError
 from offnominal_agent.queries.attention import REMEMBERED
@@ -24,7 +24,7 @@ from offnominal_detectors.contract import Array
 
 USUAL_PERIOD = 30 * DAY
 MOST_LISTED = 100
-_SAME_FAULT = DAY // 24
+_SAME_FAULT = HOUR
 _WRONG_CLOCK = 2 * DAY
 _NONE_CAUGHT = np.zeros((0, 3), np.int64)
 

@@ -14,7 +14,7 @@ from offnominal_agent.queries import next_steps
 from offnominal_agent.store import logbook, training_records
 from offnominal_agent.store.training_records import Baselines, Declared, NextStep
 from offnominal_training.retrain.job import retrain_all
-from tests.agent.web.desk import Desk, chromium, tab
+from tests.agent.web.desk import Desk
 from tests.support import plant
 from tests.support.recording import Recording, alarms, at, running
 
@@ -48,18 +48,6 @@ def desk(retrained, tmp_path):
         made.watch(name)
     with made.database:
         yield made
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
-
-
-@pytest.fixture
-def page(desk, browser):
-    with desk.serving() as address, tab(browser, base_url=address) as opened:
-        yield opened
 
 
 def press(page, name):

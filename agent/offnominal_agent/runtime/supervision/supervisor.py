@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from offnominal_agent import kinds
 from offnominal_agent.config import Config, configured_name
-from offnominal_agent.queries.broker_status import BrokerStatus
+from offnominal_agent.queries.broker_status import BrokerStatus, not_connected
 from offnominal_agent.queries.status import WATCHING, AgentStatus, MonitorStatus, ProcessStatus, WorkerReport
 from offnominal_agent.runtime.incidents import Incidents
 from offnominal_agent.runtime.ipc import INTAKE, Cleared, Command, ExitError, Online, Saved, WorkerConfig
@@ -157,7 +157,7 @@ class Supervisor:
         """`absence` is why no messages can come, if none can. Open alarms stay on."""
         monitors = [monitor for worker in self._processes for monitor in self._of_worker(worker)]
         if absence:
-            why = f"the broker is not connected ({absence})"
+            why = not_connected(absence)
             monitors = [
                 _without_verdict(m, "stale", why) if m.state in _NEEDS_BROKER else m for m in monitors
             ]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from offnominal_agent.clock import now
 from offnominal_agent.config import Config, Receiver
 from offnominal_agent.core.samples import HOUR, SECOND
+from offnominal_agent.queries.broker_status import not_connected
 from offnominal_agent.queries.status import WATCHING, AgentStatus, MonitorStatus
 from offnominal_agent.store import notifications, shelving
 from offnominal_agent.store.database import Database
@@ -121,7 +122,7 @@ def _has_stopped(record: _Record, monitor: MonitorStatus, receiver: Receiver) ->
 
 def _cause(monitor: MonitorStatus, agent: AgentStatus) -> str:
     if not agent.broker.connected:
-        return f"the broker is not connected ({agent.broker.problem})"
+        return not_connected(agent.broker.problem)
     if (
         monitor.state == "no_model"
         and monitor.last_sample
