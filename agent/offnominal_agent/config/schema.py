@@ -181,6 +181,7 @@ class Monitor(Section, frozen=True, kw_only=True):
     roi: tuple[int, int, int, int] | None = None
     image_field: str | None = None
     part_field: str | None = None
+    smallest_defect: Annotated[float, Meta(ge=2, le=10_000)] | None = None
 
     @property
     def topics(self) -> tuple[str, ...]:

@@ -22,6 +22,8 @@ class Frame(Struct, frozen=True):
     """It was too large to read, and `body` is empty."""
     timed: bool = False
     """Its message said when it was taken."""
+    mode: str | None = None
+    """The product that it shows, for a monitor with `mode`."""
 
 
 class CameraFault(StrEnum):
