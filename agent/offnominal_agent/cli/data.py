@@ -56,6 +56,7 @@ def backup(file: Path, config: Config) -> None:
     from offnominal_agent.store.backup import back_up
 
     secrets = [receiver.url_file for receiver in config.notify.values() if receiver.url_file]
+    secrets += [monitor.stream_file for monitor in config.monitors.values() if monitor.stream_file]
     count = back_up(config.data_dir, file, secrets)
     click.echo(f"Saved {count} files to {file} ({file.stat().st_size / 1e6:,.1f} MB).")
 

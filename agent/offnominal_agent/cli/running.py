@@ -38,13 +38,19 @@ def check(config: Config, as_json: bool) -> None:
     from offnominal_agent.config.characters import unseen
     from offnominal_agent.config.load import config_text
     from offnominal_agent.files.fleet_paths import unfitted_assets
-    from offnominal_agent.runtime.checks import check_models, check_settings, notes_on_receivers
+    from offnominal_agent.runtime.checks import (
+        check_models,
+        check_settings,
+        notes_on_receivers,
+        notes_on_streams,
+    )
 
     for note in unseen(config_text(config.path)):
         click.echo(f"Note: {note}", err=True)
     check_settings(config)
     models = check_models(config)
-    for note in (*unfitted_assets(config, {each.monitor for each in models}), *notes_on_receivers(config)):
+    without_model = unfitted_assets(config, {each.monitor for each in models})
+    for note in (*without_model, *notes_on_receivers(config), *notes_on_streams(config)):
         click.echo(f"Note: {printable(note)}", err=True)
     if as_json:
         print_json(models)

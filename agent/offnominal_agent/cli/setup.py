@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from offnominal_agent.cli.shared import FILE, config_path_option, json_option, load, print_json, print_table
+from offnominal_agent.config.stream_url import refuse_as_topic
 from offnominal_agent.errors import UserError
 from offnominal_agent.text import printable
 
@@ -99,6 +100,7 @@ def init(
     """Write a config from a history file or an image folder, or else from listening to the broker."""
     from offnominal_agent.onboarding import draft, from_history
 
+    refuse_as_topic(topic or "")
     if not force:
         draft.refuse_overwriting(config_path)
     broker = _broker_settings(given, config_path)
@@ -125,6 +127,7 @@ def sniff(topic: str, seconds: float, config_path: Path, as_json: bool, **given:
     from offnominal_agent.onboarding.draft import checked
     from offnominal_agent.onboarding.listening import report
 
+    refuse_as_topic(topic)
     # The config's credentials are for its own broker, so any broker option sets all of them aside.
     if config_path.exists() and not any(given[key] for key in _BROKER_KEYS):
         broker = load(config_path).broker

@@ -26,8 +26,10 @@ from offnominal_agent.config.schema import (
     configured_name,
     matches,
 )
+from offnominal_agent.config.stream_url import STREAM_TOPIC, refuse_as_topic
 from offnominal_agent.errors import UserError
 from offnominal_agent.formats.registry import FORMATS
+from offnominal_agent.kinds.frames import Frames
 from offnominal_agent.text import listed
 from offnominal_detectors import registry
 
@@ -39,6 +41,10 @@ _SECTIONS: dict[str, type[Section]] = {
     "metrics": Metrics,
     "retention": Retention,
 }
+_STREAM_KEYS = ("stream", "stream_file", "stream_env")
+_ONLY_FOR_STREAMS = ("stream_ca_file", "frame_rate")
+_ONLY_FOR_CAMERAS = (*_STREAM_KEYS, "smallest_defect", "bare_verdicts", "verdict_deadline")
+_FIELD_KEYS = ("mode", "asset_field", "image_field", "part_field", "time_field")
 
 
 def load_config(path: Path) -> Config:
@@ -87,12 +93,15 @@ def _parsed(text: str, folder: Path) -> Config:
         _convert(document.get(key, {}), section, f"[{key}]", folder)
     config = _convert({"data_dir": "data", **document}, Config, "top level", folder)
     _check_broker(config.broker)
-    return replace(
+    config = replace(
         config,
         web=_with_public_host(config.web),
         monitors={name: _monitor(name, table, folder) for name, table in tables.items()},
         notify={name: _receiver(name, table, folder, list(tables)) for name, table in receivers.items()},
     )
+    if config.has_only_streams and "broker" not in document:
+        return replace(config, broker=Broker(publish=False))
+    return config
 
 
 def _convert(table: Any, section: type[S], where: str, folder: Path) -> S:
@@ -146,14 +155,19 @@ def _check_spans(section: Section, where: str, *keys: str) -> None:
             raise UserError(f"{where}: {key} must be more than zero")
 
 
+def _check_one_url(table: dict[str, Any], key: str, where: str) -> None:
+    apart = (f"{key}_file", f"{key}_env")
+    if len(table.keys() & {key, *apart}) > 1:
+        raise UserError(f"{where}: give only one of {key}, {key}_file and {key}_env")
+    if any("://" in str(table.get(each)) for each in apart):
+        raise UserError(f"{where}: {key}_file and {key}_env name a file or a variable that holds the URL")
+
+
 def _receiver(name: str, table: dict[str, Any], folder: Path, monitors: list[str]) -> Receiver:
     """No error quotes a URL, which may hold a secret."""
     where = f"[notify.{name}]"
     _check_name(name, where)
-    if len(table.keys() & {"url", "url_file", "url_env"}) > 1:
-        raise UserError(f"{where}: give only one of url, url_file and url_env")
-    if any("://" in str(value) for key, value in table.items() if key in ("url_file", "url_env")):
-        raise UserError(f"{where}: url_file and url_env name a file or a variable that holds the URL")
+    _check_one_url(table, "url", where)
     events, known = table.get("events"), get_args(EventName)
     if isinstance(events, list) and (unknown := [each for each in events if each not in known]):
         raise UserError(f'{where}: there is no event "{unknown[0]}". Choose from: {", ".join(known)}')
@@ -175,7 +189,7 @@ def _receiver(name: str, table: dict[str, Any], folder: Path, monitors: list[str
 def _monitor(name: str, table: Any, folder: Path) -> Monitor:
     where = f"[monitors.{name}]"
     _check_name(name, where)
-    monitor = _convert(table, Monitor, where, folder)
+    monitor = _with_source(_convert(table, Monitor, where, folder), name, table, where)
     try:
         ZoneInfo(monitor.timezone)
     except (KeyError, ValueError, OSError):
@@ -184,7 +198,7 @@ def _monitor(name: str, table: Any, folder: Path) -> Monitor:
         b"a".decode(monitor.encoding or "ascii", "replace")
     except LookupError:
         raise UserError(f'{where}: encoding "{monitor.encoding}" is not like "cp1252" or "utf-16"') from None
-    _check_spans(monitor, where, "period", "hold", "stale_after", "detector_timeout")
+    _check_spans(monitor, where, "period", "hold", "stale_after", "detector_timeout", "verdict_deadline")
     for channel, (low, high) in monitor.ranges.items():
         if not low < high:
             raise UserError(f'{where}: the range of "{channel}" must be [low, high]')
@@ -193,9 +207,40 @@ def _monitor(name: str, table: Any, folder: Path) -> Monitor:
             f'{where}: format = "{monitor.format}" is not known. Use one of: auto, {", ".join(FORMATS)}'
         )
     try:
-        return _with_detectors(monitor, folder)
+        monitor = _with_detectors(monitor, folder)
     except ValueError as error:
         raise UserError(f"{where}: {error}") from None
+    if monitor.kind != Frames.name and (key := _first_in(table, _ONLY_FOR_CAMERAS)):
+        raise UserError(
+            f'{where}: {key} is for cameras, and this monitor is of the kind "{monitor.kind}".'
+            f' A camera has a detector such as "{Frames.detector}".'
+        )
+    return monitor
+
+
+def _with_source(monitor: Monitor, name: str, table: dict[str, Any], where: str) -> Monitor:
+    """No error quotes a stream, or a topic that is one."""
+    _check_one_url(table, "stream", where)
+    if monitor.has_stream:
+        if monitor.topics:
+            raise UserError(f"{where}: give either topic or stream. A monitor has one source.")
+        if key := _first_in(table, _FIELD_KEYS):
+            raise UserError(f"{where}: {key} names a field of a message, and a stream has no fields")
+        return replace(monitor, topic=STREAM_TOPIC + name, feed=table.get("feed", "video"))
+    if not monitor.topics:
+        raise UserError(f"{where}: needs `topic`, or `stream` for a camera that is read directly")
+    try:
+        for topic in monitor.topics:
+            refuse_as_topic(topic)
+    except UserError as error:
+        raise UserError(f"{where}: {error}") from None
+    if key := _first_in(table, _ONLY_FOR_STREAMS):
+        raise UserError(f"{where}: {key} is for a monitor with `stream`, and this one has a topic")
+    return monitor
+
+
+def _first_in(table: dict[str, Any], keys: tuple[str, ...]) -> str | None:
+    return next((key for key in keys if key in table), None)
 
 
 def _with_detectors(monitor: Monitor, folder: Path) -> Monitor:

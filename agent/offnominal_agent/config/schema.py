@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from msgspec import Meta, Struct, field
 
+from offnominal_agent.config.stream_url import StreamUrl
 from offnominal_agent.config.values import Address, Condition, Duration
 from offnominal_agent.errors import Missing
 
@@ -16,6 +17,7 @@ Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(gt=0, lt=1)]
 Text = Annotated[str, Meta(min_length=1)]
+Variable = Annotated[str, Meta(pattern=r"^\w+$")]
 EventName = Literal["alarm", "alarm_end", "change", "stopped", "sensor_fault", "review"]
 
 
@@ -85,7 +87,7 @@ class Receiver(Section, frozen=True, kw_only=True):
 
     url: Text | None = None
     url_file: Path | None = None
-    url_env: Annotated[str, Meta(pattern=r"^\w+$")] | None = None
+    url_env: Variable | None = None
     monitors: Annotated[tuple[Text, ...], Meta(min_length=1)] = ("*",)
     events: Annotated[tuple[EventName, ...], Meta(min_length=1)] | None = None
     repeat: Duration | None = None
@@ -117,7 +119,8 @@ class BitField(Section, frozen=True, kw_only=True):
 
 
 class Monitor(Section, frozen=True, kw_only=True):
-    topic: Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
+    topic: Text | Annotated[tuple[Text, ...], Meta(min_length=1)] = ()
+    """For a stream, loading a config fills in the topic that its frames are journaled under."""
     detector: Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
     kind: str | None = None
     """Loading a config fills this in from the detector."""
@@ -182,6 +185,19 @@ class Monitor(Section, frozen=True, kw_only=True):
     image_field: str | None = None
     part_field: str | None = None
     smallest_defect: Annotated[float, Meta(ge=2, le=10_000)] | None = None
+    bare_verdicts: bool | None = None
+    verdict_deadline: Duration = Duration(2)
+
+    # Cameras that are read directly.
+    stream: StreamUrl | None = None
+    stream_file: Path | None = None
+    stream_env: Variable | None = None
+    stream_ca_file: Path | None = None
+    frame_rate: Annotated[float, Meta(ge=0.001, le=100)] = 1.0
+
+    @property
+    def has_stream(self) -> bool:
+        return bool(self.stream or self.stream_file or self.stream_env)
 
     @property
     def topics(self) -> tuple[str, ...]:
@@ -242,6 +258,14 @@ class Config(Section, frozen=True, kw_only=True):
     notify: dict[str, Receiver] = {}
     path: Path = Path("offnominal.toml")
     """The file that this came from. It is not a setting."""
+
+    @property
+    def has_only_streams(self) -> bool:
+        return bool(self.monitors) and all(monitor.has_stream for monitor in self.monitors.values())
+
+    @property
+    def uses_broker(self) -> bool:
+        return self.broker.publish or not self.has_only_streams
 
     def monitor(self, name: str) -> Monitor:
         if configured_name(name) not in self.monitors:

@@ -13,6 +13,8 @@ class Message(Struct, array_like=True, gc=False):
     """Microseconds since 1970, by this box's clock."""
     retained: bool = False
     oversized: bool = False
+    queued: bool = False
+    """It may have waited at the broker while the agent was away, and be older than `received` says."""
 
 
 BREAK_TOPIC = ""
@@ -30,3 +32,22 @@ class Publication(Struct, frozen=True, array_like=True, gc=False):
     """A command to equipment, which a monitor's own setting asks for even with `publish = false`."""
     expendable: bool = False
     """A verdict: the journal can give it again, and it is the first to go from a full outbox."""
+    of_part: bool = False
+    """A verdict that no later one stands in for, so it goes only after the others."""
+
+
+class BareVerdict(Struct, frozen=True):
+    """A verdict as one word. It names no part, so only its timing ties it to one, and it is never stored."""
+
+    topic: str
+    verdict: str
+    received: int
+    deadline: int
+    """For how long after `received` it can be taken for that part's, in microseconds."""
+
+    def is_overdue(self, now: int) -> bool:
+        return abs(now - self.received) > self.deadline
+
+    def publication(self, now: int) -> Publication:
+        """At QoS 0 and not retained, so that no broker keeps it for a PLC that is away."""
+        return Publication(self.topic, b"unknown" if self.is_overdue(now) else self.verdict.encode(), qos=0)

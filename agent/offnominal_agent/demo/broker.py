@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,3 +32,11 @@ async def _start(port: int) -> Broker:
     broker = Broker(settings)
     await broker.start()
     return broker
+
+
+def free_port(preferred: int) -> int:
+    try:
+        with socket.create_server(("127.0.0.1", preferred)) as probe:
+            return int(probe.getsockname()[1])
+    except OSError:
+        return free_port(0)

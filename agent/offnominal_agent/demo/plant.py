@@ -10,6 +10,7 @@ from PIL import Image
 
 from offnominal_agent.core.samples import DAY, MINUTE
 from offnominal_agent.core.timestamps import iso
+from offnominal_detectors.contract import Array
 from offnominal_detectors.vision.simulated import brackets
 
 CYCLE_SECONDS = 120
@@ -78,9 +79,13 @@ class Plant:
 
     def _bracket(self, time: int, upside_down: bool) -> bytes:
         frame = brackets(1, 120, 160, seed=int(self._random.integers(2**31)))[0]
-        encoded = io.BytesIO()
-        Image.fromarray(frame[::-1] if upside_down else frame).save(encoded, "JPEG", quality=90)
-        return encoded.getvalue()
+        return as_jpeg(frame[::-1] if upside_down else frame)
+
+
+def as_jpeg(frame: Array) -> bytes:
+    encoded = io.BytesIO()
+    Image.fromarray(frame).save(encoded, "JPEG", quality=90)
+    return encoded.getvalue()
 
 
 def _row(time: int, readings: dict[str, float]) -> bytes:

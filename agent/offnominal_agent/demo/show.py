@@ -1,6 +1,5 @@
 """`offnominal demo`: the simulated plant, watched by the same commands that a real one would be."""
 
-import socket
 import subprocess
 import tempfile
 import time
@@ -13,7 +12,7 @@ from offnominal_agent.clock import now
 from offnominal_agent.config import Config
 from offnominal_agent.config.load import load_config
 from offnominal_agent.core.samples import DAY, SECOND
-from offnominal_agent.demo.broker import embedded_broker
+from offnominal_agent.demo.broker import embedded_broker, free_port
 from offnominal_agent.demo.plant import FAN_PERIOD, Plant
 from offnominal_agent.errors import UserError
 from offnominal_agent.queries.status import AgentStatus
@@ -71,8 +70,8 @@ def show(seconds: float | None) -> None:
         path = Path(folder, "offnominal.toml")
         click.echo("Fitting four models on the normal history of a simulated plant.")
         _write_history(plant, Path(folder))
-        port = _free_port(0)
-        path.write_text(_CONFIG.format(broker=port, web=_free_port(8750), metrics=_free_port(9750)))
+        port = free_port(0)
+        path.write_text(_CONFIG.format(broker=port, web=free_port(8750), metrics=free_port(9750)))
         if subprocess.run(train_command("fit", path)).returncode:
             raise UserError("the demo's models could not be fitted.")
         config = load_config(path)
@@ -149,11 +148,3 @@ def _write_history(plant: Plant, folder: Path) -> None:
         (folder / device.name).mkdir()
         for number, payload in enumerate(payloads):
             (folder / device.name / f"{number:03}.jpg").write_bytes(payload)
-
-
-def _free_port(preferred: int) -> int:
-    try:
-        with socket.create_server(("127.0.0.1", preferred)) as probe:
-            return int(probe.getsockname()[1])
-    except OSError:
-        return _free_port(0)

@@ -141,6 +141,11 @@ class MonitorRunner(ABC, Generic[R]):
     def take(self, messages: Sequence[Message]) -> None:
         """Scores messages in order."""
 
+    def refuse_unread(self, messages: Sequence[Message], cause: str) -> None:
+        """In place of `take`, for messages that it is not safe to read."""
+        self.tally.received += len(messages)
+        self.stats.refuse({"unreadable": len(messages)}, {"unreadable": cause})
+
     def interrupt(self, received: int, *, session_kept: bool) -> None:
         """The agent or the broker was away until now. A session that was kept holds QoS 1 messages alone."""
 

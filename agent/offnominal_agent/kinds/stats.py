@@ -105,7 +105,7 @@ class MonitorStats:
         for time, score, verdict, reason in zip(*(column.tolist() for column in columns), strict=True):
             body = {"time": iso(time), "score": score, "verdict": VERDICT_NAMES[verdict]}
             body |= {"reason": REASON_NAMES[reason] or None} | about
-            self._publish("verdict", body, qos=self._verdict_qos)
+            self._publish("verdict", body, qos=self._verdict_qos, of_part=self._judges_parts)
 
     def note(self, changed: Iterable[Episode]) -> None:
         for episode in changed:
@@ -194,8 +194,8 @@ class MonitorStats:
         # A time that lies ahead shows that this box's clock was set back, and proves nothing recent.
         return self.saved.last_sample is not None and abs(now() - self.saved.last_sample) <= stale_after
 
-    def _publish(self, leaf: str, body: object, qos: int = 1) -> None:
-        self._outbox.publications.append(publication(self._config, self.name, leaf, body, qos=qos))
+    def _publish(self, leaf: str, body: object, **how: object) -> None:
+        self._outbox.publications.append(publication(self._config, self.name, leaf, body, **how))
 
     def _unknown_because(self, model: Model | None, stale_after: int) -> tuple[str, str] | None:
         saved, time = self.saved, now()
@@ -207,7 +207,8 @@ class MonitorStats:
             doing = "recording" if saved.last_sample else "nothing has arrived to record"
             return "no_model", f"{doing}. Fit a model with: offnominal-train fit {self.name}{refusal}"
         if saved.last_sample is None:
-            return "waiting", f"nothing usable has come on {', '.join(self._monitor.topics)}{refusal}"
+            source = "its stream" if self._monitor.has_stream else ", ".join(self._monitor.topics)
+            return "waiting", f"nothing usable has come on {source}{refusal}"
         if not self._is_fresh(stale_after):
             return "stale", f"nothing new since {iso_seconds(saved.last_sample)}{refusal}"
         if saved.last_step is not None and abs(time - saved.last_step) > 2 * stale_after + SECOND:

@@ -13,8 +13,12 @@ class OutboxStatus(Struct):
 
 
 class BrokerStatus(Struct, kw_only=True):
+    is_used: bool = True
+    """False at a site that has only streams, and publishes nothing."""
     connected: bool = False
     problem: str | None = "connecting"
+    pause: str | None = None
+    """Why nothing may be added to the journal, while nothing may."""
     received: int = 0
     redelivered: int = 0
     unrouted: int = 0

@@ -8,8 +8,9 @@ from msgspec import Struct
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from offnominal_agent.config import Config, asset_name
+from offnominal_agent.config import Config, Monitor, asset_name
 from offnominal_agent.config.schema import matches
+from offnominal_agent.config.secrets import stream_of
 from offnominal_agent.core.topics import Topics
 from offnominal_agent.errors import UserError
 from offnominal_agent.queries.models import with_assets
@@ -29,6 +30,8 @@ def check_settings(config: Config) -> None:
     for name, monitor in config.monitors.items():
         try:
             Topics(monitor)
+            if monitor.has_stream:
+                _check_stream(monitor)
         except UserError as error:
             raise UserError(f"[monitors.{name}]: {error}") from None
     secure(Client(CallbackAPIVersion.VERSION2), config.broker)
@@ -46,6 +49,24 @@ def check_settings(config: Config) -> None:
         from offnominal_agent.sinks.notify.service import Service
 
         Service(name, receiver)
+
+
+def _check_stream(monitor: Monitor) -> None:
+    if not stream_of(monitor).is_encrypted and monitor.stream_ca_file:
+        raise UserError("stream_ca_file names a certificate, but only rtsps:// is encrypted")
+    if monitor.stream_ca_file:
+        try:
+            ssl.create_default_context(cafile=monitor.stream_ca_file)
+        except OSError as error:
+            raise UserError(f"stream_ca_file {monitor.stream_ca_file}: {error.strerror}") from None
+
+
+def notes_on_streams(config: Config) -> Iterator[str]:
+    for name, monitor in config.monitors.items():
+        if monitor.stream and monitor.stream.has_secret:
+            yield f"[monitors.{name}] has a secret in its stream. Move the URL to stream_file or stream_env."
+    if not config.uses_broker:
+        yield "No broker is used, so no verdict is published. For that, give [broker] its url."
 
 
 def notes_on_receivers(config: Config) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The entry point of intake and of each worker: python -m offnominal_agent.runtime.child LINK_DESCRIPTOR."""
+"""The entry point of each child process: python -m offnominal_agent.runtime.child LINK_DESCRIPTOR."""
 
 import contextlib
 import gc
@@ -47,6 +47,10 @@ def _run(settings: WorkerConfig, link: Connection) -> None:
         from offnominal_agent.runtime.intake import Intake
 
         Intake(settings, link).run()
+    elif settings.stream:
+        from offnominal_agent.runtime.stream_reader import StreamReader
+
+        StreamReader(settings.stream, settings, link).run()
     else:
         from offnominal_agent.runtime.workers.worker import SlowWorker, Worker
 

@@ -14,9 +14,10 @@ from typing import Any
 from offnominal_agent.clock import now
 from offnominal_agent.core.message import BREAK_TOPIC, SESSION_KEPT, Message
 from offnominal_agent.queries.broker_status import BrokerStatus
-from offnominal_agent.runtime.ipc import Cleared, Command, Saved, WorkerConfig, wake
+from offnominal_agent.runtime.ipc import BareVerdicts, Cleared, Command, Saved, WorkerConfig, wake
 from offnominal_agent.sinks.mqtt.sender import Sender
 from offnominal_agent.sources.mqtt.packets import COPY, OVERSIZED, RETAIN
+from offnominal_agent.sources.mqtt.queued import BrokerQueue
 from offnominal_agent.sources.mqtt.repeats import Repeats
 from offnominal_agent.sources.mqtt.routing import RouterWithHistory
 from offnominal_agent.sources.mqtt.session import Session, presence_topic
@@ -47,11 +48,13 @@ class Intake:
         self._journal = Journal(settings.folder)
         self._journal.start_after(max([0, *settings.positions.values(), *self._router.ends]))
         self._status = BrokerStatus(unrouted=self._journal.keep_only(self._wakeup_fds, settings.positions))
+        self._status.is_used = config.uses_broker
         if self._status.unrouted:
             log.warning("%d messages in the journal were for monitors that are gone", self._status.unrouted)
         self._scored = {worker: settings.positions.get(worker, 0) for worker in self._wakeup_fds}
         self._trimmed: dict[str, int] = {}
         self._patience = _AWAITED_BATCH_SECONDS if settings.is_awaited else _BATCH_SECONDS
+        self._is_awaited, self._queue = settings.is_awaited, BrokerQueue()
         self._routes = lru_cache(maxsize=100_000)(self._route)
         kept_id, self._first_session = client_id(settings.folder)
         name = config.broker.client_id or kept_id
@@ -97,7 +100,10 @@ class Intake:
 
     def _turn(self) -> None:
         session = self._session
-        session.connect_if_due()
+        if self._status.is_used:
+            session.connect_if_due()
+        if self._queue.is_draining and session.connection and session.is_ready and not self._count:
+            self._queue.probe(session.connection)
         session.write()
         ready = self._readable(0 if self._count else 0.1)
         if self._count and not ready:
@@ -149,6 +155,7 @@ class Intake:
                 self._status.sessions_lost += 1
                 log.warning("the broker had lost our session, and with it any messages queued for us")
         self._first_session = False
+        self._queue = BrokerQueue(session_present and self._is_awaited)
         self._repeats.expect(self._journal.receipts(), session_present)
         self._note_arrival()
         for messages in self._batch.values():
@@ -179,6 +186,7 @@ class Intake:
         self._note_arrival()
         if mid:
             self._mids.append(mid)
+            self._queue.heard += 1
             receipt = zlib.crc32(payload, topic_checksum)
             if self._repeats.expected and self._repeats.is_repeat(flags, mid, receipt):
                 self._status.redelivered += 1
@@ -191,9 +199,18 @@ class Intake:
         self._status.received += 1
         self._status.unrouted += not workers
         self._bytes += len(payload)
-        message = Message(topic, payload, now(), flags & RETAIN != 0, flags & OVERSIZED != 0)
+        is_queued = self._queue.is_draining and mid != 0
+        message = Message(topic, payload, now(), flags & RETAIN != 0, flags & OVERSIZED != 0, is_queued)
         for worker in workers:
             self._batch[worker].append(message)
+
+    def _take_frame(self, frame: Message) -> None:
+        """Of a stream."""
+        if not self._status.pause:
+            self._note_arrival()
+            self._bytes += len(frame.payload)
+            for worker in self._routes(frame.topic.encode())[2]:
+                self._batch[worker].append(frame)
 
     def _hear_of_broker(self, topic: str, body: bytes, flags: int) -> None:
         if topic == VERSION_TOPIC:
@@ -219,18 +236,24 @@ class Intake:
             self._scored[message.worker] = message.batch
         elif isinstance(message, Command):
             self._sender.command(message.publication, message.expires)
+        elif isinstance(message, BareVerdicts):
+            self._sender.add_bare_verdicts(message.verdicts)
+        elif isinstance(message, Message):
+            self._take_frame(message)
         else:
             self._sender.set_states(message)
 
     def _report(self) -> None:
         shortage = self._shortage()
         self._trim(shortage is not None)
+        self._status.pause = shortage and f"intake has paused: {shortage}"
         if shortage:
             self._commit()
             self._session.stay_away(f"intake has paused, and the broker queues: {shortage}", 1.5)
         # Rows may have been added by a process that has no pipe to say so.
         self._sender.backlog.has_grown = True
-        self._status.connected, self._status.problem = self._session.is_ready, self._session.problem
+        self._status.connected = self._session.is_ready
+        self._status.problem = self._session.problem if self._status.is_used else self._status.pause
         self._status.session_expiry, self._status.outbox = self._session.expiry, self._sender.status()
         self._link.send(self._status)
 

@@ -7,17 +7,20 @@ from pathlib import Path
 from msgspec import Struct
 
 from offnominal_agent.config import Config
-from offnominal_agent.core.message import Publication
+from offnominal_agent.core.message import BareVerdict, Publication
 from offnominal_agent.store.topic_history import Era
 
 INTAKE = "intake"
+CONNECTING = "connecting"
 
 
 class WorkerConfig(Struct, kw_only=True):
     """The first thing that a child hears. Its link closing is the last, and means stop."""
 
     process: str
-    """A worker's name, or INTAKE."""
+    """A worker's name, a stream's, or INTAKE."""
+    stream: str | None = None
+    """The monitor whose stream it reads."""
     config: Config
     workers: dict[str, str]
     """The worker of each monitor."""
@@ -66,6 +69,24 @@ class Online(Struct, frozen=True):
     """To a worker: whether the broker is connected, without which silence means nothing."""
 
     connected: bool
+
+
+class FramesWanted(Struct, frozen=True):
+    """From a worker, to the streams of these monitors: it has scored all that they have sent."""
+
+    monitors: list[str]
+
+
+class StreamReport(Struct, frozen=True):
+    """From a stream: why it gives no frames, if it gives none. A frame goes to intake as a `Message`."""
+
+    problem: str | None
+
+
+class BareVerdicts(Struct, frozen=True):
+    """To intake."""
+
+    verdicts: list[BareVerdict]
 
 
 class ExitError(Struct, frozen=True):

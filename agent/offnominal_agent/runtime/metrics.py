@@ -101,7 +101,7 @@ _AGENT: list[Row[AgentStatus]] = [
     ("incidents_total", "Passing troubles of the agent's own.", lambda a: a.incidents, "kind"),
 ]
 _BROKER: list[Row[BrokerStatus]] = [
-    ("broker_connected", "1 while connected and subscribed.", lambda b: b.connected),
+    ("broker_connected", "1 while connected and subscribed.", lambda b: b.connected if b.is_used else None),
     ("broker_connections_total", "Connections made.", lambda b: b.connections),
     ("broker_sessions_lost_total", "Times that the broker had lost our queue.", lambda b: b.sessions_lost),
     (

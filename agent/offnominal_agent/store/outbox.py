@@ -19,6 +19,8 @@ ANY_AGENT = "mqtt"
 """For the broker, by whichever agent next starts on this data folder."""
 _ROW_PUBLICATIONS = 500
 _ROW_OVERHEAD_BYTES = 100
+_KEPT, _VERDICT, _PART_VERDICT = range(3)
+"""The values of the column `expendable`."""
 _PUBLICATIONS = msgpack.Decoder(list[Publication])
 
 
@@ -38,7 +40,7 @@ def of_agent(folder: Path) -> str:
 
 def add(database: Database, publications: Iterable[Publication], destination: str = ANY_AGENT) -> None:
     """Call it inside the transaction that makes them true."""
-    for expendable, alike in groupby(publications, lambda each: each.expendable):
+    for expendable, alike in groupby(publications, _expendability):
         run = list(alike)
         for start in range(0, len(run), _ROW_PUBLICATIONS):
             some = run[start : start + _ROW_PUBLICATIONS]
@@ -46,7 +48,7 @@ def add(database: Database, publications: Iterable[Publication], destination: st
 
 
 def add_row(
-    database: Database, destination: str, body: bytes, total: int = 1, expendable: bool = False
+    database: Database, destination: str, body: bytes, total: int = 1, expendable: int = _KEPT
 ) -> None:
     insert = "INSERT INTO outbox (destination, expendable, total, size, body) VALUES (?, ?, ?, ?, ?)"
     database.execute(insert, destination, expendable, total, len(body) + _ROW_OVERHEAD_BYTES, body)
@@ -88,7 +90,7 @@ def shed(database: Database, destination: str, excess: int, after: int) -> int:
     """Frees `excess` bytes behind the row `after`, the oldest verdicts first. Returns how many went."""
     query = "SELECT id, total - done, size FROM outbox WHERE destination = ? AND id > ? AND expendable = ?"
     doomed, count = [], 0
-    for expendable in (True, False):
+    for expendable in (_VERDICT, _PART_VERDICT, _KEPT):
         rows = database.execute(f"{query} ORDER BY id", destination, after, expendable)
         while excess > 0 and (found := rows.fetchone()):
             row, publications, size = found
@@ -97,6 +99,10 @@ def shed(database: Database, destination: str, excess: int, after: int) -> int:
         rows.close()
     database.connection.executemany("DELETE FROM outbox WHERE id = ?", doomed)
     return count
+
+
+def _expendability(publication: Publication) -> int:
+    return _PART_VERDICT if publication.of_part else _VERDICT if publication.expendable else _KEPT
 
 
 def _decoded(body: bytes) -> list[Publication]:

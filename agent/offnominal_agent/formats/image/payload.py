@@ -68,6 +68,20 @@ class FrameReader:
             raise UnreadablePart(refusal, *self._frame(message, fields, b"")) from None
         return self._frame(message, fields, body)
 
+    def identify(self, message: Message, *, skims: bool = False) -> tuple[str, str | None]:
+        """The asset and the part of a message that was refused, as far as it names them.
+
+        If it `skims`, it looks only at the message's two ends.
+        """
+        text = message.payload.removeprefix(BOM_UTF8).strip()
+        asset, fields = "", _legible(text)
+        if text.startswith(b"{") and not skims:
+            with suppress(Refusal):
+                fields = _flattened(parse(text))
+        with suppress(Refusal):
+            asset = self._asset(message, fields)
+        return asset, self._part(fields)
+
     def _frame(self, message: Message, fields: Node, body: bytes) -> tuple[str, Frame]:
         time = self._time(fields, message.received)
         frame = Frame(

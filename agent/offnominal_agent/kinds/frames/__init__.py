@@ -41,6 +41,11 @@ class Frames(Kind):
     def is_continuous(self) -> bool:
         return self.monitor.feed == "video"
 
+    @property
+    def publishes_bare_verdicts(self) -> bool:
+        chosen = self.monitor.bare_verdicts
+        return self.judges_parts and self.publishes_verdicts if chosen is None else chosen
+
     def episode_rule(self, period: int) -> EpisodeRule:
         # A spoiled frame says nothing of the scene, whereas a sensor's unknown step may be a stop.
         return super().episode_rule(period)._replace(each_alone=not self.is_continuous, skips_unknown=True)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from offnominal_agent.core.dedup import REMEMBERED_ROWS
 from offnominal_agent.core.frame import Frame
-from offnominal_agent.core.samples import MINUTE
+from offnominal_agent.core.samples import MINUTE, SECOND
 from offnominal_agent.core.set_back import LateStreak, streak_after
 
 _PRINT_BYTES = 8
@@ -27,6 +27,9 @@ class Arrivals(Struct):
     """The lead of a frame from far ahead, which moves `newest` only once another bears it out."""
     streak: LateStreak | None = None
     late_since: int | None = None
+    prompt_lead: int | None = None
+    """The lead of the last frame that was not delayed."""
+    delays: LateStreak | None = None
 
     def is_repeat(self, frame: Frame) -> bool:
         """Two views of a part may share its id and its time, so the picture must be the same too."""
@@ -35,6 +38,22 @@ class Arrivals(Struct):
         if fingerprint in self.recent:
             return True
         self.recent = (self.recent + fingerprint)[-REMEMBERED_ROWS * _PRINT_BYTES :]
+        return False
+
+    def is_delayed(self, time: int, received: int, allowed: int) -> bool:
+        """Whether it took longer to come than is usual, as when a camera sends its buffer in order.
+
+        Call it after `is_late`.
+        """
+        lead = time - received
+        # A time may be cut to whole seconds.
+        if self.prompt_lead is not None and lead < self.prompt_lead - allowed - SECOND:
+            self.delays = streak_after(self.delays, time, received)
+            if not self.delays.shows_set_back:
+                return True
+        self.delays = None
+        if self.leap is None:
+            self.prompt_lead = lead
         return False
 
     def is_late(self, time: int, received: int, slack: int) -> bool:

@@ -2,6 +2,9 @@
 
 A frame that comes late goes through a second pipeline. It gets its verdict, and its episode reaches the queue
 already closed, but it has no say in the camera's state or in a live episode.
+
+A line may be waiting for each part, so a message that is refused gets a verdict too, in its turn. Only a
+retained one and a duplicate get none.
 """
 
 import time
@@ -12,13 +15,14 @@ from itertools import islice
 from msgspec import Struct, field
 
 from offnominal_agent.core.frame import Frame
-from offnominal_agent.core.limits import VERDICT_NAMES, Reason
+from offnominal_agent.core.limits import VERDICT_NAMES, Reason, Verdict
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import MINUTE, SECOND
 from offnominal_agent.formats.common.errors import Refusal
 from offnominal_agent.formats.image.payload import REASONS, FrameReader, UnreadablePart
 from offnominal_agent.kinds.frames import Frames
 from offnominal_agent.kinds.frames.arrivals import Arrivals
+from offnominal_agent.kinds.frames.bare_verdicts import BareVerdictWriter
 from offnominal_agent.kinds.frames.inspection import Inspection, outcome_of
 from offnominal_agent.kinds.frames.pipeline import (
     LARGEST_BATCH,
@@ -34,6 +38,7 @@ from offnominal_agent.kinds.runner import (
     WorkerContext,
     next_batch_size,
 )
+from offnominal_agent.kinds.stats import MonitorStats, SavedStats
 from offnominal_agent.queries.status import MonitorStatus
 from offnominal_agent.store import checkpoints, frames
 from offnominal_agent.store.database import Database
@@ -54,6 +59,8 @@ class _Arrival(Struct):
     frame: Frame
     received: int
     late: bool = False
+    delayed: bool = False
+    """It was held up on its way to the agent, or may have been."""
 
 
 class _Checkpoint(Checkpoint, kw_only=True):
@@ -75,18 +82,20 @@ class _Camera(AssetRunner):
         self._kind = kind
         self._unsaved: list[tuple[Frame, str]] = []
 
-    def admit(self, frame: Frame, received: int) -> _Arrival | None:
+    def admit(self, frame: Frame, message: Message) -> _Arrival | None:
         """None for a repeat. A frame with no time of its own can be neither that nor late."""
+        received, monitor = message.received, self._kind.monitor
         if not frame.timed:
-            return _Arrival(frame, received)
+            return _Arrival(frame, received, delayed=message.queued)
         arrivals, set_aside = self.saved.arrivals, self.saved.stats.tally.set_aside
         self.stats.unsaved = True
         if arrivals.is_repeat(frame):
             set_aside["duplicate"] += 1
             return None
-        late = arrivals.is_late(frame.time, received, _SLACK[self._kind.monitor.feed])
+        late = arrivals.is_late(frame.time, received, _SLACK[monitor.feed])
         set_aside["late"] += late
-        return _Arrival(frame, received, late)
+        delayed = late or arrivals.is_delayed(frame.time, received, monitor.verdict_deadline.micros)
+        return _Arrival(frame, received, late, delayed or message.queued)
 
     def pipeline_for(self, arrival: _Arrival) -> CameraPipeline:
         if not arrival.late:
@@ -100,14 +109,16 @@ class _Camera(AssetRunner):
         return late
 
     def conclude(self, pipeline: CameraPipeline, seen: Inspection, received: int) -> None:
-        episodes = pipeline.conclude(seen)
+        episodes, about = pipeline.conclude(seen), {"part": seen.frame.part}
+        if seen.fault:
+            about["cause"] = f"the frame is {seen.fault}"
         if pipeline is self.pipeline:
             self.saved.stats.last_sample, self.saved.stats.skew = received, seen.frame.time - received
-            self.record(outcome_of([seen], episodes), received, part=seen.frame.part)
+            self.record(outcome_of([seen], episodes), received, **about)
         else:
             for episode in episodes:
                 episode.late = True
-            self.stats.count(outcome_of([seen], episodes), part=seen.frame.part, late=True)
+            self.stats.count(outcome_of([seen], episodes), **about, late=True)
         if self._worth_recording(seen, received):
             self.saved.last_recorded = received
             self._unsaved.append((seen.frame, VERDICT_NAMES[seen.verdict]))
@@ -135,7 +146,8 @@ class _Camera(AssetRunner):
             return monitor.stale_after.micros
         # A frame is already as old as its scoring took when its verdict is known.
         usual = _VIDEO_STALE_AFTER if monitor.feed == "video" else DEFAULT_STALE_AFTER
-        return usual + monitor.detector_timeout.micros
+        between_frames = round(SECOND / monitor.frame_rate) if monitor.has_stream else 0
+        return usual + between_frames + monitor.detector_timeout.micros
 
 
 class CameraRunner(MonitorRunner[_Camera]):
@@ -147,6 +159,7 @@ class CameraRunner(MonitorRunner[_Camera]):
         self._batch = 1
         """How many frames it can score at once, and still leave the worker free to report."""
         self._reader = FrameReader(self._monitor)
+        self._bare_verdicts = BareVerdictWriter(kind, context)
         self._scored_at = time.monotonic()
 
     @property
@@ -168,11 +181,50 @@ class CameraRunner(MonitorRunner[_Camera]):
         return self._scored_at if any(self._waiting) else None
 
     def take(self, messages: Sequence[Message]) -> None:
-        arrivals = list(filter(None, map(self._read, messages)))
         self.stats.unsaved = True
-        if not self._kind.is_continuous:
+        arrivals: list[tuple[str, _Arrival]] = []
+        for message in messages:
+            try:
+                arrivals += filter(None, [self._read(message)])
+            except Refusal as refusal:
+                self.tally.received += 1
+                self._refuse(message, refusal)
+                if self._is_a_part(message):
+                    self._score(arrivals)
+                    arrivals = []
+                    self._answer_unknown(message, *self._reader.identify(message), refusal.cause)
+        if self._kind.is_continuous:
+            self._keep_newest(arrivals)
+        else:
             self._score(arrivals)
-            return
+
+    def refuse_unread(self, messages: Sequence[Message], cause: str) -> None:
+        super().refuse_unread(messages, cause)
+        for message in filter(self._is_a_part, messages):
+            self._answer_unknown(message, *self._reader.identify(message, skims=True), cause)
+
+    def statuses(self) -> list[MonitorStatus]:
+        statuses = super().statuses()
+        statuses[0].notes += self._bare_verdicts.notes()
+        return statuses
+
+    def _is_a_part(self, message: Message) -> bool:
+        return self._kind.judges_parts and not message.retained
+
+    def _answer_unknown(self, message: Message, asset: str, part: str | None, cause: str) -> None:
+        """Such a message shows nothing of the camera, so it makes no asset, no episode and no state."""
+        context, name = self._context, f"{self._name}.{asset}" if asset else self._name
+        known = self._assets.get(asset)
+        stats = (
+            known.stats
+            if known
+            else MonitorStats(self._kind, context.config, context.outbox, name, SavedStats())
+        )
+        seen = Inspection(Frame(b"", message.received, part), reason=Reason.BAD_INPUT)
+        stats.count(outcome_of([seen], []), part=part, cause=cause)
+        self._bare_verdicts.write(name, Verdict.UNKNOWN, message.received)
+
+    def _keep_newest(self, arrivals: list[tuple[str, _Arrival]]) -> None:
         for asset, arrival in arrivals:
             waiting = self._waiting[arrival.late]
             if before := waiting.get(asset):
@@ -197,15 +249,11 @@ class CameraRunner(MonitorRunner[_Camera]):
                 self._score([(asset, waiting.pop(asset)) for waiting, asset in turn])
 
     def _read(self, message: Message) -> tuple[str, _Arrival] | None:
-        try:
-            asset, frame, flaw = self._frame_in(message)
-            if asset not in self._assets and len(self._assets) > self._monitor.max_assets:
-                raise Refusal("too_many_assets", f'"{asset[:80]}" is one asset too many; raise max_assets')
-        except Refusal as refusal:
-            self.tally.received += 1
-            self._refuse(message, refusal)
-            return None
-        arrival = self._asset(asset).admit(frame, message.received)
+        """None for a duplicate. Raises Refusal."""
+        asset, frame, flaw = self._frame_in(message)
+        if asset not in self._assets and len(self._assets) > self._monitor.max_assets:
+            raise Refusal("too_many_assets", f'"{asset[:80]}" is one asset too many; raise max_assets')
+        arrival = self._asset(asset).admit(frame, message)
         if arrival is None:
             self.tally.received += 1
             return None
@@ -238,6 +286,7 @@ class CameraRunner(MonitorRunner[_Camera]):
         score_inspections(inspected, answered=self._context.watchdog.renew)
         for camera, (pipeline, seen), (_, arrival) in zip(cameras, inspected, arrivals, strict=True):
             camera.conclude(pipeline, seen, arrival.received)
+            self._bare_verdicts.write(camera.name, seen.verdict, arrival.received, delayed=arrival.delayed)
         self.tally.received += len(arrivals)
         self.stats.unsaved = True
         self._scored_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""Keeps intake and the workers running, passes messages between them, and knows the state of all."""
+"""Keeps intake, workers and streams running, passes messages between them, and knows the state of all."""
 
 import logging
 import os
@@ -11,10 +11,23 @@ from msgspec.structs import replace
 
 from offnominal_agent import kinds
 from offnominal_agent.config import Config, configured_name
+from offnominal_agent.core.message import Message
 from offnominal_agent.queries.broker_status import BrokerStatus, not_connected
 from offnominal_agent.queries.status import WATCHING, AgentStatus, MonitorStatus, ProcessStatus, WorkerReport
 from offnominal_agent.runtime.incidents import Incidents
-from offnominal_agent.runtime.ipc import INTAKE, Cleared, Command, ExitError, Online, Saved, WorkerConfig
+from offnominal_agent.runtime.ipc import (
+    CONNECTING,
+    INTAKE,
+    BareVerdicts,
+    Cleared,
+    Command,
+    ExitError,
+    FramesWanted,
+    Online,
+    Saved,
+    StreamReport,
+    WorkerConfig,
+)
 from offnominal_agent.runtime.shard import Shard
 from offnominal_agent.runtime.supervision.process import Child
 from offnominal_agent.runtime.supervision.stores import Stores
@@ -33,15 +46,19 @@ _PASSING_SECONDS, _STARTING_SECONDS = 10, 60
 """A worker that is down for less, after a failure or at its first start, leaves the retained states alone."""
 _NEEDS_BROKER = (*WATCHING, "machine_off", "settling", "warming_up")
 """The states that say that all is in order, which only fresh messages can show."""
+_OUTRANK_A_LOST_STREAM = ("worker_down", "model_refused")
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class _Process:
-    timeout: float
+    timeout: float = 0.0
     """The longest `detector_timeout` of its monitors."""
-    is_slow: bool
-    is_awaited: bool
+    is_slow: bool = False
+    is_awaited: bool = False
+    stream: str | None = None
+    """The monitor whose stream it reads."""
+    stream_problem: str | None = None
     status: ProcessStatus = field(default_factory=ProcessStatus)
     child: Child | None = None
     exit_error: ExitError | None = None
@@ -72,11 +89,11 @@ class Supervisor:
         """Children inherit the lock, so that no other agent starts until the last of them has gone."""
         self._config = config = shard.share_of(config)
         self._folder, self._lock = shard.folder(config.data_dir), lock
-        self._broker, self._unrouted = BrokerStatus(), 0
+        self._broker, self._unrouted = BrokerStatus(is_used=config.uses_broker), 0
         self._looked_at = self._awake_since = time.monotonic()
         kind_of = {name: kinds.of(monitor) for name, monitor in config.monitors.items()}
         self._workers = {name: kind.worker for name, kind in kind_of.items()}
-        workers = dict.fromkeys(self._workers.values())
+        self._worker_names = workers = list(dict.fromkeys(self._workers.values()))
         self._wakeup_fds = {process: os.pipe() for process in (*workers, INTAKE)}
         for _, writer in self._wakeup_fds.values():
             os.set_blocking(writer, False)
@@ -88,6 +105,8 @@ class Supervisor:
                 is_slow=any(kind.is_slow for kind in mine.values()),
                 is_awaited=any(kind.publishes_verdicts for kind in (mine or kind_of).values()),
             )
+        self._streams = {name: f"stream {name}" for name, each in config.monitors.items() if each.has_stream}
+        self._processes |= {process: _Process(stream=name) for name, process in self._streams.items()}
         self._publisher = StatePublisher(config, partial(self._tell, INTAKE))
         self.breaker = CircuitBreaker(incidents)
         self.stores = Stores(config, shard, workers, incidents)
@@ -110,7 +129,7 @@ class Supervisor:
             self._publisher.publish_states(self._to_publish)
 
     def stop(self) -> None:
-        """Intake first, so that the workers can finish what it took in."""
+        """Streams and intake first, so that the workers can finish what they took in."""
         for process in reversed(self._processes.values()):
             if process.child:
                 process.child.stop(patience=6)
@@ -135,6 +154,7 @@ class Supervisor:
             status.up, status.problem = False, "it has stopped reporting"
         if process.child is None and self.stores.problem:
             status.problem = self.stores.problem
+        status.problem = status.problem or process.stream_problem
         return status
 
     def _of_worker(self, worker: str) -> list[MonitorStatus]:
@@ -151,18 +171,33 @@ class Supervisor:
         monitors = self._monitors()
         returning = {name for name, process in self._processes.items() if process.may_return}
         down = (monitor.name for monitor in monitors if monitor.state == "worker_down")
-        return monitors, {name for name in down if self._workers[configured_name(name)] in returning}
+        undecided = {name for name in down if self._workers[configured_name(name)] in returning}
+        for name, process in self._streams.items():
+            if process in returning and self._process_status(process).problem in ("starting", CONNECTING):
+                undecided.add(name)
+        return monitors, undecided
 
     def _monitors(self, absence: str | None = None) -> list[MonitorStatus]:
-        """`absence` is why no messages can come, if none can. Open alarms stay on."""
-        monitors = [monitor for worker in self._processes for monitor in self._of_worker(worker)]
-        if absence:
-            why = not_connected(absence)
-            monitors = [
-                _without_verdict(m, "stale", why) if m.state in _NEEDS_BROKER else m for m in monitors
-            ]
+        """`absence` is why nothing can come from the broker, if nothing can. Open alarms stay on."""
+        reported = (monitor for worker in self._worker_names for monitor in self._of_worker(worker))
+        monitors = [self._by_source(monitor, absence) for monitor in reported]
         order = {name: index for index, name in enumerate(self._config.monitors)}
         return sorted(monitors, key=lambda monitor: (order[configured_name(monitor.name)], monitor.name))
+
+    def _by_source(self, monitor: MonitorStatus, absence: str | None) -> MonitorStatus:
+        if monitor.name not in self._streams:
+            is_cut_off = monitor.state in _NEEDS_BROKER
+            why = absence and not_connected(absence)
+        else:
+            is_cut_off = monitor.state not in _OUTRANK_A_LOST_STREAM
+            why = self._why_no_frames(monitor.name)
+        return _without_verdict(monitor, "stale", why) if why and is_cut_off else monitor
+
+    def _why_no_frames(self, monitor: str) -> str | None:
+        if problem := self._process_status(self._streams[monitor]).problem:
+            return f"its stream is not connected: {problem}"
+        intake = self._process_status(INTAKE)
+        return self._broker.pause if intake.up else f"intake is not running: {intake.problem}"
 
     def _hung(self, process: _Process) -> bool:
         assert process.child is not None
@@ -185,7 +220,10 @@ class Supervisor:
         return True
 
     def _start(self, name: str, process: _Process) -> None:
-        if name == INTAKE:
+        wakeup_fds: dict[str, int]
+        if process.stream:
+            wakeup_fds, outbox_fd = {}, self._wakeup_fds[INTAKE][1]
+        elif name == INTAKE:
             wakeup_fds = {
                 worker: writer for worker, (_, writer) in self._wakeup_fds.items() if worker != INTAKE
             }
@@ -195,6 +233,7 @@ class Supervisor:
         positions = self.stores.positions.copy()
         settings = WorkerConfig(
             process=name,
+            stream=process.stream,
             workers=self._workers,
             is_slow=process.is_slow,
             is_awaited=process.is_awaited,
@@ -212,7 +251,7 @@ class Supervisor:
         process.child = Child(
             settings, [self._lock, outbox_fd, *wakeup_fds.values()], partial(self._hear, name, process)
         )
-        if name != INTAKE:
+        if name in self._worker_names:
             process.child.tell(Online(self._broker.connected))
 
     def _reap(self, name: str, process: _Process) -> None:
@@ -243,11 +282,16 @@ class Supervisor:
         if isinstance(message, ExitError):
             process.exit_error, process.status.up, process.status.problem = message, False, message.problem
             return
-        if isinstance(message, Command):
+        if isinstance(message, Command | BareVerdicts | Message):
             self._tell(INTAKE, message)
             return
+        if isinstance(message, FramesWanted):
+            # Frames would pile up here on their way to an intake that is stuck.
+            for monitor in message.monitors if self._process_status(INTAKE).up else ():
+                self._tell(self._streams[monitor], message)
+            return
         if isinstance(message, Cleared):
-            for worker in self._processes.keys() - {INTAKE}:
+            for worker in self._worker_names:
                 self._processes[worker].cleared.add(message.topic)
             return
         if isinstance(message, WorkerReport):
@@ -260,6 +304,8 @@ class Supervisor:
             self._unrouted += message.unrouted
             cleared, process.cleared = process.cleared, set()
             self._publisher.publish_again(message.monitors, cleared)
+        elif isinstance(message, StreamReport):
+            process.stream_problem = message.problem
         else:
             self._hear_of_broker(message)
         process.heard_at, process.status.up = time.monotonic(), True
@@ -272,7 +318,7 @@ class Supervisor:
         before, self._broker = self._broker, broker
         if (broker.connected, broker.connections) != (before.connected, before.connections):
             self._publisher.start_over()
-            for worker in self._processes.keys() - {INTAKE}:
+            for worker in self._worker_names:
                 self._tell(worker, Online(broker.connected))
 
     def _tell(self, name: str, message: Any) -> None:

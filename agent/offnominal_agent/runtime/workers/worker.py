@@ -19,7 +19,7 @@ from offnominal_agent.core.message import BREAK_TOPIC, SESSION_KEPT, Message, Pu
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.kinds.runner import WorkerContext
 from offnominal_agent.queries.status import WorkerReport
-from offnominal_agent.runtime.ipc import Command, WorkerConfig, wake
+from offnominal_agent.runtime.ipc import BareVerdicts, Command, FramesWanted, WorkerConfig, wake
 from offnominal_agent.runtime.watchdog import Guard, Heartbeat
 from offnominal_agent.runtime.workers.cursor import JournalCursor
 from offnominal_agent.runtime.workers.model_cache import ModelCache
@@ -32,6 +32,7 @@ from offnominal_agent.text import printable
 
 _TICK_SECONDS = 0.25
 _DRAIN_SECONDS = 3
+_ASK_AGAIN_SECONDS = 1
 _PAUSE = 0.1
 _FLEET_PAUSE = 3.0
 _FLEET = 50
@@ -142,7 +143,7 @@ class Worker:
             self._count_unrouted(messages)
         for name, share in mine.items():
             if name in self._guard.poisoned:
-                self._refuse(name, len(share))
+                self._refuse(name, share)
                 continue
             with self._guard.heartbeat.running(name):
                 self._runners[name].take(share)
@@ -156,11 +157,11 @@ class Worker:
                     "no monitor takes %s any more, so %d messages are not scored", printable(topic), count
                 )
 
-    def _refuse(self, name: str, count: int) -> None:
+    def _refuse(self, name: str, messages: Sequence[Message]) -> None:
         """For messages that are known to end the process."""
-        cause = f"one of {count} messages crashed the worker each time it was read"
-        self._runners[name].tally.received += count
-        self._runners[name].stats.refuse({"unreadable": count}, {"unreadable": cause})
+        cause = f"one of {len(messages)} messages crashed the worker each time it was read"
+        self._runners[name].refuse_unread(messages, cause)
+        self._collect(messages[-1].received)
         self._refused_poison.add(name)
 
     def _tick(self) -> None:
@@ -171,6 +172,9 @@ class Worker:
 
     def _collect(self, called_for: int) -> None:
         """Takes what the runners have to publish. A stored command could outlast its cause, so none is."""
+        bare, self._outbox.bare_verdicts = self._outbox.bare_verdicts, []
+        if bare and self._destination:
+            self._link.send(BareVerdicts(bare))
         made, self._outbox.publications = self._outbox.publications, []
         expires = time.monotonic() + _COMMAND_SECONDS - abs(now() - called_for) / SECOND
         for each in made:
@@ -246,18 +250,39 @@ class Worker:
 class SlowWorker(Worker):
     """For slow kinds, such as cameras. Its monitors take turns, a small batch at a time."""
 
+    def __init__(self, settings: WorkerConfig, link: Connection) -> None:
+        super().__init__(settings, link)
+        self._streams = [name for name in self._runners if settings.config.monitors[name].has_stream]
+        self._asked: dict[str, tuple[int, float]] = {}
+        """For each stream: how many frames it had sent when it was last asked for one, and when that was."""
+
     def _pause(self, busy: float) -> float:
         return 0
+
+    def _ask_for_frames(self) -> None:
+        """Call it when the journal is empty. It asks again now and then, as a process may have restarted."""
+        wanted, moment = [], time.monotonic()
+        for name in self._streams:
+            runner = self._runners[name]
+            count, asked_at = self._asked.get(name, (-1, 0.0))
+            is_due = count != runner.tally.received or moment - asked_at > _ASK_AGAIN_SECONDS
+            if is_due and not runner.waiting_since:
+                self._asked[name] = runner.tally.received, moment
+                wanted.append(name)
+        if wanted:
+            self._link.send(FramesWanted(wanted))
 
     def _score(self) -> bool:
         """Also gives a turn to the monitor whose left-over work has waited longest."""
         behind = super()._score()
+        if not behind:
+            self._ask_for_frames()
         if waiting := [
             (since, name) for name, runner in self._runners.items() if (since := runner.waiting_since)
         ]:
             self._runners[min(waiting)[1]].catch_up(behind)
             self._collect(now())
-        return behind or any(runner.waiting_since for runner in self._runners.values())
+        return behind or bool(waiting)
 
     def _portion(self, messages: Sequence[Message]) -> int:
         """All of them, or up to where a monitor has a full batch."""

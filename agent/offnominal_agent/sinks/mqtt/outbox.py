@@ -6,11 +6,12 @@ from urllib.parse import quote
 import msgspec
 
 from offnominal_agent.config import Config
-from offnominal_agent.core.message import Publication
+from offnominal_agent.core.message import BareVerdict, Publication
 
 
 class Outbox(msgspec.Struct):
     publications: list[Publication] = []
+    bare_verdicts: list[BareVerdict] = []
     urgent: bool = False
     """An episode has opened or got worse, so a save should not wait."""
 

@@ -22,6 +22,8 @@ _LONGEST_PAUSE = 10.0
 
 
 def check_replayable(name: str, monitor: Monitor) -> None:
+    if monitor.has_stream:
+        raise UserError(f"{name} reads a stream, and has no topic to publish to. Use: offnominal-train score")
     if monitor.format not in ("auto", "json", "value") or monitor.topics[0].startswith(f"{SPARKPLUG}/"):
         raise UserError(f"{name} does not read JSON, which is what replay sends. Use: offnominal-train score")
 

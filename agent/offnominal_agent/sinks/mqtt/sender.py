@@ -3,6 +3,7 @@
 The outbox is sent in order, and again from its first unconfirmed publication after a cut. States and commands
 are not stored, since only the latest of each topic is of use. A PUBACK confirms a publication at QoS 1, and
 the answer to a later ping confirms one at QoS 0. What the broker will not take is counted and given up.
+A bare verdict is sent at once or never.
 """
 
 import logging
@@ -12,7 +13,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from offnominal_agent.core.message import Publication
+from offnominal_agent.clock import now
+from offnominal_agent.core.message import BareVerdict, Publication
 from offnominal_agent.queries.broker_status import OutboxStatus
 from offnominal_agent.sinks.mqtt.outbox_reader import OutboxPosition, OutboxReader
 from offnominal_agent.sinks.mqtt.refusals import Refusals
@@ -49,6 +51,7 @@ class Sender:
         self._connection: Connection | None = None
         self._states: dict[str, Publication] = {}
         self._commands: dict[str, tuple[Publication, float]] = {}
+        self._bare_verdicts: deque[BareVerdict] = deque(maxlen=_MOST_UNCONFIRMED)
         self._sent: deque[_Sending] = deque()
         """From the first that is not settled."""
         self._by_mid: dict[int, _Sending] = {}
@@ -69,12 +72,17 @@ class Sender:
         if self._connection:
             self._states |= {each.topic: each for each in states}
 
+    def add_bare_verdicts(self, verdicts: Iterable[BareVerdict]) -> None:
+        if self._connection:
+            self._bare_verdicts += verdicts
+
     def command(self, publication: Publication, expires: float) -> None:
         self._commands[publication.topic] = publication, expires
 
     def leave(self) -> None:
         """Nothing more is sent, but that the agent is offline."""
         self._is_leaving, self._states, self._commands = True, {}, {}
+        self._bare_verdicts.clear()
         self._announce(b"offline")
 
     def write(self, connection: Connection) -> None:
@@ -111,6 +119,7 @@ class Sender:
         )
         self._connection, self._states, self._by_mid = None, {}, {}
         self._sent, self._over_quota = deque(), deque()
+        self._bare_verdicts.clear()
         culprit = cause and self._refusals.hung_up([each.publication.topic for each in unsettled], cause)
         return f"what is published to {culprit}" if culprit else None
 
@@ -135,6 +144,10 @@ class Sender:
             if not self._is_superseded(sending):
                 return sending
             sending.is_settled = True
+        if self._bare_verdicts:
+            if self._must_wait(self._bare_verdicts[0].topic):
+                return None
+            return self._note(self._bare_verdicts.popleft().publication(now()))
         if self._states:
             topic = next(iter(self._states))
             return None if self._must_wait(topic) else self._note(self._states.pop(topic))

@@ -109,7 +109,7 @@ class OutageWatch:
                 elif _has_stopped(record, monitor, receiver):
                     since = now() - round(record.unwatched * SECOND)
                     told = Notified(name, monitor.name, NO_EPISODE, "stopped", since=since)
-                    cause = _cause(monitor, agent)
+                    cause = _cause(monitor, agent, self._config.monitor(monitor.name).has_stream)
                     yield told, QueuedEvent("stopped", monitor.name, now(), detail=cause, since=since)
 
 
@@ -120,8 +120,8 @@ def _has_stopped(record: _Record, monitor: MonitorStatus, receiver: Receiver) ->
     )
 
 
-def _cause(monitor: MonitorStatus, agent: AgentStatus) -> str:
-    if not agent.broker.connected:
+def _cause(monitor: MonitorStatus, agent: AgentStatus, has_stream: bool) -> str:
+    if not (agent.broker.connected or has_stream):
         return not_connected(agent.broker.problem)
     if (
         monitor.state == "no_model"

@@ -5,7 +5,6 @@ know as one. So its log goes nowhere, and none of its words are shown. A failure
 """
 
 import logging
-import os
 import re
 from typing import Any
 
@@ -13,6 +12,7 @@ from apprise import Apprise, AppriseAsset, NotifyFormat, OverflowMode
 from apprise.conversion import convert_between
 
 from offnominal_agent.config import Receiver
+from offnominal_agent.config.secrets import kept_apart
 from offnominal_agent.errors import UserError
 from offnominal_agent.sinks.notify.wording import Link, Notice
 
@@ -122,12 +122,6 @@ def _as_markdown(line: str) -> str:
 
 
 def _url_of(name: str, receiver: Receiver) -> str:
-    if receiver.url_file:
-        try:
-            return receiver.url_file.read_text(encoding="utf-8-sig").strip()
-        except (OSError, UnicodeDecodeError) as error:
-            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-            raise UserError(f"[notify.{name}] url_file {receiver.url_file}: {cause}") from None
-    if receiver.url_env and not os.environ.get(receiver.url_env):
-        raise UserError(f"[notify.{name}] url_env names {receiver.url_env}, which is not set")
-    return (os.environ[receiver.url_env] if receiver.url_env else receiver.url or "").strip()
+    if receiver.url:
+        return receiver.url.strip()
+    return kept_apart(f"[notify.{name}] url", receiver.url_file, receiver.url_env)

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from msgspec.structs import asdict, replace
 
 from offnominal_agent.config import Monitor
+from offnominal_agent.config.stream_url import STREAM_TOPIC
 from offnominal_agent.core.message import BREAK_TOPIC
 from offnominal_agent.core.topics import SPARKPLUG, Topics
 from offnominal_agent.sources.mqtt.filters import covers, is_wild, without_covered
@@ -25,8 +26,15 @@ class Router:
                 continue
             for topic in each.subscriptions:
                 self._exact.setdefault(topic, []).append(name)
-        self._own = re.compile(re.escape(prefix) + r"/(agents/[^/]+|[^/]+/(state|episode|verdict))")
-        self._filters = [topic for each in topics.values() for topic in each.subscriptions]
+        self._own = re.compile(
+            re.escape(prefix) + r"/(agents/[^/]+|[^/]+/(state|episode|verdict|verdict/value))"
+        )
+        self._filters = [
+            topic
+            for each in topics.values()
+            for topic in each.subscriptions
+            if not topic.startswith(STREAM_TOPIC)
+        ]
         self.monitors = lru_cache(maxsize=100_000)(self._monitors)
 
     @cached_property

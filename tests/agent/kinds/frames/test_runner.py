@@ -8,7 +8,7 @@ from PIL import Image
 
 from offnominal_agent import kinds
 from offnominal_agent.clock import now
-from offnominal_agent.config import Config
+from offnominal_agent.config import Config, Duration
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import DAY, HOUR, SECOND
 from offnominal_agent.kinds import forgetting, runner
@@ -299,10 +299,69 @@ def test_a_part_with_no_readable_image_gets_the_verdict_unknown_with_its_id(came
     assert [(each["kind"], each["part"]) for each in line.episodes] == [("instrument", "A-1")]
 
 
-def test_a_message_that_names_no_part_and_holds_no_image_gets_no_verdict(camera_line):
+def bare(line):
+    return [each.publication(now()).payload.decode() for each in line.outbox.bare_verdicts]
+
+
+@pytest.mark.parametrize(
+    ("payload", "cause"),
+    [
+        (b"", "empty"),
+        (b"\0\xff", "no JPEG"),
+        (b'{"image": "/9j/', "JSON"),
+        (b'{"part_id": "", "image": ""}', "no JPEG"),
+    ],
+)
+def test_a_message_with_no_part_and_no_image_gets_unknown_in_its_turn(camera_line, payload, cause):
+    line = camera_line(verdict_deadline=Duration(600))
+    line.runner.take(
+        [Message("line/camera", body, now()) for body in (*good(1, 100), payload, *good(1, 101))]
+    )
+    assert [verdict for _, verdict in verdicts(line)] == bare(line) == ["normal", "unknown", "normal"]
+    assert cause in json.loads(line.outbox.publications[1].payload)["cause"]
+    status = line.send([payload])
+    assert (status.state, status.tally.received, status.tally.processed, line.episodes) == (
+        "normal",
+        4,
+        2,
+        [],
+    )
+
+
+def test_a_part_of_no_asset_or_of_one_too_many_gets_unknown_where_its_line_listens(camera_line):
+    line = camera_line(asset_field="station", max_assets=1)
+    part = json.loads(message(line, STAINED[0], "A-1"))
+    line.send([json.dumps(part | about).encode() for about in ({"station": "a"}, {"station": "b"}, {})])
+    assert verdicts(line) == [("A-1", "anomaly"), ("A-1", "unknown"), ("A-1", "unknown")]
+    topics = [f"offnominal/{name}/verdict/value" for name in ("cam.a", "cam.b", "cam")]
+    assert [each.topic for each in line.outbox.bare_verdicts] == topics
+    assert [status.name for status in line.runner.statuses()] == ["cam", "cam.a"]
+
+
+def test_parts_that_crash_the_worker_get_unknown_unread(camera_line):
     line = camera_line()
-    status = line.send([b'{"status": "online"}', b'{"part_id": "", "image": ""}'])
-    assert (status.tally.refused["unreadable"], verdicts(line), line.episodes) == (2, [], [])
+    line.runner.refuse_unread([Message("line/camera", message(line, STAINED[0], "A-1"), now())], "it crashed")
+    assert (verdicts(line), bare(line)) == ([("A-1", "unknown")], ["unknown"])
+
+
+@pytest.mark.parametrize(("feed", "marks"), [("parts", {"retained": True}), ("video", {})])
+def test_a_refused_message_that_no_line_waits_for_gets_no_verdict(camera_line, feed, marks):
+    line = camera_line(feed=feed)
+    line.send([b"hello"], **marks)
+    assert verdicts(line) == bare(line) == []
+
+
+def test_a_bare_verdict_is_unknown_for_a_part_that_waited_anywhere(camera_line):
+    line = camera_line(verdict_deadline=Duration(30))
+    send_dated(line, good(1, 100))
+    line.send(good(1, 101), queued=True)
+    line.runner.take([Message("line/camera", good(1, 102)[0], now() - 60 * SECOND)])
+    send_dated(line, good(1, 103), age=HOUR)
+    send_dated(line, good(1, 104), age=40 * SECOND)
+    status = send_dated(line, good(1, 105))
+    assert [verdict for _, verdict in verdicts(line)] == 6 * ["normal"]
+    assert bare(line) == ["normal", *4 * ["unknown"], "normal"]
+    assert status.notes[0].endswith("as unknown: 4")
 
 
 @pytest.mark.parametrize("feed", ["parts", "video"])

@@ -1,0 +1,1 @@
+"""Cameras that are read directly, through FFmpeg. Only the process of such a stream imports these."""
