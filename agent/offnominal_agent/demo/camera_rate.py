@@ -30,8 +30,8 @@ from offnominal_agent.trainer import train_command
 from offnominal_detectors.vision.simulated import brackets
 
 _SIDE, _FITTED, _SENT, _LONE = 320, 40, 16, 15
-_IN_FLIGHT = 96
-"""Enough to fill the worker's batches, and few enough to end soon after the time is up."""
+_MOST_IN_FLIGHT = 96
+"""Enough to fill the worker's batches."""
 _PATIENCE_SECONDS = 300
 _MONITOR, _TOPIC = "camera", "line/camera"
 
@@ -40,7 +40,7 @@ _MONITOR, _TOPIC = "camera", "line/camera"
 @click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu", show_default=True)
 @click.option("--options", default="{}", metavar="JSON", help="The detector's options.")
 @click.option("--detector", default="patches", show_default=True)
-@click.option("--seconds", type=click.FloatRange(min=0), default=10.0, show_default=True)
+@click.option("--seconds", type=click.FloatRange(min=0.1), default=10.0, show_default=True)
 def main(device: str, options: str, detector: str, seconds: float) -> None:
     """Send simulated parts through a broker and the agent, and print how fast their verdicts come."""
     try:
@@ -70,7 +70,7 @@ def _fitted_site(folder: Path, monitor: dict[str, Any], frames: list[bytes]) -> 
         "broker": {"url": f"mqtt://127.0.0.1:{port}", "protocol": "3.1.1"},
         "web": {"listen": "127.0.0.1:0"},
         "metrics": {"listen": "127.0.0.1:0"},
-        "monitors": {_MONITOR: {"topic": _TOPIC, "history": "good", **monitor}},
+        "monitors": {_MONITOR: {"topic": _TOPIC, "history": "good", "verdict_deadline": "1h", **monitor}},
     }
     path.write_text(tomlkit.dumps(settings), encoding="utf-8")
     config = load_config(path)
@@ -112,19 +112,20 @@ class _Line:
 
     def measure(self, seconds: float) -> tuple[float, float]:
         # The first frames pay for what a detector sets up on first use.
-        self._flat_out(0)
+        self._flat_out(seconds / 5)
         return self._flat_out(seconds), statistics.median(self._lone() for _ in range(_LONE))
 
     def _flat_out(self, seconds: float) -> float:
         began, sent, answered = time.monotonic(), 0, 0
-        while sent < _IN_FLIGHT or answered < sent:
-            if sent < _IN_FLIGHT or (sent - answered < _IN_FLIGHT and time.monotonic() - began < seconds):
+        while True:
+            # The backlog grows with the pace, so that a slow detector too ends soon after the time is up.
+            while sent - answered < min(4 + answered, _MOST_IN_FLIGHT) and time.monotonic() - began < seconds:
                 self._send()
                 sent += 1
-            else:
-                self._await_verdict()
-                answered += 1
-        return sent / (time.monotonic() - began)
+            if answered == sent:
+                return sent / (time.monotonic() - began)
+            self._await_verdict()
+            answered += 1
 
     def _lone(self) -> float:
         began = time.monotonic()

@@ -59,7 +59,11 @@ def packets(url: StreamUrl, ca_file: Path | None, patience: float) -> Iterator["
         with av.open(url.revealed, format=form, container_options=options, timeout=patience) as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise StreamLost("it holds no video that can be decoded")
+            asked_at = time.monotonic()
             for packet in container.demux(video=0):
+                # When a wait is cut short, FFmpeg first hands over the old frame that it was holding.
+                if time.monotonic() - asked_at >= patience:
+                    break
                 if packet.size:
                     yield packet
                     asked_at = time.monotonic()

@@ -6,6 +6,8 @@ import socket
 import ssl
 import subprocess
 import threading
+import time
+from itertools import pairwise
 
 import pytest
 from PIL import Image
@@ -49,11 +51,14 @@ def test_each_failure_is_named_and_ffmpeg_says_nothing(camera, capfd):
     assert not capfd.readouterr().err
 
 
-def test_a_camera_that_stalls_is_given_up(camera):
+def test_a_camera_that_stalls_is_given_up_and_its_last_frame_does_not_pass_as_new(camera):
+    times = []
     with pytest.raises(StreamLost, match="has not answered"), contextlib.ExitStack() as later:
         later.callback(camera.process.send_signal, signal.SIGCONT)
-        for _ in packets(StreamUrl.parse(camera.stream("jpeg")), None, 1):
+        for _ in packets(StreamUrl.parse(camera.stream()), None, 1.5):
             camera.process.send_signal(signal.SIGSTOP)
+            times.append(time.monotonic())
+    assert all(later - earlier < 1.5 for earlier, later in pairwise(times))
 
 
 def test_an_encrypted_stream_needs_a_trusted_certificate(camera, tmp_path):
