@@ -1,4 +1,4 @@
-"""Patch memory beside anomalib's PatchCore on the transistor: one backbone, one thread, a process each.
+"""The fast preset beside anomalib's PatchCore on the transistor: one backbone, one thread, a process each.
 
 anomalib needs an environment of its own:
 
@@ -31,7 +31,7 @@ class Ours:
         self.detector = DETECTOR
 
     def fit(self, frames):
-        state = self.detector.fit(frames, {"backbone": f"timm/{BACKBONE}", "device": "cpu"})
+        state = self.detector.fit(frames, {"preset": "fast", "backbone": f"timm/{BACKBONE}", "device": "cpu"})
         self.scorer = self.detector.load(state, "cpu")
 
     def score(self, frames):
@@ -103,9 +103,9 @@ def main():
     if arguments.side:
         print(json.dumps(measure(arguments.side, arguments.quick)))
         return
-    from offnominal_detectors.patches import backbone
+    from huggingface_hub import hf_hub_download
 
-    backbone.fetch(f"timm/{BACKBONE}")  # So that no download is timed.
+    hf_hub_download(f"timm/{BACKBONE}", "model.safetensors")  # So that no download is timed.
     ours = in_a_process(sys.executable, "offnominal", arguments.quick)
     peer = in_a_process(arguments.python, "anomalib", arguments.quick)
     # Only now: a child's peak memory starts from its parent's.

@@ -13,7 +13,7 @@ and a channel that is NaN anywhere in a window must not count against that windo
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -26,6 +26,11 @@ Inputs = Literal["windows", "vectors", "frames"]
 Options = Mapping[str, Any]
 Progress = Callable[[float], None]
 """Told the share of the work that is done, from 0 to 1."""
+FEWEST_FAULTS = 4
+"""With fewer labelled frames, none can be held out to show that the rest help."""
+FOLDS = 4
+ALWAYS_FITTED = -1
+"""The fold of an input that is never held out."""
 
 
 def silent(share: float) -> None:
@@ -38,6 +43,18 @@ class State:
 
     settings: dict[str, Any]
     arrays: dict[str, Array]
+
+
+@dataclass(frozen=True, slots=True)
+class FoldedFit:
+    state: State
+    """Fitted on every input."""
+    unseen: Floats
+    """Each input's score by a model that lacks its fold. NaN for one that was not scored."""
+    notes: Sequence[str] = ()
+    """For the fit report."""
+    is_taught: bool = False
+    """It has made use of labelled faults."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +113,16 @@ class Detector(ABC):
     """What it takes. The first is what a monitor gives it by default."""
     folder_options: tuple[str, ...] = ()
     """The options that may name a folder. A monitor looks for it beside its config."""
+    learns_faults: bool = False
+    """Whether `fit_in_folds` can make use of frames that people have labelled as faults."""
+
+    def frame_size(self, options: Options) -> int:
+        """A monitor shrinks frames to the area of a square of this side, unless defects would be lost."""
+        return 320
+
+    def at_least(self, options: Options, size: int) -> Options:
+        """The options with which it sees frames at this size, as a monitor's `smallest_defect` may ask."""
+        return options
 
     def window(self, options: Options, history: int) -> int:
         """Steps in a window, given how many steps of history there are to fit on."""
@@ -108,6 +135,12 @@ class Detector(ABC):
     @abstractmethod
     def fit(self, X: Array, options: Options, progress: Progress = silent) -> State:
         """Learn from normal inputs in time order. Raises ValueError for unusable options or data."""
+
+    def fit_in_folds(
+        self, X: Array, folds: Array, faults: Array | None, options: Options, progress: Progress = silent
+    ) -> FoldedFit | None:
+        """For frames, which each have a fold. With None, the monitor calls `fit` once more for each fold."""
+        return None
 
     @abstractmethod
     def load(self, state: State, device: str = "auto") -> Scorer:

@@ -1,4 +1,3 @@
-import dataclasses
 import subprocess
 import sys
 
@@ -25,11 +24,7 @@ def test_without_a_gpu_the_check_fails_and_says_why(monkeypatch):
 
 @pytest.mark.parametrize(("device", "passes"), [(TorchEngine("cpu"), True), (Drifting("cpu"), False)])
 def test_check_fails_a_device_that_disagrees_with_the_cpu(device, passes, capsys):
-    case = cuda_check.cases()[-1]
-    small = PatchOptions(size=64, patches=100)
-    quick = dataclasses.replace(
-        case, fit=lambda frames, engine: case.fit(frames, options=small, engine=engine)
-    )
+    quick = cuda_check.patches_case(PatchOptions(preset="fast", size=64, patches=100))
     frames = brackets(12, 64, 64)
     assert cuda_check.check(quick, device, engine_for("cpu"), frames[:10], frames[10:]) is passes
     assert ("FAILED scores differ" in capsys.readouterr().out) is not passes

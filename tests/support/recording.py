@@ -3,9 +3,10 @@
 from offnominal_agent import kinds
 from offnominal_agent.config import Config
 from offnominal_agent.core.episodes.episode import Driver, Episode
+from offnominal_agent.core.limits import VERDICT_NAMES
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.scoring import LoadedModel
-from offnominal_agent.store import episodes, history, labels
+from offnominal_agent.store import episodes, frames, history, labels
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
 from offnominal_training.data import retained_data
@@ -52,6 +53,19 @@ class Recording:
                 outcome = self.pipeline.feed(batch)
                 history.append(self.database, self.name, outcome.accepted)
                 for episode in outcome.episodes + (outcome.late_steps.episodes if outcome.late_steps else []):
+                    episodes.save(self.database, self.name, episode)
+                    found[episode.id] = episode
+        return list(found.values())
+
+    def record_frames(self, shown):
+        """The same for a camera, which may have no model yet."""
+        pipeline, found = kinds.of(self.monitor).pipeline(), {}
+        pipeline.use(LoadedModel(self.monitor, self.model) if self.bundles.current() else None)
+        with self.database.writing():
+            for frame in shown:
+                outcome = pipeline.feed([frame])
+                frames.append(self.database, self.name, frame, VERDICT_NAMES[outcome.verdicts[0]])
+                for episode in outcome.episodes:
                     episodes.save(self.database, self.name, episode)
                     found[episode.id] = episode
         return list(found.values())

@@ -1,12 +1,16 @@
 """What a model knows of its camera: the form of its frames, and how they are usually lit."""
 
-from typing import NamedTuple
+from functools import reduce
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from offnominal_agent.core.frame import CameraFault
 from offnominal_detectors.contract import Array
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 BLACK, WHITE = 20, 245
 DEEPEST = 2**16 - 1
@@ -26,12 +30,12 @@ class Light(NamedTuple):
 
     @classmethod
     def of(cls, pixels: Array) -> "Light":
-        colours = [pixels] if pixels.ndim == 2 else list(np.ascontiguousarray(np.moveaxis(pixels, 2, 0)))
+        colours = [pixels] if pixels.ndim == 2 else [pixels[..., each].copy() for each in range(3)]
         # In the frame's own depth, since a thermal image may lie within one level of 8 bits.
         contrast = max(int(np.ptp(colour)) for colour in colours)
         # By its brightest colour, so that a scene under red or blue light is not taken for dark.
-        levels = eight_bit(np.maximum.reduce(colours))
-        shares = np.cumsum(np.bincount(levels.ravel(), minlength=256)) / levels.size
+        levels = eight_bit(reduce(np.maximum, colours))
+        shares = np.cumsum(_picture(levels).histogram()) / levels.size
         shadows, highlights = np.searchsorted(shares, [0.001, 0.999]).tolist()
         is_white = shadows >= WHITE and int(pixels.min()) >= WHITE
         return cls(shadows, highlights, float(1 - shares[WHITE - 1]), contrast, is_white)
@@ -72,14 +76,24 @@ class CameraView(Struct, frozen=True, kw_only=True):
     normal: Array
     """A typical frame, as the bytes of a JPEG."""
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.shape[0], self.shape[1]
+
 
 def conformed(pixels: Array, shape: tuple[int, ...], levels: tuple[int, int]) -> Array:
-    """A decoded frame as a model's detectors take it."""
+    """A frame that was decoded at this shape's size, in the depth and colours that a model takes."""
+    pixels = eight_bit(pixels, levels)
+    if pixels.ndim == len(shape):
+        return pixels
+    return np.asarray(_picture(pixels).convert("L" if len(shape) == 2 else "RGB"))
+
+
+def _picture(pixels: Array) -> "Image":
     # Every monitor's model imports this module, and only cameras need Pillow.
     from PIL import Image
 
-    picture = Image.fromarray(eight_bit(pixels, levels)).convert("L" if len(shape) == 2 else "RGB")
-    return np.asarray(picture.resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+    return Image.fromarray(pixels)
 
 
 def eight_bit(pixels: Array, levels: tuple[int, int] | None = None) -> Array:

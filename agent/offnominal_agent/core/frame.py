@@ -1,8 +1,11 @@
 """A frame as it came, and what can be wrong with one."""
 
+import math
 from enum import StrEnum
 
 from msgspec import Struct
+
+from offnominal_agent.core.readings import reading
 
 JPEG = b"\xff\xd8\xff"
 PNG = b"\x89PNG"
@@ -24,6 +27,12 @@ class Frame(Struct, frozen=True):
     """Its message said when it was taken."""
     mode: str | None = None
     """The product that it shows, for a monitor with `mode`."""
+
+
+def mode_of(product: str | None) -> float | None:
+    """A product's number, as for a sensor's mode: "7" and "07" are one, and so are "A" and "a"."""
+    mode = reading(product or "", words=True)
+    return None if math.isnan(mode) else mode
 
 
 class CameraFault(StrEnum):

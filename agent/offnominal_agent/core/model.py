@@ -8,6 +8,7 @@ from offnominal_agent.config import Monitor
 from offnominal_agent.core.adaptation.drift import DriftModel
 from offnominal_agent.core.camera_view import CameraView
 from offnominal_agent.core.conditions import ConditionModel, lag_columns
+from offnominal_agent.core.frame import Frame, mode_of
 from offnominal_agent.core.imputer import Relations
 from offnominal_agent.core.limits import Limits
 from offnominal_detectors.contract import Array, Inputs
@@ -80,6 +81,10 @@ class ModeModel(Struct, frozen=True, kw_only=True):
     conditions: ConditionModel | None = None
     padding: Array | None = None
     """By a step's age, up to the window: how many times higher a padded window scores in normal running."""
+    view: CameraView | None = None
+    """For one of a camera's products."""
+    is_taught: bool = False
+    """It has learned from labelled faults too."""
 
 
 class FitReport(Struct, frozen=True, kw_only=True):
@@ -104,7 +109,7 @@ class Model(Struct, frozen=True, kw_only=True):
     """For a series. Without it nothing adapts."""
     layout: Layout
     view: CameraView | None = None
-    """For a camera, whose layout has no channels."""
+    """For a camera that takes all frames for one product. A camera's layout has no channels."""
     mode_models: list[ModeModel] = field(name="baselines")
     report: FitReport
     units: dict[str, str] = {}
@@ -116,11 +121,32 @@ class Model(Struct, frozen=True, kw_only=True):
     def least_age(self) -> int:
         return self.warm_up or self.window
 
+    @property
+    def modes(self) -> list[float]:
+        return [each.mode for each in self.mode_models]
+
+    @property
+    def is_taught(self) -> bool:
+        return any(each.is_taught for each in self.mode_models)
+
+    def baseline_for(self, frame: Frame) -> tuple[float, CameraView] | None:
+        """The mode that judges a camera's frame, and its view. None for a product that it does not know."""
+        if self.view:
+            return 0.0, self.view
+        mode = mode_of(frame.mode)
+        return next(
+            ((each.mode, each.view) for each in self.mode_models if each.view and each.mode == mode), None
+        )
+
 
 def shaping_settings(monitor: Monitor) -> dict[str, Any]:
     """The settings that give a model's inputs their meaning. A model is of no use under others."""
-    lists = {"conditions": monitor.conditions, "angles": monitor.angles}
-    return {key: sorted(names) for key, names in lists.items() if names} | {
+    optional = {
+        "conditions": sorted(monitor.conditions),
+        "angles": sorted(monitor.angles),
+        "smallest_defect": monitor.smallest_defect,
+    }
+    return {key: value for key, value in optional.items() if value} | {
         "kind": monitor.kind,
         "detector": list(monitor.detectors),
         "period": monitor.period and float(monitor.period),

@@ -1,22 +1,29 @@
 """A folder of images as a camera's frames."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
-from offnominal_agent.core.frame import IMAGE_FORMATS, Frame
+from offnominal_agent.core.frame import IMAGE_FORMATS, Frame, mode_of
 from offnominal_agent.core.message import MAX_PAYLOAD_BYTES
+from offnominal_agent.core.words import NORMAL_WORDS
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.paths import by_number, is_hidden, matching
 from offnominal_agent.text import listed, printable
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
+_NO_PRODUCTS = (*NORMAL_WORDS, "train", "test")
 
 
 class ImageFolder:
-    """A folder with all below it, a pattern, or one file. In order of name, with 2.jpg before 10.jpg."""
+    """A folder with all below it, a pattern, or one file. In order of name, with 2.jpg before 10.jpg.
 
-    def __init__(self, path: Path) -> None:
+    An image's product is the first of its folders that names one of the `modes`, or else its first subfolder.
+    """
+
+    def __init__(self, path: Path, modes: Container[float | None] = ()) -> None:
         path = path.expanduser()
+        self._modes = modes
+        self._base = next(each for each in (path, *path.parents) if each.is_dir())
         hidden = dict(_files(matching(path)))
         self.paths: list[Path] = []
         strays = []
@@ -42,7 +49,25 @@ class ImageFolder:
                 body = b"" if oversized else path.read_bytes()
             except OSError as error:
                 raise UserError(f"cannot read {path}: {error.strerror}") from None
-            yield Frame(body, facts.st_mtime_ns // 1000, name=printable(path), oversized=oversized)
+            yield Frame(
+                body,
+                facts.st_mtime_ns // 1000,
+                name=printable(path),
+                oversized=oversized,
+                mode=self._product(path),
+            )
+
+    @property
+    def name(self) -> str:
+        return printable(self._base.absolute().name)
+
+    def _product(self, path: Path) -> str | None:
+        below = [printable(each) for each in path.parent.relative_to(self._base).parts]
+        above = [self.name, printable(self._base.absolute().parent.name)]
+        known = (each for each in (*below, *above) if mode_of(each) in self._modes)
+        return next(known, None) or next(
+            (each for each in below if each.casefold() not in _NO_PRODUCTS), None
+        )
 
 
 def _files(matches: Iterable[Path]) -> Iterator[tuple[Path, bool]]:

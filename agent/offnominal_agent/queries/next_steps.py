@@ -73,6 +73,7 @@ _COMMANDS = {
     "help": "",
 }
 _AFTER_FAILING: dict[str, NextStep] = {
+    "labelled faults help": "wait",
     "labelled faults": "check_faults",
     "missed failures": "check_missed",
     "unlabelled alarms": "label",

@@ -29,8 +29,10 @@ from offnominal_agent.store.files import file_name, write_atomically
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array
 
-FORMAT = 2
-"""A bundle of format 1 lacks only fields that have defaults."""
+FORMAT = 3
+"""An older bundle lacks only fields that have defaults. Patch memory migrates its own state."""
+_SHARED_FROM = 2**14
+"""Equal arrays of so many bytes are stored and loaded once, as a network's weights are for all products."""
 
 
 class _Manifest(msgspec.Struct):
@@ -107,9 +109,13 @@ class Bundles:
         version = f"{stamp}-{created % 1_000_000 // 1000:03}{secrets.token_hex(1)}"
         model = msgspec.structs.replace(model, version=version, created=created)
         arrays: dict[str, Array] = {}
+        names: dict[object, str] = {}
 
-        def by_name(array: Array) -> str:
-            arrays[name := str(len(arrays))] = np.array(array, order="C")
+        def by_name(given: Array) -> str:
+            array, name = np.array(given, order="C"), str(len(arrays))
+            if array.nbytes >= _SHARED_FROM:
+                name = names.setdefault((array.dtype, array.shape, hashlib.sha256(array.data).digest()), name)
+            arrays.setdefault(name, array)
             return name
 
         described = msgspec.json.encode(model, enc_hook=by_name)
@@ -146,7 +152,7 @@ class Bundles:
 
             def array_named(kind: type, name: Any) -> Array:
                 # The buffers and views behind a loaded array outweigh a small one. A copy has none.
-                return np.array(arrays[name])
+                return arrays[name] if arrays[name].nbytes >= _SHARED_FROM else np.array(arrays[name])
 
             return msgspec.json.decode(manifest.model, type=Model, dec_hook=array_named)
         except (OSError, ValueError, msgspec.DecodeError) as error:

@@ -113,10 +113,14 @@ INSERT INTO logbook (monitor, kind, time, note, who, recorded)
 SELECT monitor, 'repair', json_extract(body, '$.since'), json_extract(body, '$.note'),
     json_extract(body, '$.who'), json_extract(body, '$.at') FROM facts WHERE key = 'declared'
 """
+_FORMAT_4 = """
+ALTER TABLE frames ADD COLUMN mode TEXT;
+ALTER TABLE episodes ADD COLUMN mode TEXT
+"""
 
 
 class Database(SqliteFile):
-    migrations = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
+    migrations = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)
     backfill = _DATE_OLD_EPISODES
 
     def __init__(self, data_dir: Path) -> None:

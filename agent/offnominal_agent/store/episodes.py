@@ -8,6 +8,7 @@ import msgspec
 
 from offnominal_agent.clock import now
 from offnominal_agent.core.episodes.episode import Driver, Episode, Evidence, leading
+from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.timestamps import iso
 from offnominal_agent.store import labels
 from offnominal_agent.store.database import Database
@@ -203,6 +204,16 @@ def picture(database: Database, episode: int, name: str) -> bytes | None:
     return None if row is None else bytes(row["body"])
 
 
+def original(database: Database, episode: int) -> Frame | None:
+    """A camera's worst frame, as it came."""
+    query = (
+        "SELECT body, started, mode FROM pictures JOIN episodes ON id = episode"
+        " WHERE episode = ? AND name = 'original'"
+    )
+    row = database.execute(query, episode).fetchone()
+    return None if row is None else Frame(row["body"], row["started"], mode=row["mode"])
+
+
 def record(row: sqlite3.Row) -> Record:
     fields = dict(row)
     del fields["changed"], fields["first_labelled"]
@@ -224,6 +235,7 @@ def _changing_fields(episode: Episode) -> dict[str, Any]:
         "review_limit": episode.limits and episode.limits.review,
         "alarm_limit": episode.limits and episode.limits.alarm,
         "model": episode.model,
+        "mode": episode.mode,
         "drivers": msgspec.json.encode(episode.drivers).decode(),
         "look": "late: " * episode.late + _signature(episode),
     }

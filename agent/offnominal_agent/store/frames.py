@@ -8,8 +8,8 @@ from offnominal_agent.store.database import Database
 
 def append(database: Database, monitor: str, frame: Frame, verdict: str) -> None:
     """Call it inside a transaction."""
-    row = monitor, frame.time, verdict, frame.part, frame.body
-    database.execute("INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, ?)", *row)
+    row = monitor, frame.time, verdict, frame.part, frame.body, frame.mode
+    database.execute("INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, ?, ?)", *row)
 
 
 def index(database: Database, monitor: str) -> list[tuple[int, int, str]]:
@@ -21,6 +21,7 @@ def index(database: Database, monitor: str) -> list[tuple[int, int, str]]:
 def read(database: Database, monitor: str, ids: Container[int] | None = None) -> Iterator[Frame]:
     """Oldest first: these, or all."""
     rows = database.execute(
-        "SELECT id, body, time, part FROM frames WHERE monitor = ? ORDER BY time, id", monitor
+        "SELECT id, body, time, part, mode FROM frames WHERE monitor = ? ORDER BY time, id", monitor
     )
-    return (Frame(*frame) for number, *frame in rows if ids is None or number in ids)
+    wanted = (row for row in rows if ids is None or row["id"] in ids)
+    return (Frame(row["body"], row["time"], row["part"], mode=row["mode"]) for row in wanted)

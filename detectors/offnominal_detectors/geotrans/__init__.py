@@ -2,23 +2,29 @@
 
 from offnominal_detectors.contract import Array, Detector, Options, Progress, Scorer, State, silent
 from offnominal_detectors.geotrans.options import GeoTransOptions
-from offnominal_detectors.geotrans.scorer import GeoTransScorer
+from offnominal_detectors.geotrans.scorer import GeoTransScorer, network_of
 from offnominal_detectors.options import read_options
-from offnominal_detectors.vision.engine import engine_for
-from offnominal_detectors.vision.frames import checked
+from offnominal_detectors.vision.engine import GRAPH, engine_for
+from offnominal_detectors.vision.frames import to_fit
 
 
 class GeoTransDetector(Detector):
     inputs = ("frames",)
 
     def fit(self, X: Array, options: Options, progress: Progress = silent) -> State:
-        from offnominal_detectors.geotrans.fitting import fit
-
-        chosen = read_options("geotrans", GeoTransOptions, options)
-        return fit(checked(X), chosen, engine_for(chosen.device), progress)
+        return fitted(to_fit(X), options, progress)
 
     def load(self, state: State, device: str = "auto") -> Scorer:
         return GeoTransScorer(state, engine_for(device))
+
+
+def fitted(frames: Array, options: Options, progress: Progress = silent) -> State:
+    from offnominal_detectors.geotrans.fitting import fit
+    from offnominal_detectors.vision.modules import exported
+
+    chosen = read_options("geotrans", GeoTransOptions, options)
+    state = fit(frames, chosen, engine_for(chosen.device), progress)
+    return State(state.settings, state.arrays | {GRAPH: exported(network_of(state.settings))})
 
 
 DETECTOR = GeoTransDetector()

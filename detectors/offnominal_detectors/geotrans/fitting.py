@@ -5,13 +5,14 @@ import torch
 from torch.nn import functional
 
 from offnominal_detectors.contract import Array, Progress, State, silent
-from offnominal_detectors.geotrans.networks import NETWORKS, TRANSFORMS, pixel_sources, scaled
 from offnominal_detectors.geotrans.options import GeoTransOptions
-from offnominal_detectors.geotrans.scorer import SCORE_PREFIX, Classifier, GeoTransScorer
+from offnominal_detectors.geotrans.scorer import SCORE_PREFIX, Classifier, network_of
 from offnominal_detectors.geotrans.scores import SCORINGS
+from offnominal_detectors.geotrans.transforms import TRANSFORMS, pixel_sources, scaled
+from offnominal_detectors.vision import modules
 from offnominal_detectors.vision.engine import Engine, Network
-from offnominal_detectors.vision.frames import planes, split, spread_over
-from offnominal_detectors.vision.torch_engine import TorchEngine, TorchLayers
+from offnominal_detectors.vision.frames import planes, spread_over
+from offnominal_detectors.vision.torch_engine import TorchEngine
 
 _FEWEST_STEPS = 100
 _MOST_STEPS = 1600
@@ -26,20 +27,11 @@ _WEIGHT_DECAY = 0.05
 
 
 def fit(frames: Array, options: GeoTransOptions, engine: Engine, progress: Progress = silent) -> State:
-    earlier, last = split(frames)
     side = int(np.clip(max(frames.shape[1:3]), 8, options.size))
-    steps = options.steps or int(np.clip(len(earlier), _FEWEST_STEPS, _MOST_STEPS))
+    steps = options.steps or int(np.clip(len(frames), _FEWEST_STEPS, _MOST_STEPS))
     network = options.network
     if network == "auto":
         network = "small" if engine.device == "cpu" else "wide"
-    arrays = train(
-        NETWORKS[network],
-        planes(earlier, side, side),
-        steps,
-        options.random_state,
-        engine.device,
-        lambda share: progress(_TRAINING_SHARE * share),
-    )
     settings = {
         "shape": list(frames.shape[1:]),
         "side": side,
@@ -47,18 +39,26 @@ def fit(frames: Array, options: GeoTransOptions, engine: Engine, progress: Progr
         "scoring": options.scoring,
         "transforms": list(range(TRANSFORMS)),
     }
+    arrays = train(
+        network_of(settings),
+        planes(frames, side, side),
+        steps,
+        options.random_state,
+        engine.device,
+        lambda share: progress(_TRAINING_SHARE * share),
+    )
+    logits = Classifier(State(settings, arrays), engine).logits(spread_over(frames, _FRAMES_FOR_SCORING))
     if options.prune:
-        settings["transforms"] = distinct_transforms(Classifier(State(settings, arrays), engine).logits(last))
-    logits = Classifier(State(settings, arrays), engine).logits(spread_over(earlier, _FRAMES_FOR_SCORING))
+        settings["transforms"] = kept = distinct_transforms(logits)
+        logits = logits[:, kept][:, :, kept]
     for name, array in SCORINGS[options.scoring].fit(logits).items():
         arrays[SCORE_PREFIX + name] = np.ascontiguousarray(array, np.float32)
-    arrays["unseen_scores"] = GeoTransScorer(State(settings, arrays), engine).score(last)
     progress(1.0)
     return State(settings, arrays)
 
 
 def distinct_transforms(logits: Array) -> list[int]:
-    """The first of each set of twins, by the logits (frames, applied, named) of unseen normal frames.
+    """The first of each set of twins, by the logits (frames, applied, named) of normal frames.
 
     After Reyes and Estévez, 2020. A symmetric part looks the same flipped, and a texture the same shifted.
     Such twins cost time, and the classifier's choice between them is noise.
@@ -78,7 +78,7 @@ def train(
 ) -> dict[str, Array]:
     """The weights, after `steps` batches of random frames under random transforms."""
     engine = TorchEngine(device)
-    layers = TorchLayers({}, seed)
+    module = engine.placed(modules.untrained(network, seed))
     random = np.random.default_rng(seed)
     frames = engine.put(pixels).flatten(1)
     table = engine.put(pixel_sources(*pixels.shape[1:3])).flatten(1)
@@ -87,13 +87,11 @@ def train(
         chosen = engine.put(random.integers(len(frames), size=_BATCH))
         transforms = engine.put(random.integers(TRANSFORMS, size=_BATCH))
         images = scaled(frames[chosen].gather(1, table[transforms])).reshape(_BATCH, *pixels.shape[1:])
-        return functional.cross_entropy(engine.run(network, layers, images)[0], transforms)
+        return functional.cross_entropy(engine.run(module, images), transforms)
 
-    batch_loss()  # The first pass makes the weights.
-    learnt = [weight for weight in layers.weights.values() if weight.requires_grad]
-    optimiser = torch.optim.AdamW(learnt, weight_decay=_WEIGHT_DECAY, fused=device == "cpu")
+    optimiser = torch.optim.AdamW(module.parameters(), weight_decay=_WEIGHT_DECAY, fused=device == "cpu")
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _LEARNING_RATE, total_steps=steps)
-    scaler = torch.amp.GradScaler(enabled=engine.mixed)
+    scaler = torch.amp.GradScaler(enabled=engine.is_cuda)
     for step in range(steps):
         optimiser.zero_grad()
         scaler.scale(batch_loss()).backward()
@@ -101,4 +99,4 @@ def train(
         scaler.update()
         schedule.step()
         progress(step / steps)
-    return {name: np.ascontiguousarray(engine.get(weight)) for name, weight in layers.weights.items()}
+    return modules.weights_of(module)

@@ -1,59 +1,60 @@
-"""The paper's 72 transforms, as one table of where each pixel comes from, and the networks that name them."""
+"""The networks that name a frame's transform."""
 
-from itertools import product
+from torch import Tensor, nn
+from torch.nn import functional
 
-import numpy as np
-
-from offnominal_detectors.contract import Array
-from offnominal_detectors.vision.engine import Layers, Network, Tensor
-
-TRANSFORMS = 72
+from offnominal_detectors.geotrans.transforms import TRANSFORMS
 
 
-def pixel_sources(channels: int, side: int) -> Array:
-    """(72, channels, side, side) indices into a flattened frame. The first transform changes nothing."""
-    pixels = np.arange(channels * side * side).reshape(channels, side, side)
-    shift = side // 4
-    starts = (shift, 0, 2 * shift)
-    tables = []
-    for flip, top, left, turns in product((False, True), starts, starts, range(4)):
-        flipped = pixels[:, :, ::-1] if flip else pixels
-        reflected = np.pad(flipped, ((0, 0), (shift, shift), (shift, shift)), mode="symmetric")
-        shifted = reflected[:, top : top + side, left : left + side]
-        tables.append(np.rot90(shifted, turns, axes=(1, 2)))
-    return np.stack(tables)
+def _conv(before: int, width: int, stride: int = 1, kernel: int = 3) -> nn.Conv2d:
+    return nn.Conv2d(before, width, kernel, stride, padding=kernel // 2, bias=False)
 
 
-def scaled(pixels: Tensor) -> Tensor:
-    """From 0…255 to −1…1, in float32."""
-    return pixels / np.float32(127.5) - 1
+class SmallNetwork(nn.Module):
+    def __init__(self, channels: int, side: int) -> None:
+        super().__init__()
+        self.conv0, self.norm0 = _conv(channels, 16, 2), nn.BatchNorm2d(16)
+        self.conv1, self.norm1 = _conv(16, 32, 2), nn.BatchNorm2d(32)
+        self.conv2, self.norm2 = _conv(32, 64), nn.BatchNorm2d(64)
+        self.conv3, self.norm3 = _conv(64, 64, 2), nn.BatchNorm2d(64)
+        self.hidden, self.norm = nn.Linear(64 * (-(-side // 8)) ** 2, 128), nn.BatchNorm1d(128)
+        self.classifier = nn.Linear(128, TRANSFORMS)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = functional.relu(self.norm0(self.conv0(x)))
+        x = functional.relu(self.norm1(self.conv1(x)))
+        x = functional.relu(self.norm2(self.conv2(x)))
+        x = functional.relu(self.norm3(self.conv3(x)))
+        logits: Tensor = self.classifier(functional.relu(self.norm(self.hidden(x.flatten(1)))))
+        return logits
 
 
-def views(images: Tensor, sources: Tensor) -> Tensor:
-    """Every transform of every image in one gather: (images × transforms, channels, side, side)."""
-    return images.reshape(len(images), -1)[:, sources].reshape(-1, *sources.shape[1:])
+class _WideBlock(nn.Module):
+    def __init__(self, before: int, width: int, stride: int) -> None:
+        super().__init__()
+        self.norm1, self.conv1 = nn.BatchNorm2d(before), _conv(before, width, stride)
+        self.norm2, self.conv2 = nn.BatchNorm2d(width), _conv(width, width)
+        self.shortcut = _conv(before, width, stride, kernel=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = functional.relu(self.norm1(x))
+        result: Tensor = self.shortcut(x) + self.conv2(functional.relu(self.norm2(self.conv1(x))))
+        return result
 
 
-def small(layers: Layers, x: Tensor) -> list[Tensor]:
-    for index, (width, stride) in enumerate(((16, 2), (32, 2), (64, 1), (64, 2))):
-        x = layers.conv(x, f"conv{index}", width, stride)
-        x = layers.relu(layers.norm(x, f"norm{index}"))
-    x = layers.linear(layers.flatten(x), "hidden", 128)
-    x = layers.relu(layers.norm(x, "norm"))
-    return [layers.linear(x, "classifier", TRANSFORMS)]
-
-
-def wide(layers: Layers, x: Tensor) -> list[Tensor]:
+class WideNetwork(nn.Module):
     """Wide ResNet 10-4 (Zagoruyko and Komodakis, 2016)."""
-    x = layers.conv(x, "stem", 16)
-    for index, (width, stride) in enumerate(((64, 1), (128, 2), (256, 2))):
-        x = layers.relu(layers.norm(x, f"block{index}.norm1"))
-        y = layers.conv(x, f"block{index}.conv1", width, stride)
-        y = layers.relu(layers.norm(y, f"block{index}.norm2"))
-        y = layers.conv(y, f"block{index}.conv2", width)
-        x = layers.add(layers.conv(x, f"block{index}.shortcut", width, stride, kernel=1), y)
-    x = layers.global_mean(layers.relu(layers.norm(x, "norm")))
-    return [layers.linear(x, "classifier", TRANSFORMS)]
 
+    def __init__(self, channels: int, side: int) -> None:
+        super().__init__()
+        self.stem = _conv(channels, 16)
+        self.block0 = _WideBlock(16, 64, 1)
+        self.block1 = _WideBlock(64, 128, 2)
+        self.block2 = _WideBlock(128, 256, 2)
+        self.norm = nn.BatchNorm2d(256)
+        self.classifier = nn.Linear(256, TRANSFORMS)
 
-NETWORKS: dict[str, Network] = {"small": small, "wide": wide}
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.block2(self.block1(self.block0(self.stem(x))))
+        logits: Tensor = self.classifier(functional.relu(self.norm(x)).mean((2, 3)))
+        return logits

@@ -14,19 +14,28 @@ class Memory:
     """Patches, laid out so that one matrix product gives the squared distances to them."""
 
     def __init__(self, engine: Engine, patches: Tensor) -> None:
-        self._xp = xp = engine.xp
+        self._engine, xp = engine, engine.xp
         self._columns = xp.concatenate([-2 * patches.T, (patches**2).sum(1)[None]])
         self._rows = max(64, _BLOCK[engine.device == "cpu"] // len(patches))
 
     def squared_distances(self, patches: Tensor) -> Tensor:
         """From each of these patches to the nearest in memory."""
-        xp = self._xp
+        xp = self._engine.xp
         nearest = []
         for start in range(0, len(patches), self._rows):
             block = patches[start : start + self._rows]
             rows = xp.concatenate([block, xp.ones_like(block[:, :1])], 1)
             nearest.append(xp.amin(rows @ self._columns, 1) + (block**2).sum(1))
         return xp.concatenate(nearest).clip(min=0)
+
+    def distances(self, patches: Tensor) -> Tensor:
+        """From (frames, patches, coordinates) to (frames, patches)."""
+        return self.squared_distances(patches.reshape(-1, patches.shape[2])).reshape(patches.shape[:2]) ** 0.5
+
+    def frame_by_frame(self, patches: Array) -> Array:
+        """The same from an array to an array, with one frame on the device at a time."""
+        put, get = self._engine.put, self._engine.get
+        return np.concatenate([get(self.distances(put(each[None].astype(np.float32)))) for each in patches])
 
 
 def choose(engine: Engine, patches: Tensor, count: int) -> Tensor:

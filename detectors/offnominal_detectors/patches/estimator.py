@@ -1,8 +1,12 @@
 """Patch memory as a scikit-learn estimator."""
 
+import numpy as np
+
+from offnominal_detectors.contract import Array, Floats, State
 from offnominal_detectors.patches import DETECTOR
 from offnominal_detectors.patches.options import PatchOptions
 from offnominal_detectors.vision.estimator import ImageEstimator
+from offnominal_detectors.vision.frames import dealt
 
 
 class PatchMemory(PatchOptions, ImageEstimator):
@@ -17,3 +21,7 @@ class PatchMemory(PatchOptions, ImageEstimator):
     """
 
     _detector = DETECTOR
+
+    def _fit(self, frames: Array) -> tuple[State, Floats]:
+        fitted = DETECTOR.fit_in_folds(frames, dealt(len(frames)), None, self.get_params())
+        return fitted.state, fitted.unseen[~np.isnan(fitted.unseen)]

@@ -1,70 +1,133 @@
-"""Filling the memory from normal frames."""
+"""Filling each view's memory from normal frames, and scoring those frames as if they were unseen.
 
-from collections.abc import Mapping
+Each fold of the frames gets a memory of its own. The model's memory is chosen from all of those, and a frame
+is scored by one chosen from those of the other folds. So the networks see each frame only once.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
 
 import numpy as np
 
-from offnominal_detectors.contract import Array, Progress, State, silent
-from offnominal_detectors.patches.coreset import choose
+from offnominal_detectors.contract import (
+    ALWAYS_FITTED,
+    FEWEST_FAULTS,
+    Array,
+    FoldedFit,
+    Progress,
+    State,
+    silent,
+)
+from offnominal_detectors.patches import teaching
+from offnominal_detectors.patches.backbones import BACKBONES, network_of
+from offnominal_detectors.patches.coreset import Memory, choose
 from offnominal_detectors.patches.options import PatchOptions
-from offnominal_detectors.patches.scorer import PATCH_PIXELS, Features, PatchScorer
-from offnominal_detectors.vision.engine import Engine, Tensor
-from offnominal_detectors.vision.frames import planes, split, spread_over
+from offnominal_detectors.patches.scorer import combined, prefixed
+from offnominal_detectors.patches.views import Features, Projection, View, planned_views
+from offnominal_detectors.vision.engine import Engine, Weights
+from offnominal_detectors.vision.frames import spread_over
 
-_DIMENSIONS = 96
 _PATCHES_FOR_AXES = 20_000
-# The memory is chosen again after each lot, so that fitting needs no more space for more frames.
-_PATCHES_IN_A_LOT = 200_000
+_PATCHES_IN_A_LOT = 100_000
+"""A memory is chosen again after each lot, so that fitting needs no more space for more frames."""
+_PATCHES_HELD_OUT = 1_200_000
+"""In one view. They wait in memory until the other folds are learned."""
+_FEWEST_HELD_OUT = 20
 
 
 def fit(
     frames: Array,
-    weights: Mapping[str, Array],
+    folds: Array,
+    faults: Array | None,
+    weights: Mapping[str, Weights],
     options: PatchOptions,
     engine: Engine,
     progress: Progress = silent,
-) -> State:
-    earlier, last = split(frames)
-    height, width = _working_size(frames.shape[1], frames.shape[2], options.size)
-    settings = {"shape": list(frames.shape[1:]), "size": [height, width]}
-    per_frame = height * width // PATCH_PIXELS**2
-    per_lot = _PATCHES_IN_A_LOT // per_frame
-    features = Features(engine, weights)
-    sample = spread_over(earlier, max(4, _PATCHES_FOR_AXES // per_frame))
-    arrays = {**weights, **_principal_axes(engine, features, planes(sample, height, width))}
-    centre, axes = engine.put(arrays["centre"]), engine.put(arrays["axes"])
+) -> FoldedFit:
+    """`weights` are by backbone."""
+    plans = planned_views(options)
+    views = [View.of(plan, *frames.shape[1:3]) for plan in plans]
+    held = _held_out(folds, max(view.patches for view in views))
+    arrays: dict[str, Array] = {}
+    scores, lessons = [], []
+    for number, (plan, view) in enumerate(zip(plans, views, strict=True)):
 
-    def projected(pixels: Tensor) -> Tensor:
-        return (features(pixels) - centre) @ axes
+        def share_done(share: float, number: int = number) -> None:
+            progress((number + share) / len(views))
 
-    def remember(memory: Array, new: Array, done: int) -> Array:
-        for start in range(0, len(new), per_lot):
-            progress((done + start) / len(frames))
-            batches = engine.in_batches(projected, planes(new[start : start + per_lot], height, width))
-            pool = [engine.put(memory), *(batch.reshape(-1, _DIMENSIONS) for batch in batches)]
-            memory = engine.get(choose(engine, engine.xp.concatenate(pool), options.patches))
-        return memory
+        learner = _Learner(engine, view, weights[view.backbone], frames, plan.patches)
+        patches, distances = learner.learn(folds, held, share_done)
+        scores.append(teaching.mean_of_worst(distances, view))
+        if faults is not None and len(faults) >= FEWEST_FAULTS:
+            faulty = learner.project(faults)
+            known = faulty, learner.distances(learner.arrays["memory"], faulty)
+            lessons.append(teaching.lesson(engine, view, (patches, distances), known))
+        arrays |= prefixed(f"view{number}.", learner.arrays)
+        arrays |= prefixed(f"{view.backbone}.", weights[view.backbone])
 
-    arrays["memory"] = remember(np.empty((0, _DIMENSIONS), np.float32), earlier, 0)
-    # The last frames are scored before they join the memory.
-    arrays["unseen_scores"] = PatchScorer(State(settings, arrays), engine).score(last)
-    arrays["memory"] = remember(arrays["memory"], last, len(earlier))
+    joined = teaching.join(np.stack(scores, 1), np.array([plan.say for plan in plans]), lessons)
+    for number, remembered in enumerate(joined.faults):
+        arrays[f"view{number}.faults"] = remembered
+    arrays |= {"weights": joined.weights, "offsets": joined.offsets}
+    unseen = np.full(len(frames), np.nan)
+    unseen[held] = combined(joined.scores, joined.weights, joined.offsets)
     progress(1.0)
-    return State(settings, arrays)
+    settings = {"shape": list(frames.shape[1:]), "views": list(map(asdict, views))}
+    return FoldedFit(State(settings, arrays), unseen, joined.notes, bool(joined.faults))
 
 
-def _working_size(height: int, width: int, size: int) -> tuple[int, int]:
-    """About size² pixels, in whole cells of the backbone's third stage."""
-    cell = 2 * PATCH_PIXELS
-    cells = (size / cell) ** 2
-    rows = int(np.clip(round((cells * height / width) ** 0.5), 1, cells))
-    return rows * cell, max(1, round(cells / rows)) * cell
+def _held_out(folds: Array, patches_in_a_frame: int) -> Array:
+    """The frames to score, in ascending order."""
+    most = max(_PATCHES_HELD_OUT // patches_in_a_frame, _FEWEST_HELD_OUT)
+    return spread_over(np.flatnonzero(folds != ALWAYS_FITTED), most)
 
 
-def _principal_axes(engine: Engine, features: Features, pixels: Array) -> dict[str, Array]:
-    patches = np.concatenate([engine.get(batch) for batch in engine.in_batches(features, pixels)])
-    patches = patches.reshape(-1, patches.shape[2])
-    centre = patches.mean(0)
-    patches -= centre
-    _, axes = np.linalg.eigh((patches.T @ patches).astype(np.float64))
-    return {"centre": centre, "axes": np.ascontiguousarray(axes[:, -_DIMENSIONS:], np.float32)}
+class _Learner:
+    """Of one view."""
+
+    def __init__(self, engine: Engine, view: View, weights: Weights, frames: Array, count: int) -> None:
+        self._engine, self._view, self._frames, self._count = engine, view, frames, count
+        self._backbone, pixels = BACKBONES[view.backbone], view.height * view.width
+        features = Features(engine, view, engine.compile(network_of(view.backbone, weights), weights))
+        self.arrays = self._principal_axes(engine.batched(features, pixels))
+        self.project = engine.batched(Projection(engine, features, **self.arrays), pixels)
+
+    def _principal_axes(self, features: Callable[[Array], Array]) -> dict[str, Array]:
+        sample = spread_over(self._frames, max(8, _PATCHES_FOR_AXES // self._view.patches))
+        random, most = np.random.default_rng(0), -(-2 * _PATCHES_FOR_AXES // len(sample))
+        patches = np.concatenate([random.permutation(features(frame[None])[0])[:most] for frame in sample])
+        centre = patches.mean(0)
+        patches -= centre
+        _, axes = np.linalg.eigh((patches.T @ patches).astype(np.float64))
+        return {"centre": centre, "axes": np.ascontiguousarray(axes[:, -self._backbone.axes :], np.float32)}
+
+    def learn(self, folds: Array, held: Array, progress: Progress) -> tuple[Array, Array]:
+        """Fills the memory. Returns the patches of the frames `held`, and their distances when unseen."""
+        width, done = self._backbone.axes + 1, 0
+        waiting = np.empty((len(held), self._view.patches, width), np.float16)
+        memories = {fold: np.empty((0, width), np.float32) for fold in np.unique(folds).tolist()}
+        for fold in memories:
+            members = np.flatnonzero(folds == fold)
+            lots = min(-(-len(members) * self._view.patches // _PATCHES_IN_A_LOT), len(members))
+            for lot in np.array_split(members, lots):
+                progress(0.9 * done / len(folds))
+                patches, is_held = self.project(self._frames[lot]), np.isin(lot, held)
+                waiting[held.searchsorted(lot[is_held])] = patches[is_held]
+                # What a person has called normal must pass, however far off the axes it lies.
+                if not self._backbone.remembers_off_axes and fold != ALWAYS_FITTED:
+                    patches[..., -1] = 0
+                memories[fold] = self._chosen([memories[fold], patches.reshape(-1, width)])
+                done += len(lot)
+        self.arrays["memory"] = self._chosen(list(memories.values()))
+
+        distances = np.empty(waiting.shape[:2], np.float32)
+        for fold in np.unique(folds[held]).tolist():
+            others = self._chosen([memory for other, memory in memories.items() if other != fold])
+            distances[folds[held] == fold] = self.distances(others, waiting[folds[held] == fold])
+        return waiting, distances
+
+    def distances(self, memory: Array, patches: Array) -> Array:
+        return Memory(self._engine, self._engine.put(memory)).frame_by_frame(patches)
+
+    def _chosen(self, pools: list[Array]) -> Array:
+        return self._engine.get(choose(self._engine, self._engine.put(np.concatenate(pools)), self._count))

@@ -1,67 +1,91 @@
-"""Scoring a frame by how far its patches lie from the remembered ones."""
+"""Scoring a frame by how far its patches lie from the remembered ones.
 
-from collections.abc import Mapping
-from functools import partial
+A state has each backbone's weights as `BACKBONE.NAME`, and each view's arrays as `viewN.NAME`.
+"""
+
+from dataclasses import asdict
 
 import numpy as np
 
 from offnominal_detectors.contract import Array, Explanation, Floats, Scorer, State
-from offnominal_detectors.patches.backbone import resnet
+from offnominal_detectors.patches.backbones import network_of
 from offnominal_detectors.patches.coreset import Memory
-from offnominal_detectors.vision.engine import Engine, Tensor
-from offnominal_detectors.vision.frames import checked, heat_maps, planes
+from offnominal_detectors.patches.views import Features, Projection, View, worst_share
+from offnominal_detectors.vision.engine import Engine, Tensor, Weights
+from offnominal_detectors.vision.frames import checked, heat_maps
 
-PATCH_PIXELS = 8
-_WORST_SHARE = 0.01
-_IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
-_IMAGENET_SPREAD = 255 * np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
+TOWARDS_FAULTS = 0.5
+"""Once taught, a patch scores its distance to normal less this share of its distance to a known defect."""
 
 
-class Features:
-    """From uint8 planes to (frames, patches, features)."""
+def under(prefix: str, arrays: Weights) -> dict[str, Array]:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
-    def __init__(self, engine: Engine, weights: Mapping[str, Array]) -> None:
-        self._xp = engine.xp
-        self._backbone = engine.compile(partial(resnet, set(weights)), weights)
-        self._mean = engine.put(_IMAGENET_MEAN)
-        self._spread = engine.put(_IMAGENET_SPREAD)
 
-    def __call__(self, pixels: Tensor) -> Tensor:
-        # Broadcasting gives a grey frame its three channels.
-        stages = self._xp.concatenate(self._backbone((pixels - self._mean) / self._spread), 1)
-        return stages.reshape(*stages.shape[:2], -1).swapaxes(1, 2)
+def prefixed(prefix: str, arrays: Weights) -> dict[str, Array]:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+class _ViewScorer:
+    def __init__(self, engine: Engine, view: View, weights: Weights, arrays: Weights) -> None:
+        self.view, self._engine = view, engine
+        features = Features(engine, view, engine.compile(network_of(view.backbone, weights), weights))
+        self._projection = Projection(engine, features, arrays["centre"], arrays["axes"])
+        self._normal = Memory(engine, engine.put(arrays["memory"]))
+        self._faults = Memory(engine, engine.put(arrays["faults"])) if "faults" in arrays else None
+
+    def distances(self, frames: Tensor) -> Tensor:
+        return self._normal.distances(self._projection(frames))
+
+    def scores(self, frames: Tensor) -> Tensor:
+        """(frames, 1), or (frames, 2) once it is taught."""
+        patches = self._projection(frames)
+        by_patch = [self._normal.distances(patches)]
+        if self._faults:
+            by_patch.append(by_patch[0] - TOWARDS_FAULTS * self._faults.distances(patches))
+        return self._engine.mean_of_highest(self._engine.xp.stack(by_patch, 1), self.view.worst)
 
 
 class PatchScorer(Scorer):
     def __init__(self, state: State, engine: Engine) -> None:
-        self._engine = engine
-        self._shape = state.settings["shape"]
-        self._size = state.settings["size"]
-        self._features = Features(engine, state.arrays)
-        self._centre = engine.put(state.arrays["centre"])
-        self._axes = engine.put(state.arrays["axes"])
-        self._memory = Memory(engine, engine.put(state.arrays["memory"]))
+        state = state if "views" in state.settings else _migrated(state)
+        self._shape, self._views = state.settings["shape"], []
+        for number, view in enumerate(View(**each) for each in state.settings["views"]):
+            weights, own = (under(f"{name}.", state.arrays) for name in (view.backbone, f"view{number}"))
+            self._views.append(_ViewScorer(engine, view, weights, own))
+        self._weights, self._offsets = state.arrays["weights"], state.arrays["offsets"]
+        pixels = sum(each.view.height * each.view.width for each in self._views)
+        self._scores = engine.batched(
+            lambda frames: engine.xp.stack([each.scores(frames) for each in self._views], 1), pixels
+        )
+        self._distances = [engine.batched(each.distances, pixels) for each in self._views]
 
     def score(self, X: Array) -> Floats:
-        """The mean distance of each frame's worst patches, which is steadier than the single worst."""
-        distances = np.sort(self._distances(X))
-        worst = max(1, round(_WORST_SHARE * distances.shape[1]))
-        scores: Floats = distances[:, -worst:].mean(1, dtype=np.float64)
-        return scores
+        frames = checked(X, self._shape)
+        return combined(self._scores(frames), self._weights, self._offsets) if len(frames) else np.zeros(0)
 
     def explain(self, X: Array) -> Explanation:
-        rows, columns = (side // PATCH_PIXELS for side in self._size)
-        return Explanation(heat_maps(self._distances(X).reshape(-1, rows, columns), *self._shape[:2]))
+        frames = checked(X, self._shape)
+        heat = np.zeros(frames.shape[:3], np.float32)
+        for each, distances, weight in zip(self._views, self._distances, self._weights[:, 0], strict=True):
+            grids = (distances(frame[None]).reshape(each.view.grid) for frame in frames)
+            heat += weight * heat_maps(grids, *self._shape[:2])
+        return Explanation(heat)
 
-    def _distances(self, X: Array) -> Array:
-        height, width = self._size
-        pixels = planes(checked(X, self._shape), height, width)
-        return self._engine.apply(self._batch_distances, pixels, (height * width // PATCH_PIXELS**2,))
 
-    def _batch_distances(self, pixels: Tensor) -> Tensor:
-        patches = self._features(pixels) - self._centre
-        along_axes = patches @ self._axes
-        to_memory = self._memory.squared_distances(along_axes.reshape(-1, along_axes.shape[2]))
-        # The memory lies on the axes of normal variation, and a defect may well point away from them.
-        off_axes = ((patches**2).sum(2) - (along_axes**2).sum(2)).clip(min=0)
-        return (to_memory.reshape(off_axes.shape) + off_axes) ** 0.5
+def combined(scores: Array, weights: Floats, offsets: Floats) -> Floats:
+    """From (frames, views, 1 or 2). The higher of the two counts, so a new kind of defect loses nothing."""
+    highest: Floats = ((scores * weights).sum(1) + offsets).max(1)
+    return highest
+
+
+def _migrated(state: State) -> State:
+    """From a bundle of format 1 or 2: one view, whose memory lies on its axes."""
+    height, width = state.settings["size"]
+    view = View("resnet", height, width, worst_share(height * width // 8**2), tiled=False)
+    arrays = dict(state.arrays)
+    own = {name: arrays.pop(name) for name in ("centre", "axes", "memory")}
+    own["memory"] = np.pad(own["memory"], ((0, 0), (0, 1)))
+    arrays = prefixed("resnet.", arrays) | prefixed("view0.", own)
+    settings = {"shape": state.settings["shape"], "views": [asdict(view)]}
+    return State(settings, arrays | {"weights": np.ones((1, 1)), "offsets": np.zeros(1)})

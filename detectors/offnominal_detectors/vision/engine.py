@@ -1,64 +1,46 @@
-"""Where the arithmetic runs: ONNX Runtime and NumPy on a CPU, torch on CUDA.
+"""Where the arithmetic runs: ONNX Runtime and NumPy on a CPU, torch on CUDA."""
 
-Networks are written in `Layers`, so that one forward pass serves both.
-"""
-
+import hashlib
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from ctypes import CDLL
+from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, Protocol
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from offnominal_detectors.contract import Array
 
 Tensor = Any
-"""An array of the engine's kind or, while an ONNX graph is being written, the name of a value."""
+"""An array of the engine's kind."""
+Work = Callable[[Tensor], Tensor]
+Weights = Mapping[str, Array]
+GRAPH = "graph"
+"""Among a network's weights: its ONNX graph, so that scoring on a CPU needs no torch."""
 
-NORM_EPSILON = 1e-5
-NORM_PARTS = ("weight", "bias", "running_mean", "running_var")
-
-
-class Layers(Protocol):
-    """Images are (n, channels, h, w). A layer's weights are `<name>.weight` and so on, as in torch."""
-
-    def conv(self, x: Tensor, name: str, width: int, stride: int = 1, kernel: int = 3) -> Tensor:
-        """With no bias, and padded by half the kernel."""
-
-    def norm(self, x: Tensor, name: str) -> Tensor:
-        """Batch normalisation."""
-
-    def linear(self, x: Tensor, name: str, width: int) -> Tensor: ...
-
-    def relu(self, x: Tensor) -> Tensor: ...
-
-    def add(self, x: Tensor, y: Tensor) -> Tensor: ...
-
-    def flatten(self, x: Tensor) -> Tensor: ...
-
-    def max_pool(self, x: Tensor) -> Tensor:
-        """Over 3 × 3, with stride 2."""
-
-    def smooth(self, x: Tensor) -> Tensor:
-        """The mean over 3 × 3. Padding counts as zero, which damps the artefacts along the border."""
-
-    def global_mean(self, x: Tensor) -> Tensor: ...
-
-    def double(self, x: Tensor) -> Tensor:
-        """Twice the height and width, by bilinear interpolation."""
+_compiled: WeakValueDictionary[object, Work] = WeakValueDictionary()
 
 
-Network = Callable[[Layers, Tensor], list[Tensor]]
+@dataclass(frozen=True, slots=True)
+class Network:
+    """Names a torch module, without importing it."""
+
+    module: str
+    """As "package.file:Class"."""
+    arguments: tuple[int, ...]
+    example: tuple[int, int, int, int]
+    """A shape of images that it takes: (n, channels, h, w)."""
+    steps: tuple[int, int, int, int]
+    """Along each axis it takes any multiple of this, or with 0 only the example's length."""
 
 
 class Engine(ABC):
     device: str
     """As torch names it."""
-    batch: int
-    """Frames in each pass through a network."""
     xp: ModuleType
     """NumPy or torch, for the functions that they share."""
 
@@ -69,20 +51,31 @@ class Engine(ABC):
     def get(self, tensor: Tensor) -> Array: ...
 
     @abstractmethod
-    def compile(self, network: Network, weights: Mapping[str, Array]) -> Callable[[Tensor], list[Tensor]]:
-        """The network with these weights, from float32 images to float32 outputs."""
+    def planes(self, frames: Tensor, height: int, width: int) -> Tensor:
+        """uint8 frames at this size, as float32 (n, channels, height, width) from 0 to 255."""
 
-    def in_batches(self, work: Callable[[Tensor], Tensor], inputs: Array) -> Iterator[Tensor]:
-        """Every batch is padded to one size: kernels are chosen by size, and each rounds differently."""
-        for start in range(0, len(inputs), self.batch):
-            real = inputs[start : start + self.batch]
-            padded = np.resize(real, (self.batch, *real.shape[1:]))
-            yield work(self.put(padded))[: len(real)]
+    @abstractmethod
+    def mean_of_highest(self, values: Tensor, count: int) -> Tensor:
+        """Along the last axis."""
 
-    def apply(self, work: Callable[[Tensor], Tensor], inputs: Array, shape: tuple[int, ...] = ()) -> Array:
-        """The float32 result, of this shape, for each input."""
-        results = [self.get(result) for result in self.in_batches(work, inputs)]
-        return np.concatenate([np.empty((0, *shape), np.float32), *results])
+    @abstractmethod
+    def batched(self, work: Work, pixels: int) -> Callable[[Array], Array]:
+        """`work`, for one frame or any more. Its networks take so many `pixels` for each frame.
+
+        It may be recorded once and replayed, so it must not read a tensor's values or `put` an array.
+        """
+
+    def compile(self, network: Network, weights: Weights) -> Work:
+        """The network with these weights, from float32 to float32. Every product's model shares one."""
+        digest = hashlib.sha256()
+        for name in sorted(weights):
+            digest.update(np.ascontiguousarray(weights[name]).data)
+        key = type(self), self.device, network, digest.digest()
+        _compiled[key] = compiled = _compiled.get(key) or self._compile(network, weights)
+        return compiled
+
+    @abstractmethod
+    def _compile(self, network: Network, weights: Weights) -> Work: ...
 
 
 def engine_for(device: str) -> Engine:

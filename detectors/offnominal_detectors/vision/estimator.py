@@ -1,12 +1,14 @@
 """scikit-learn's face on an image detector."""
 
+from abc import abstractmethod
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from offnominal_detectors.base import AnomalyEstimator
-from offnominal_detectors.contract import Array, Detector, Floats, Scorer
+from offnominal_detectors.contract import Array, Detector, Floats, Scorer, State
+from offnominal_detectors.vision.frames import to_fit
 
 
 class ImageEstimator(AnomalyEstimator):
@@ -17,13 +19,16 @@ class ImageEstimator(AnomalyEstimator):
     device: str
 
     def fit(self, X: Any, y: None = None) -> Self:
-        """Learns from normal frames. The boundary comes from the last tenth, scored as unseen."""
-        self.state_ = self._detector.fit(X, self.get_params())
+        """Learns from normal frames. The boundary comes from their scores when held out."""
+        self.state_, unseen = self._fit(to_fit(X))
         self._loaded: dict[str, Scorer] = {}
-        unseen = self.state_.arrays["unseen_scores"]
         # With this rule the expected share of new frames above the boundary is the one asked for.
         self.offset_ = -float(np.quantile(unseen, 1 - self.contamination, method="weibull"))
         return self
+
+    @abstractmethod
+    def _fit(self, frames: Array) -> tuple[State, Floats]:
+        """The model, and the scores of some frames when they were unseen."""
 
     def anomaly_score(self, X: Any) -> Floats:
         return self._scorer().score(X)

@@ -1,14 +1,16 @@
 """Checking frames, and taking them to a network's size and back."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from offnominal_detectors.contract import Array
+from offnominal_detectors.contract import FOLDS, Array
 
 FEWEST_FRAMES = 8
-_MOST_HELD_OUT = 500
+LARGEST_SIZE = 2048
+"""The side of a square with the most pixels that a detector is given."""
 
 
 def checked(X: Any, shape: list[int] | None = None) -> Array:
@@ -27,35 +29,50 @@ def checked(X: Any, shape: list[int] | None = None) -> Array:
     return frames
 
 
-def split(frames: Array) -> tuple[Array, Array]:
-    """The earlier frames, and the last tenth, which shows how unseen normal frames score."""
+def to_fit(X: Any) -> Array:
+    frames = checked(X)
     if len(frames) < FEWEST_FRAMES:
         raise ValueError(f"fitting needs at least {FEWEST_FRAMES} normal frames, and got {len(frames)}")
-    held_out = int(np.clip(len(frames) // 10, 2, _MOST_HELD_OUT))
-    return frames[:-held_out], frames[-held_out:]
+    return frames
+
+
+def dealt(count: int) -> Array:
+    """A fold for each of so many frames, such that each fold holds some of every look.
+
+    The order changes with each round: a fixed one could give a fold every part from one of four moulds.
+    """
+    rounds = np.tile(np.arange(FOLDS), (-(-count // FOLDS), 1))
+    return np.random.default_rng(0).permuted(rounds, axis=1).ravel()[:count]
+
+
+def mean_of_highest(values: Array, count: int) -> Array:
+    """Along the last axis."""
+    means: Array = np.partition(values, -count)[..., -count:].mean(-1)
+    return means
 
 
 def spread_over(frames: Array, most: int) -> Array:
-    """At most this many frames, evenly spaced in time."""
-    return frames.take(np.linspace(0, len(frames) - 1, min(most, len(frames))).astype(int), axis=0)
+    """At most this many frames, spread over all of them. A fixed stride could lock on to a line's cycle."""
+    bounds = np.linspace(0, len(frames), min(most, len(frames)) + 1).astype(int)
+    return frames.take(np.random.default_rng(0).integers(bounds[:-1], bounds[1:]), axis=0)
 
 
-def resized(pictures: Array, height: int, width: int) -> Array:
-    """Frames or float32 heat maps. Pillow averages as it shrinks, so fine patterns do not alias."""
-    result = np.empty((len(pictures), height, width, *pictures.shape[3:]), pictures.dtype)
-    for index, picture in enumerate(pictures):
-        result[index] = Image.fromarray(picture).resize((width, height), Image.Resampling.BILINEAR)
-    return result
+def resized(picture: Array, height: int, width: int) -> Array:
+    """A frame or a float32 heat map. Pillow averages as it shrinks, so fine patterns do not alias."""
+    if picture.shape[:2] == (height, width):
+        return picture
+    return np.asarray(Image.fromarray(picture).resize((width, height), Image.Resampling.BILINEAR))
 
 
 def planes(frames: Array, height: int, width: int) -> Array:
     """uint8 (n, channels, height, width)."""
-    small = resized(frames, height, width)
+    small = np.stack([resized(frame, height, width) for frame in frames])
     return small[:, None] if small.ndim == 3 else small.transpose(0, 3, 1, 2)
 
 
-def heat_maps(cells: Array, height: int, width: int) -> Array:
-    """A value for each cell of a coarse grid, smoothed and enlarged to the frames' size."""
+def heat_maps(grids: Iterable[Array], height: int, width: int) -> Array:
+    """For each frame a coarse grid of values, smoothed and enlarged to this size."""
     from scipy.ndimage import gaussian_filter
 
-    return resized(gaussian_filter(cells, sigma=1, axes=(1, 2)), height, width)
+    maps = [resized(gaussian_filter(grid, sigma=1), height, width) for grid in grids]
+    return np.array(maps, np.float32).reshape(-1, height, width)

@@ -1,24 +1,20 @@
-"""Networks on a CPU: written out as an ONNX graph and run by ONNX Runtime, with no torch."""
+"""Networks on a CPU, run by ONNX Runtime with no torch."""
 
 import os
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+import onnx
+from onnx import numpy_helper
 
 from offnominal_detectors.contract import Array
-from offnominal_detectors.vision.engine import NORM_EPSILON, NORM_PARTS, Engine, Network
-
-_OPSET = 17
-_IR_VERSION = 8
+from offnominal_detectors.vision.engine import GRAPH, Engine, Network, Weights, Work
+from offnominal_detectors.vision.frames import mean_of_highest, planes
 
 
 class OnnxEngine(Engine):
     device = "cpu"
-    # One frame's activations stay in the cache, so a larger batch gains nothing.
-    batch = 1
     xp = np
 
     def put(self, array: Array) -> Array:
@@ -27,9 +23,32 @@ class OnnxEngine(Engine):
     def get(self, tensor: Array) -> Array:
         return tensor
 
-    def compile(self, network: Network, weights: Mapping[str, Array]) -> Callable[[Array], list[Array]]:
-        session = _session(_Graph(weights).model(network))
-        return lambda images: session.run(None, {"images": images})
+    def planes(self, frames: Array, height: int, width: int) -> Array:
+        return planes(frames, height, width).astype(np.float32)
+
+    def mean_of_highest(self, values: Array, count: int) -> Array:
+        return mean_of_highest(values, count)
+
+    def batched(self, work: Work, pixels: int) -> Callable[[Array], Array]:
+        # One frame's activations stay in the cache, so a larger batch gains nothing.
+        return lambda frames: np.concatenate([work(frame[None]) for frame in frames])
+
+    def _compile(self, network: Network, weights: Weights) -> Work:
+        model = onnx.load_from_string(_graph(network, weights).tobytes())
+        for tensor in model.graph.initializer:
+            if tensor.name in weights:
+                tensor.CopyFrom(numpy_helper.from_array(weights[tensor.name], tensor.name))
+        session = _session(model.SerializeToString())
+        return lambda images: session.run(None, {"images": np.ascontiguousarray(images)})[0]
+
+
+def _graph(network: Network, weights: Weights) -> Array:
+    """A model that is still being fitted holds none, and nor does one from a bundle of format 1 or 2."""
+    if GRAPH in weights:
+        return weights[GRAPH]
+    from offnominal_detectors.vision.modules import exported
+
+    return exported(network)
 
 
 def _session(model: bytes) -> Any:
@@ -43,67 +62,3 @@ def _session(model: bytes) -> Any:
     threads = os.environ.get("OMP_NUM_THREADS", "")
     options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-
-class _Graph:
-    """`Layers` that record ONNX nodes. ONNX Runtime then folds the norms into the convolutions."""
-
-    def __init__(self, weights: Mapping[str, Array]) -> None:
-        self._weights = {**weights, "twice": np.array([1, 1, 2, 2], np.float32)}
-        self._nodes: list[NodeProto] = []
-
-    def model(self, network: Network) -> bytes:
-        outputs = network(self, "images")
-        read = {name for node in self._nodes for name in node.input}
-        weights = [
-            numpy_helper.from_array(self._weights[name], name) for name in self._weights if name in read
-        ]
-        floats = partial(helper.make_tensor_value_info, elem_type=TensorProto.FLOAT)
-        graph = helper.make_graph(
-            self._nodes,
-            "network",
-            [floats("images", shape=["n", "channels", "h", "w"])],
-            [floats(name, shape=None) for name in outputs],
-            weights,
-        )
-        opsets = [helper.make_opsetid("", _OPSET)]
-        model: bytes = helper.make_model(
-            graph, opset_imports=opsets, ir_version=_IR_VERSION
-        ).SerializeToString()
-        return model
-
-    def _node(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        output = f"{operator}{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, inputs, [output], **attributes))
-        return output
-
-    def conv(self, x: str, name: str, width: int, stride: int = 1, kernel: int = 3) -> str:
-        return self._node("Conv", x, f"{name}.weight", strides=[stride] * 2, pads=[kernel // 2] * 4)
-
-    def norm(self, x: str, name: str) -> str:
-        parts = [f"{name}.{part}" for part in NORM_PARTS]
-        return self._node("BatchNormalization", x, *parts, epsilon=NORM_EPSILON)
-
-    def linear(self, x: str, name: str, width: int) -> str:
-        return self._node("Gemm", x, f"{name}.weight", f"{name}.bias", transB=1)
-
-    def relu(self, x: str) -> str:
-        return self._node("Relu", x)
-
-    def add(self, x: str, y: str) -> str:
-        return self._node("Add", x, y)
-
-    def flatten(self, x: str) -> str:
-        return self._node("Flatten", x)
-
-    def max_pool(self, x: str) -> str:
-        return self._node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-
-    def smooth(self, x: str) -> str:
-        return self._node("AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1)
-
-    def global_mean(self, x: str) -> str:
-        return self.flatten(self._node("GlobalAveragePool", x))
-
-    def double(self, x: str) -> str:
-        return self._node("Resize", x, "", "twice", mode="linear")

@@ -1,94 +1,111 @@
-"""Networks in torch: for training, for gradients, and for scoring on CUDA."""
+"""Networks in torch, for scoring on CUDA.
 
-from collections.abc import Callable, Mapping
+A small network finishes sooner than Python can launch its kernels. So all the work on a batch, from resizing
+to the score, is recorded once as a CUDA graph and then replayed. A graph has one batch size. There is one for
+each power of two, recorded when a load first needs it, so a lone frame never waits for a full batch's work.
+"""
 
+from collections.abc import Callable
+
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
-from torch.nn import functional
 
 from offnominal_detectors.contract import Array
-from offnominal_detectors.vision.engine import NORM_EPSILON, NORM_PARTS, Engine, Network
+from offnominal_detectors.vision import modules
+from offnominal_detectors.vision.engine import Engine, Network, Weights, Work
+
+LARGEST_BATCH = 64
+_PIXELS_IN_A_BATCH = LARGEST_BATCH * 256**2
+_WARM_UP_RUNS = 3
 
 
 class TorchEngine(Engine):
     xp = torch
 
-    def __init__(self, device: str, mixed: bool = True) -> None:
+    def __init__(self, device: str) -> None:
         self.device = device
-        self.batch = 1 if device == "cpu" else 8
-        self.mixed = mixed and device != "cpu"
+        self.is_cuda = device.startswith("cuda")
+        self._filters: dict[tuple[int, int], Tensor] = {}
 
     def put(self, array: Array) -> Tensor:
         # A copy, because a bundle's arrays may be read-only.
         return torch.from_numpy(array.copy()).to(self.device)
 
     def get(self, tensor: Tensor) -> Array:
-        return tensor.detach().cpu().numpy()
+        return tensor.detach().to("cpu", copy=True).numpy()
 
-    def compile(self, network: Network, weights: Mapping[str, Array]) -> Callable[[Tensor], list[Tensor]]:
-        layers = TorchLayers({name: self.put(array) for name, array in weights.items()})
-        return lambda images: self.run(network, layers, images)
+    def planes(self, frames: Tensor, height: int, width: int) -> Tensor:
+        """With Pillow's filter and its rounding, so that a model fitted on one device suits the other."""
+        pixels = (frames[:, None] if frames.ndim == 3 else frames.permute(0, 3, 1, 2)).float()
+        for side in (width, height):
+            if side != pixels.shape[3]:
+                pixels = (pixels @ self._filter(pixels.shape[3], side) + 0.5).floor()
+            pixels = pixels.transpose(2, 3)
+        return pixels
 
-    def run(self, network: Network, layers: "TorchLayers", images: Tensor) -> list[Tensor]:
+    def _filter(self, before: int, after: int) -> Tensor:
+        """(before, after): the share of each old pixel in each new one. The warm-up puts it on the device."""
+        if (before, after) not in self._filters:
+            identity = Image.fromarray(np.eye(before, dtype=np.float32))
+            shares = identity.resize((after, before), Image.Resampling.BILINEAR)
+            self._filters[before, after] = self.put(np.asarray(shares))
+        return self._filters[before, after]
+
+    def mean_of_highest(self, values: Tensor, count: int) -> Tensor:
+        return values.topk(count, sorted=False).values.mean(-1)
+
+    def batched(self, work: Work, pixels: int) -> Callable[[Array], Array]:
+        largest = 2 ** int(np.log2(np.clip(_PIXELS_IN_A_BATCH / pixels, 1, LARGEST_BATCH)))
+        recorded: dict[int, tuple[Tensor, Callable[[], Tensor]]] = {}
+
+        def run(frames: Array) -> Array:
+            size = 1 << (len(frames) - 1).bit_length()
+            if size not in recorded:
+                inputs = self.put(np.zeros((size, *frames.shape[1:]), frames.dtype))
+                recorded[size] = inputs, self._record(lambda: work(inputs))
+            inputs, replay = recorded[size]
+            inputs[: len(frames)].copy_(torch.from_numpy(np.require(frames, requirements=["C", "W"])))
+            return self.get(replay()[: len(frames)])
+
+        return lambda frames: np.concatenate(
+            [run(frames[start : start + largest]) for start in range(0, len(frames), largest)]
+        )
+
+    def _record(self, work: Callable[[], Tensor]) -> Callable[[], Tensor]:
+        """Each replay reads the same input tensor, and overwrites the same result."""
+        if not self.is_cuda:
+            return work
+        with torch.cuda.device(self.device):
+            # Libraries set themselves up on their first calls, which a graph must not hold.
+            stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                for _ in range(_WARM_UP_RUNS):
+                    work()
+            torch.cuda.current_stream().wait_stream(stream)
+            with torch.cuda.graph(graph, stream=stream):
+                result = work()
+
+        def replay() -> Tensor:
+            with torch.cuda.device(self.device):
+                graph.replay()
+            return result
+
+        return replay
+
+    def _compile(self, network: Network, weights: Weights) -> Work:
+        module = self.placed(modules.loaded(network, weights))
+        return lambda images: self.run(module, images)
+
+    def placed(self, module: torch.nn.Module) -> torch.nn.Module:
+        return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+
+    def run(self, module: torch.nn.Module, images: Tensor) -> Tensor:
         # float16 rounds eight times finer than bfloat16, and every CUDA card has it.
-        with torch.autocast(images.device.type, torch.float16, enabled=self.mixed):
-            outputs = network(layers, images.contiguous(memory_format=torch.channels_last))
-        return [output.float() for output in outputs]
-
-
-class TorchLayers:
-    """`Layers` over a dictionary of weights. Given a seed, they train, and make the weights they lack."""
-
-    def __init__(self, weights: dict[str, Tensor], seed: int | None = None) -> None:
-        self.weights = weights
-        self._training = seed is not None
-        self._random = torch.Generator().manual_seed(seed or 0)
-
-    def _lacks(self, name: str) -> bool:
-        return self._training and f"{name}.weight" not in self.weights
-
-    def _drawn(self, x: Tensor, *shape: int) -> Tensor:
-        weight = torch.empty(shape)
-        bound = weight[0].numel() ** -0.5
-        return weight.uniform_(-bound, bound, generator=self._random).to(x.device)
-
-    def conv(self, x: Tensor, name: str, width: int, stride: int = 1, kernel: int = 3) -> Tensor:
-        if self._lacks(name):
-            weight = self._drawn(x, width, x.shape[1], kernel, kernel)
-            self.weights[f"{name}.weight"] = weight.to(memory_format=torch.channels_last).requires_grad_()
-        return functional.conv2d(x, self.weights[f"{name}.weight"], stride=stride, padding=kernel // 2)
-
-    def norm(self, x: Tensor, name: str) -> Tensor:
-        if self._lacks(name):
-            for part, start in zip(NORM_PARTS, (1.0, 0.0, 0.0, 1.0), strict=True):
-                value = torch.full((x.shape[1],), start, device=x.device)
-                self.weights[f"{name}.{part}"] = value.requires_grad_(not part.startswith("running"))
-        weight, bias, mean, variance = (self.weights[f"{name}.{part}"] for part in NORM_PARTS)
-        return functional.batch_norm(x, mean, variance, weight, bias, self._training, eps=NORM_EPSILON)
-
-    def linear(self, x: Tensor, name: str, width: int) -> Tensor:
-        if self._lacks(name):
-            self.weights[f"{name}.weight"] = self._drawn(x, width, x.shape[1]).requires_grad_()
-            self.weights[f"{name}.bias"] = torch.zeros(width, device=x.device, requires_grad=True)
-        return functional.linear(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
-
-    def relu(self, x: Tensor) -> Tensor:
-        return functional.relu(x)
-
-    def add(self, x: Tensor, y: Tensor) -> Tensor:
-        return x + y
-
-    def flatten(self, x: Tensor) -> Tensor:
-        return x.flatten(1)
-
-    def max_pool(self, x: Tensor) -> Tensor:
-        return functional.max_pool2d(x, 3, stride=2, padding=1)
-
-    def smooth(self, x: Tensor) -> Tensor:
-        return functional.avg_pool2d(x, 3, stride=1, padding=1)
-
-    def global_mean(self, x: Tensor) -> Tensor:
-        return x.mean((2, 3))
-
-    def double(self, x: Tensor) -> Tensor:
-        return functional.interpolate(x, scale_factor=2, mode="bilinear")
+        # A graph cannot hold autocast's cache of weights.
+        kind = "cuda" if self.is_cuda else "cpu"
+        with torch.autocast(kind, torch.float16, enabled=self.is_cuda, cache_enabled=False):
+            output: Tensor = module(images.contiguous(memory_format=torch.channels_last))
+        return output.float()

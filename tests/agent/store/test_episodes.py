@@ -47,7 +47,7 @@ def save(database, episode):
 
 def times_in(folder):
     with Database(folder) as database:
-        assert database.execute("PRAGMA user_version").fetchone()[0] == 3
+        assert database.execute("PRAGMA user_version").fetchone()[0] == 4
         return [(each["raised"], each["alarmed"]) for each in episodes.find(database)]
 
 

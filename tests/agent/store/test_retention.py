@@ -32,7 +32,7 @@ def record(database, monitor, days_ago, size=100):
             chunk = monitor, start, start + DAY - 1, start, size
             database.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?, 1, 1, zeroblob(?))", *chunk)
             database.execute(
-                "INSERT INTO frames VALUES (NULL, ?, ?, 'normal', NULL, x'00')", monitor, start + 5
+                "INSERT INTO frames VALUES (NULL, ?, ?, 'normal', NULL, x'00', NULL)", monitor, start + 5
             )
             trend.add(database, monitor, start, 1.0, 1.0, 1)
 

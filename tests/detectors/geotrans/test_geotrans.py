@@ -9,8 +9,9 @@ from offnominal_detectors import GeoTrans
 from offnominal_detectors.geotrans import DETECTOR
 from offnominal_detectors.geotrans.dirichlet import fit_dirichlet, inverse_digamma
 from offnominal_detectors.geotrans.fitting import distinct_transforms, train
-from offnominal_detectors.geotrans.networks import pixel_sources, scaled, views, wide
+from offnominal_detectors.geotrans.scorer import network_of
 from offnominal_detectors.geotrans.scores import SCORINGS
+from offnominal_detectors.geotrans.transforms import pixel_sources, scaled, views
 from offnominal_detectors.vision.engine import engine_for
 from offnominal_detectors.vision.frames import planes
 from offnominal_detectors.vision.simulated import brackets
@@ -35,7 +36,7 @@ def test_inverse_digamma_undoes_digamma(x):
 
 
 def test_dirichlet_fit_finds_the_parameters():
-    alpha = np.array([[0.3, 0.5, 8.0], [2.0, 2.0, 1.0]])
+    alpha = np.array([[0.3, 0.5, 8.0], [2.0, 2.0, 1.0], [20_000, 0.2, 3.0], [20_000, 20_000, 20_000]])
     mean_logs = digamma(alpha) - digamma(alpha.sum(1, keepdims=True))
     assert fit_dirichlet(mean_logs) == pytest.approx(alpha, rel=0.01)
 
@@ -80,18 +81,19 @@ def test_seed_fixes_the_model_and_progress_rises_to_one():
         DETECTOR.fit(GREY[:8], {"steps": 10, "random_state": seed, "device": "cpu"}, shares.append)
         for seed in (1, 1, 2)
     )
-    assert (first.arrays["unseen_scores"] == same.arrays["unseen_scores"]).all()
-    assert (first.arrays["unseen_scores"] != other.arrays["unseen_scores"]).all()
+    assert (first.arrays["score.centre"] == same.arrays["score.centre"]).all()
+    assert (first.arrays["classifier.weight"] != other.arrays["classifier.weight"]).all()
     assert shares[:11] == sorted(shares[:11])
     assert shares[10] == 1
 
 
 def test_wide_resnet_has_the_papers_size_and_runs_alike_in_both_engines():
     pixels = planes(brackets(4, 8, 8), 8, 8)
+    wide = network_of({"network": "wide", "shape": [8, 8, 3], "side": 8})
     weights = train(wide, pixels, 2, 0, "cpu", lambda share: None)
     assert sum(array.size for array in weights.values()) == pytest.approx(1.2e6, rel=0.03)
     in_onnx, in_torch = (
-        engine.get(engine.compile(wide, weights)(engine.put(scaled(pixels)))[0])
+        engine.get(engine.compile(wide, weights)(engine.put(scaled(pixels))))
         for engine in (engine_for("cpu"), TorchEngine("cpu"))
     )
     assert in_onnx == pytest.approx(in_torch, abs=1e-4)

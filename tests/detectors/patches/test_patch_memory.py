@@ -10,7 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 from offnominal_detectors import PatchMemory
 from offnominal_detectors.cuda_check import random_backbone
-from offnominal_detectors.patches import backbone, fitting
+from offnominal_detectors.patches import backbones, fitting
+from offnominal_detectors.patches.options import PatchOptions
 from offnominal_detectors.vision.simulated import brackets, stain, stained
 from tests.support.needs import lacking
 
@@ -25,7 +26,7 @@ def untrained(tmp_path_factory):
 @pytest.fixture(scope="module")
 def pretrained():
     try:
-        backbone.fetch(PatchMemory().backbone)
+        backbones.fetch("resnet", PatchOptions())
     except ValueError as error:
         if "could not be fetched" not in str(error):
             raise
@@ -60,7 +61,7 @@ def test_early_look_is_remembered_after_many_later_lots(untrained, monkeypatch):
     without = PatchMemory(backbone=untrained, size=64, patches=200).fit(frames).anomaly_score(inverted)
     frames[:4] = 255 - frames[:4]
     model = PatchMemory(backbone=untrained, size=64, patches=200).fit(frames)
-    assert len(model.state_.arrays["memory"]) == 200
+    assert len(model.state_.arrays["view0.memory"]) == 200
     assert model.anomaly_score(inverted) < without / 2
 
 
@@ -75,17 +76,17 @@ def test_blank_frames_of_any_shape_fit(untrained, shape):
 def test_unusable_folder_is_named_with_the_way_out(tmp_path):
     file = tmp_path / "model.safetensors"
     with pytest.raises(ValueError, match=r"cannot be read.*set backbone ="):
-        backbone.fetch(tmp_path)
+        backbones.fetch("resnet", PatchOptions(backbone=str(tmp_path)))
     file.write_text("not weights")
     with pytest.raises(ValueError, match="cannot be read"):
-        backbone.fetch(tmp_path)
+        backbones.fetch("resnet", PatchOptions(backbone=str(tmp_path)))
     save_file({name: array for name, array in random_backbone().items() if "layer2.1.bn2" not in name}, file)
     with pytest.raises(ValueError, match="is not a ResNet-18"):
-        backbone.fetch(tmp_path)
+        backbones.fetch("resnet", PatchOptions(backbone=str(tmp_path)))
 
 
 def test_unreachable_hub_says_how_to_name_a_folder(tmp_path):
-    code = "from offnominal_detectors.patches.backbone import fetch; fetch('timm/resnet18.a1_in1k')"
+    code = "from offnominal_detectors.patches import backbones as b; b.fetch('resnet', b.PatchOptions())"
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     done = subprocess.run(
         [sys.executable, "-c", code], env=os.environ | offline, capture_output=True, text=True
@@ -104,5 +105,5 @@ def test_the_default_backbone_is_fetched_at_one_fixed_commit(untrained, monkeypa
 
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, revision: asked.append(revision))
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    backbone.fetch(PatchMemory().backbone)
+    backbones.fetch("resnet", PatchOptions())
     assert asked == 2 * ["491b427b45c94c7fb0e78b5474cc919aff584bbf"]

@@ -162,11 +162,10 @@ def test_one_detector_keeps_its_own_scale():
     assert (member.centre, member.spread) == (0, 1)
 
 
-def test_frames_are_fitted_once_on_the_earlier_ones(reading):
+def test_every_frame_is_fitted_and_every_frame_is_held_out(reading):
     frames = (100 + 10 * noise(200, 4)).astype(np.uint8).reshape(200, 2, 2)
-    before = reading.fits
     found = run(frames, Budget(0.005, 0.05, False))
-    assert (reading.fits - before, found.fitted, found.held_out) == (1, 140, 60)
+    assert (found.fitted, found.held_out) == (200, 200)
     assert 110 < found.limits.review < found.limits.alarm < 145
 
 

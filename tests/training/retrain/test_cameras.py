@@ -1,12 +1,8 @@
 import numpy as np
 import pytest
 
-from offnominal_agent import kinds
 from offnominal_agent.core.frame import Frame
-from offnominal_agent.core.limits import VERDICT_NAMES
-from offnominal_agent.core.scoring import LoadedModel
-from offnominal_agent.kinds.frames.pipeline import score_inspections
-from offnominal_agent.store import episodes, frames, logbook, versions
+from offnominal_agent.store import logbook, versions
 from tests.support import cameras
 from tests.support.models import score_frames
 from tests.support.recording import Recording, at
@@ -17,24 +13,11 @@ def plates(count, start, brighter=0, spot=None):
     return [Frame(cameras.encoded(each), time) for time, each in enumerate(pixels, start)]
 
 
-def record(line, shown):
-    pipeline, found = kinds.of(line.monitor).pipeline(), {}
-    pipeline.use(LoadedModel(line.monitor, line.model) if line.bundles.current() else None)
-    with line.database.writing():
-        for frame in shown:
-            score_inspections([(pipeline, seen := pipeline.inspect(frame))])
-            frames.append(line.database, line.name, frame, VERDICT_NAMES[seen.verdict])
-            for episode in pipeline.conclude(seen):
-                episodes.save(line.database, line.name, episode)
-                found[episode.id] = episode
-    return list(found.values())
-
-
 @pytest.fixture
 def line(tmp_path, monkeypatch):
     cameras.install(tmp_path, monkeypatch)
     with Recording(tmp_path / "data", cameras.camera()) as recording:
-        record(recording, plates(60, 0))
+        recording.record_frames(plates(60, 0))
         assert recording.retrain()[0].outcome == "promoted"
         yield recording
 
@@ -44,8 +27,8 @@ def flagged(line, shown):
 
 
 def test_a_brighter_batch_labelled_normal_is_learned_even_from_its_episodes_pictures(line):
-    line.label(record(line, plates(50, 100, brighter=3)), "normal")
-    line.label(stains := record(line, plates(2, 200, spot=(10, 10))), "fault")
+    line.label(line.record_frames(plates(50, 100, brighter=3)), "normal")
+    line.label(stains := line.record_frames(plates(2, 200, spot=(10, 10))), "fault")
     assert flagged(line, plates(20, 300, brighter=3)) == 1
     with line.database.writing():
         line.database.execute("DELETE FROM frames")
@@ -56,7 +39,7 @@ def test_a_brighter_batch_labelled_normal_is_learned_even_from_its_episodes_pict
 
 
 def test_labels_that_would_blind_the_camera_are_refused(line):
-    line.label(record(line, plates(60, 100, brighter=60)), "normal")
+    line.label(line.record_frames(plates(60, 100, brighter=60)), "normal")
     fact, gate = line.retrain()
     assert fact.outcome == "kept"
     assert "injected faults, current model" in [check.name for check in gate.checks if not check.passed]
@@ -65,9 +48,9 @@ def test_labels_that_would_blind_the_camera_are_refused(line):
 def test_a_video_learns_a_brighter_scene_that_is_labelled_normal(tmp_path, monkeypatch):
     cameras.install(tmp_path, monkeypatch)
     with Recording(tmp_path / "data", cameras.camera(feed="video", delay=3)) as yard:
-        record(yard, plates(60, 0))
+        yard.record_frames(plates(60, 0))
         assert yard.retrain()[0].outcome == "promoted"
-        [episode] = record(yard, plates(40, 100, brighter=12))
+        [episode] = yard.record_frames(plates(40, 100, brighter=12))
         yard.label([episode], "normal")
         outcome, gate = yard.retrain()
         assert (outcome.outcome, gate.normal) == ("promoted", [episode.id])
@@ -77,7 +60,7 @@ def test_a_video_learns_a_brighter_scene_that_is_labelled_normal(tmp_path, monke
 
 def test_a_camera_that_is_rolled_back_retrains_from_its_earlier_frames(line):
     first = line.reference
-    record(line, plates(60, 100, spot=(10, 10)))
+    line.record_frames(plates(60, 100, spot=(10, 10)))
     with line.database.writing():
         line.database.execute("UPDATE episodes SET label = 'normal'")
         line.database.execute("DELETE FROM frames WHERE time < 100")
@@ -86,14 +69,14 @@ def test_a_camera_that_is_rolled_back_retrains_from_its_earlier_frames(line):
     with line.database.writing():
         line.database.execute("UPDATE episodes SET label = 'sensor'")
     versions.roll_back(line.database, line.bundles, line.monitor, "test")
-    line.label(record(line, plates(50, 400, brighter=3)), "normal")
+    line.label(line.record_frames(plates(50, 400, brighter=3)), "normal")
     assert line.retrain()[0].outcome == "promoted"
     assert (line.reference, flagged(line, plates(10, 300, spot=(10, 10)))) == (first, 1)
 
 
 def test_frames_before_a_missed_failure_are_tested_and_a_repair_keeps_the_reference(line):
     for shown in (plates(5, 200, spot=(10, 10)), plates(60, 400)):
-        record(line, [Frame(each.body, at(each.time)) for each in shown])
+        line.record_frames([Frame(each.body, at(each.time)) for each in shown])
     logbook.record(line.database, line.name, "missed", at(300), "test", "")
     logbook.record(line.database, line.name, "repair", at(350), "test", "")
     fact, _ = line.retrain()

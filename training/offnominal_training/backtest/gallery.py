@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from offnominal_agent.core.camera_view import conformed
+from offnominal_agent.core.camera_view import eight_bit
 from offnominal_agent.core.frame import FaultyFrame
 from offnominal_agent.core.limits import VERDICT_NAMES, Verdict
 from offnominal_agent.files.image_folders import ImageFolder
-from offnominal_agent.formats.image.pixels import decode
+from offnominal_agent.formats.image.pixels import decode, measure, shrunk
 from offnominal_agent.kinds.frames.pictures import as_jpeg
 from offnominal_agent.text import printable
 from offnominal_training.backtest.job import Backtest
@@ -57,14 +57,11 @@ def _picture(result: Backtest, at: int) -> tuple[str, str, str]:
 
 def _thumbnail(result: Backtest, path: Path) -> str:
     """In base 64. Empty where the image does not decode."""
-    view = result.request.model.view
-    assert view is not None
-    [frame] = ImageFolder(path)
+    model, roi = result.request.model, result.request.monitor.roi
+    [frame] = ImageFolder(path, model.modes)
+    baseline = model.baseline_for(frame)
     try:
-        pixels = decode(frame, result.request.monitor.roi)
+        pixels = decode(frame, roi, shrunk(measure(frame, roi), THUMBNAIL))
     except FaultyFrame:
         return ""
-    height, width = (max(THUMBNAIL * side // max(view.shape[:2]), 1) for side in view.shape[:2])
-    return base64.b64encode(
-        as_jpeg(conformed(pixels, (height, width, *view.shape[2:]), view.levels))
-    ).decode()
+    return base64.b64encode(as_jpeg(eight_bit(pixels, baseline and baseline[1].levels))).decode()

@@ -1,7 +1,7 @@
 """Fits detectors, and sets their limits on normal data that they were not fitted on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from offnominal_agent.errors import UserError
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array, Floats, Inputs, Options, Progress, State, silent
 from offnominal_detectors.ensemble import Member
+from offnominal_detectors.vision.frames import dealt
 from offnominal_training.calibration.contamination import bad_stretches, outside, remoteness
-from offnominal_training.calibration.folds import Fitter
+from offnominal_training.calibration.folds import Fitter, FrameFolds
 from offnominal_training.calibration.thresholds import QUIET, banded, daily_limit, episode_limit, share_limit
 
-FRAMES_HELD_OUT = 0.3
 OTHER_BUDGETS = np.array([0.1, 0.3, 3, 10])
 RAREST = 1e-12
 """Stands for a budget of nothing, which no finite limit can promise."""
@@ -56,7 +56,9 @@ class Calibration:
     supported: float
     """The lowest rate, in the budget's unit, that this history can show. Lower ones are extrapolated."""
     suspect: list[tuple[int, int]]
-    """Inclusive ranges of indices into X: bad stretches, kept from setting the limits."""
+    """Inclusive ranges of indices into X: bad stretches, kept from the model and its limits."""
+    notes: list[str] = field(default_factory=list)
+    is_taught: bool = False
 
 
 def needed(inputs: Inputs, window: int) -> int:
@@ -74,6 +76,7 @@ def calibrate(
     times: Array | None = None,
     device: str = "auto",
     long: LongHistory | None = None,
+    frames: FrameFolds | None = None,
 ) -> Calibration:
     """`usable` holds the ascending indices of the inputs that may be used. X is never copied whole.
 
@@ -87,7 +90,10 @@ def calibrate(
             "Record or supply more normal history"
         )
     fitter = Fitter(detectors, X, progress, times, device, (usable, long.offsets) if long else None)
-    trial = _split(fitter, usable) if inputs == "frames" else _cross_validate(fitter, X, usable, window)
+    if inputs == "frames":
+        trial = _in_folds(fitter, usable, frames or FrameFolds(dealt(len(X))))
+    else:
+        trial = _cross_validate(fitter, X, usable, window)
     centres, spreads = _scales(trial.scores)
     scaled = zip(detectors, trial.states, centres.tolist(), spreads.tolist(), strict=True)
 
@@ -122,6 +128,8 @@ def calibrate(
         # The rule of three: no event in n trials shows a rate under 3/n, with 95% confidence.
         supported=3 / len(trial.held),
         suspect=trial.suspect,
+        notes=trial.notes,
+        is_taught=trial.is_taught,
     )
 
 
@@ -134,17 +142,24 @@ class _Trial:
     held: Array
     scores: Floats
     suspect: list[tuple[int, int]]
+    notes: list[str] = field(default_factory=list)
+    is_taught: bool = False
 
 
-def _split(fitter: Fitter, usable: Array) -> _Trial:
-    """One fit, on the earlier frames."""
-    fitted, held = np.split(usable, [round(len(usable) * (1 - FRAMES_HELD_OUT))])
-    fitter.expect(1)
-    states = fitter.fit(fitted)
-    scores = fitter.score(states, held)
-    suspect = bad_stretches(_combined(scores, scores), held, reach=1)
-    clear = outside(held, suspect, 0)
-    return _Trial(states, len(fitted), held[clear], scores[:, clear], suspect)
+def _in_folds(fitter: Fitter, usable: Array, frames: FrameFolds) -> _Trial:
+    """Every frame is learned, unless it proves to be suspect."""
+
+    def attempt(chosen: Array, suspect: list[tuple[int, int]]) -> _Trial:
+        fits = fitter.fit_in_folds(chosen, frames)
+        scores = np.stack([each.unseen for each in fits])
+        is_held = ~np.isnan(scores).any(axis=0)
+        states, notes = [each.state for each in fits], [note for each in fits for note in each.notes]
+        is_taught = any(each.is_taught for each in fits)
+        return _Trial(states, len(chosen), chosen[is_held], scores[:, is_held], suspect, notes, is_taught)
+
+    trial = attempt(usable, [])
+    suspect = bad_stretches(_combined(trial.scores, trial.scores), trial.held, reach=1)
+    return attempt(usable[outside(usable, suspect, 0)], suspect) if suspect else trial
 
 
 def _cross_validate(fitter: Fitter, X: Array, usable: Array, window: int) -> _Trial:

@@ -1,20 +1,38 @@
 """Fits detectors on some of a history's inputs, and scores others, in bounded memory."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
 from offnominal_agent.errors import UserError
 from offnominal_detectors import registry
-from offnominal_detectors.contract import Array, Floats, Options, Progress, Scorer, State
+from offnominal_detectors.contract import (
+    ALWAYS_FITTED,
+    FOLDS,
+    Array,
+    Floats,
+    FoldedFit,
+    Options,
+    Progress,
+    Scorer,
+    State,
+)
 from offnominal_training.calibration.contamination import outside
 
-FOLDS = 4
 LONGEST_BLOCK = 5000
 """Long history is dealt to the folds in blocks, so that each fold's model sees every season."""
 MOST_FITTED = 50_000
 MOST_COPIED_BYTES = 2**28
 SCORED_BYTES = 2**24
+
+
+class FrameFolds(NamedTuple):
+    folds: Array
+    """For each frame."""
+    faults: Array | None = None
+    """Other frames, which people have labelled as faults."""
 
 
 class Fitter:
@@ -53,29 +71,47 @@ class Fitter:
         if self._times is not None:
             indices = indices[np.argsort(self._times[indices], kind="stable")]
         chosen = self._X[indices]
-        states = []
+        return [self._fit_one(name, chosen) for name in self._detectors]
+
+    def _fit_one(self, name: str, chosen: Array) -> State:
+        with _fitting(name):
+            state = registry.find(name).fit(chosen, self._detectors[name], self._report)
+        self._done += self._each
+        return state
+
+    def fit_in_folds(self, indices: Array, frames: FrameFolds) -> list[FoldedFit]:
+        """For each detector. One that cannot do this in a single pass is fitted once more for each fold."""
+        chosen, folds = self._X if len(indices) == len(self._X) else self._X[indices], frames.folds[indices]
+        share, fits = (1 - self._done) / len(self._detectors), []
         for name, options in self._detectors.items():
-            try:
-                states.append(registry.find(name).fit(chosen, options, self._report))
-            except ValueError as error:
-                raise UserError(f"cannot fit {name}: {error}") from error
-            self._done += self._each
-        return states
+            self._each = share
+            with _fitting(name):
+                fit = registry.find(name).fit_in_folds(chosen, folds, frames.faults, options, self._report)
+            if fit:
+                self._done += share
+            else:
+                self._each, unseen = share / (FOLDS + 1), np.full(len(indices), np.nan)
+                for fold in set(folds.tolist()) - {ALWAYS_FITTED}:
+                    held = folds == fold
+                    unseen[held] = self._score_one(name, self._fit_one(name, chosen[~held]), indices[held])
+                fit = FoldedFit(self._fit_one(name, chosen), unseen)
+            fits.append(fit)
+        return fits
 
     def score(self, states: list[State], indices: Array) -> Floats:
         """(detectors, inputs)."""
-        size = max(1, SCORED_BYTES // self._X[0].nbytes)
-        scores = np.empty((len(states), len(indices)))
-        for row, name, state in zip(scores, self._detectors, states, strict=True):
-            scorer = registry.find(name).load(state, self._device)
-            for start in range(0, len(indices), size):
-                row[start : start + size] = scorer.score(self._X[indices[start : start + size]])
-            if self._offsets:
-                self._judge_again(scorer, indices, row, size)
-            if not np.isfinite(row).all():
-                raise UserError(
-                    f"{name} gave scores that are not finite on normal history. Use another detector"
-                )
+        pairs = zip(self._detectors, states, strict=True)
+        return np.stack([self._score_one(name, state, indices) for name, state in pairs])
+
+    def _score_one(self, name: str, state: State, indices: Array) -> Floats:
+        size, scores = max(1, SCORED_BYTES // self._X[0].nbytes), np.empty(len(indices))
+        scorer = registry.find(name).load(state, self._device)
+        for start in range(0, len(indices), size):
+            scores[start : start + size] = scorer.score(self._X[indices[start : start + size]])
+        if self._offsets:
+            self._judge_again(scorer, indices, scores, size)
+        if not np.isfinite(scores).all():
+            raise UserError(f"{name} gave scores that are not finite on normal history. Use another detector")
         return scores
 
     def _judge_again(self, scorer: Scorer, indices: Array, scores: Floats, size: int) -> None:
@@ -112,3 +148,11 @@ class Fitter:
 
     def _report(self, share: float) -> None:
         self._progress(min(1.0, self._done + share * self._each))
+
+
+@contextmanager
+def _fitting(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise UserError(f"cannot fit {name}: {error}") from error

@@ -25,7 +25,8 @@ from offnominal_agent.store.training_records import Baselines
 from offnominal_training.data.segments import Segment
 from offnominal_training.data.zeros import Offsets, Rezero
 
-FORMAT = 2
+FORMAT = 3
+"""An older file lacks only fields that have defaults."""
 Unmoved = Literal["later", "as_before", "unrecorded"]
 """The reference is from after the repair; the machine has run as before; too little was recorded to tell."""
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from offnominal_agent.config import Monitor
 from offnominal_agent.core.limits import Codes
 from offnominal_agent.core.model import FitReport, Layout, Model, ModeModel, shaping_settings
 from offnominal_agent.core.samples import DAY, Times
 from offnominal_agent.core.scoring import LoadedModel, Scores
-from offnominal_agent.errors import as_user_error
+from offnominal_agent.errors import UserError, as_user_error
 from offnominal_agent.kinds.histories import History
 from offnominal_agent.kinds.kind import Kind
 from offnominal_agent.store.database import Database
@@ -21,6 +22,7 @@ from offnominal_training.data.segments import Segment
 from offnominal_training.data.time_ranges import Selection
 from offnominal_training.offline import EpisodeSteps, Replay
 
+MOST_MODES = 32
 Recorded = Iterator[tuple[Segment, Times]]
 """Steps, and when this box received each."""
 Predictor = Callable[[Segment], Codes]
@@ -84,6 +86,12 @@ class Refit(NamedTuple):
     normal: list[Segment]
     """The episodes that were labelled so."""
     budget: Budget
+    faults: Sequence[Segment] = ()
+
+
+def check_mode_count(monitor: Monitor, count: int) -> None:
+    if count > MOST_MODES:
+        raise UserError(f'mode "{monitor.mode}" has {count} values, and the limit is {MOST_MODES}.')
 
 
 class Trainer(ABC):
@@ -110,6 +118,11 @@ class Trainer(ABC):
 
     def _detectors(self) -> dict[str, Options]:
         return {name: self.monitor.options_for(name) for name in self.monitor.detectors}
+
+    @property
+    def learns_faults(self) -> bool:
+        """Whether `refit` can make use of labelled faults."""
+        return False
 
     def _load(self, model: Model) -> LoadedModel:
         with as_user_error():

@@ -15,7 +15,7 @@ from offnominal_training.data.segments import Segment
 from offnominal_training.kinds.trainer import Predictor, Refit
 from offnominal_training.retrain.conflicts import find_conflicts
 from offnominal_training.retrain.dataset import RetrainData
-from offnominal_training.retrain.gate import Gate, episodes_named
+from offnominal_training.retrain.gate import Gate, episodes_named, faults_help
 from offnominal_training.retrain.labelled_faults import LabelledFaults
 
 HELD_OUT = 0.25
@@ -38,6 +38,8 @@ class LabelChanges:
     """Earlier history has already been offered to a candidate."""
     logbook: bool = False
     """An entry has been recorded or retracted."""
+    faults: bool = False
+    """Its detector can learn from labelled faults, and these are not the ones that it was offered."""
 
     @property
     def moves_normal(self) -> bool:
@@ -45,7 +47,7 @@ class LabelChanges:
 
     @property
     def from_people(self) -> bool:
-        return self.moves_normal or self.logbook
+        return self.moves_normal or self.logbook or self.faults
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +114,10 @@ def best_candidate(data: RetrainData, changes: LabelChanges, progress: Progress)
     )
 
     def examine(model: Model) -> list[Check]:
-        return gate.examine(trainer.predictor(model), trainer.predictor(model, adapts=True))
+        checks = gate.examine(trainer.predictor(model), trainer.predictor(model, adapts=True))
+        if not (is_due(replace(changes, faults=False), admitted, data.current) or data.current.is_taught):
+            checks.append(faults_help(model, list(data.faults)))
+        return checks
 
     candidate = None
     if len(admitted) >= needed(reference_model.inputs, reference_model.window):
@@ -122,8 +127,9 @@ def best_candidate(data: RetrainData, changes: LabelChanges, progress: Progress)
         ]
         whole_share = len(data.reference) / (len(data.reference) + len(admitted))
         budget = _with_tail_in(trainer.budget(data.current.layout.period), whole_share)
-        task = Refit(data.current, [data.reference, admitted], list(data.normal.values()), budget)
-        model = trainer.refit(task, lambda share: progress(0.5 + 0.4 * share))
+        model = trainer.refit(
+            _task(data, [data.reference, admitted], budget), lambda share: progress(0.5 + 0.4 * share)
+        )
         candidate = Candidate(model, examine(model), through, list(data.normal), conflicts)
     if changes.from_people and not (candidate and candidate.passed):
         # History that has begun to wear must not keep a person's labels from taking effect.
@@ -142,7 +148,11 @@ def _fit_reference(data: RetrainData, progress: Progress) -> Model:
     trainer = data.trainer
     trainer.notes = _notes(data)
     budget = trainer.budget(data.current.layout.period)
-    return trainer.refit(Refit(data.current, [data.reference], list(data.normal.values()), budget), progress)
+    return trainer.refit(_task(data, [data.reference], budget), progress)
+
+
+def _task(data: RetrainData, history: list[Segment], budget: Budget) -> Refit:
+    return Refit(data.current, history, list(data.normal.values()), budget, list(data.faults.values()))
 
 
 def _conflicts(

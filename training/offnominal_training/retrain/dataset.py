@@ -11,7 +11,6 @@ from itertools import chain
 import numpy as np
 
 from offnominal_agent.core.episodes.tracker import EpisodeRule
-from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.model import FOREVER, Model
 from offnominal_agent.core.samples import SECOND, Times
 from offnominal_agent.store import episodes, training_records
@@ -266,9 +265,9 @@ def _from_pictures(
 ) -> list[LabelledEpisode]:
     """An episode's own picture outlasts the recorded frames."""
     return [
-        LabelledEpisode(episode.id, str(episode.label), frames=[Frame(body, episode.started)])
+        LabelledEpisode(episode.id, str(episode.label), frames=[frame])
         for episode in (each.period for each in labelled)
-        if episode.id not in recorded and (body := episodes.picture(database, episode.id, "original"))
+        if episode.id not in recorded and (frame := episodes.original(database, episode.id))
     ]
 
 
@@ -287,7 +286,9 @@ def _extent(each: LabelledEpisode) -> int:
 
 
 def _shape(model: Model) -> str:
-    shaping = {key: value for key, value in model.settings.items() if key != "detector"}
+    shaping = {
+        key: value for key, value in model.settings.items() if key not in ("detector", "smallest_defect")
+    }
     if model.layout.lags or model.layout.angles:
         shaping["columns"] = model.layout.lags, model.layout.angles, model.layout.turning
     return repr((model.layout.channels, model.layout.counters, model.layout.period, sorted(shaping.items())))

@@ -9,6 +9,7 @@ from scipy.stats import poisson
 
 from offnominal_agent.core.episodes.tracker import EpisodeRule
 from offnominal_agent.core.limits import Codes, Verdict
+from offnominal_agent.core.model import Model
 from offnominal_agent.core.timestamps import iso_seconds, spelled
 from offnominal_agent.store.training_records import Check
 from offnominal_agent.text import listed
@@ -30,6 +31,7 @@ WEAR_UNSEEN = 1.3
 CONFIDENCE = 0.95
 STILL_FLAGGED = 0.25
 MISSED = "missed failures"
+FAULTS_HELP = "labelled faults help"
 UNFLAGGED = "not have flagged"
 _RIVALS = {"current": "the current model", "reference": "a model of the reference period"}
 
@@ -222,6 +224,13 @@ class Gate:
         """For each row, whether it would open an episode."""
         rule = self._rule._replace(delay=min(self._rule.delay, verdicts.shape[1]))
         return np.asarray(rule.sustained(verdicts.T, Verdict.REVIEW).any(axis=0))
+
+
+def faults_help(candidate: Model, faults: list[int]) -> Check:
+    """For a candidate that has nothing else to learn."""
+    found = "clearly helps" if candidate.is_taught else "does not clearly help"
+    detail = f"Learning some of {episodes_named(faults)}, labelled fault, {found} it to find the others."
+    return Check(FAULTS_HELP, candidate.is_taught, detail)
 
 
 def _raised(rule: EpisodeRule, verdicts: Codes, level: Verdict, *, episodes: bool) -> int:

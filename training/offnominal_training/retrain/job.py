@@ -21,7 +21,7 @@ from offnominal_agent.store.training_records import (
     Outcome,
     Retrain,
 )
-from offnominal_detectors.contract import Progress
+from offnominal_detectors.contract import FEWEST_FAULTS, Progress
 from offnominal_training.data import retained_data, zeros
 from offnominal_training.data.learnable import recorded_episodes
 from offnominal_training.data.retained_data import Reference
@@ -196,10 +196,13 @@ def _label_changes(
 ) -> LabelChanges:
     normal, faults = list(data.normal), list(data.faults)
     learned = set(of_current.normal if of_current else [])
+    offered = of_current.faults if of_current else []
+    is_enough = len(faults) >= FEWEST_FAULTS or data.current.is_taught
+    new_faults = data.trainer.learns_faults and is_enough and faults != offered
     tried = (
         last
         and (last.normal, last.reference) == (normal, fixed.last)
-        and (last.passed or last.faults == faults)
+        and ((last.passed and not new_faults) or last.faults == faults)
     )
     return LabelChanges(
         new_normal_ids=[episode for episode in normal if episode not in learned],
@@ -208,6 +211,7 @@ def _label_changes(
         untried=not tried,
         history_after=last.through if last else fixed.last,
         logbook=logbook,
+        faults=new_faults,
     )
 
 
@@ -289,13 +293,15 @@ class _Storer:
         is_new = logged.repairs[-1:] != known.repairs[-1:] or (changes.withdrawn and fixed.growing)
         takes_baseline = is_of_baseline and (changes.baseline or is_new)
         sources = [f"{episodes_named(normal)}, labelled normal"] if normal else []
+        if changes.faults and candidate.model.is_taught:
+            sources.append(f"{episodes_named(list(self.data.faults))}, labelled fault")
         if takes_baseline and latest:
             sources.append(
                 f"the repair of {iso_seconds(latest.since)}" if latest.implied else "the new baseline"
             )
         if changes.logbook and not takes_baseline:
             sources.append("the logbook as it now stands")
-        if changes.withdrawn and not sources:
+        if (changes.withdrawn or (changes.faults and self.data.current.is_taught)) and not sources:
             sources.append("the labels as they now stand")
         sources = sources or ["new normal history"]
         findings = [Finding(f"It learned from {' and '.join(sources)}, and passed every check.", "carry_on")]

@@ -74,6 +74,8 @@ class Episode(Struct, kw_only=True):
     drivers: list[Driver] = []
     evidence: Evidence | None = None
     part: str | None = None
+    mode: str | None = None
+    """A camera's product, as its frame named it."""
     pictures: dict[str, bytes] = {}
     """Encoded images by name, for cameras."""
 

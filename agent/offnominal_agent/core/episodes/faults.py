@@ -136,8 +136,11 @@ def mode_name(mode: float, words: dict[float, str]) -> str:
 
 
 def _mode_episode(buffer: ScoreBuffer, step: int, words: dict[float, str]) -> Episode:
-    time, mode = int(buffer.times[step]), float(buffer.modes[step])
-    summary = f'unknown mode "{mode_name(mode, words)}": the model has no baseline for it'
+    return unknown_mode_episode(mode_name(float(buffer.modes[step]), words), int(buffer.times[step]))
+
+
+def unknown_mode_episode(name: str, time: int) -> Episode:
+    summary = f'unknown mode "{name}": the model has no baseline for it'
     return Episode(kind="mode", verdict="unknown", started=time, ended=time, summary=summary)
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from offnominal_agent.config import Monitor
+from offnominal_agent.core.field_names import is_named
 from offnominal_agent.core.frame import BMP, IMAGE_FORMATS, JPEG, PNG, TIFF, Frame
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.topics import Topics
@@ -85,7 +86,12 @@ class FrameReader:
     def _frame(self, message: Message, fields: Node, body: bytes) -> tuple[str, Frame]:
         time = self._time(fields, message.received)
         frame = Frame(
-            body, time or message.received, self._part(fields), oversized=message.oversized, timed=bool(time)
+            body,
+            time or message.received,
+            self._part(fields),
+            oversized=message.oversized,
+            timed=bool(time),
+            mode=self._product(fields),
         )
         return self._asset(message, fields), frame
 
@@ -104,6 +110,11 @@ class FrameReader:
         obvious = next((spelled[key] for key in _PART_KEYS if key in spelled), "")
         part = fields.get(self._monitor.part_field or obvious)
         return str(part)[:MAX_NAME] if type(part) in (str, int) else None
+
+    def _product(self, fields: Node) -> str | None:
+        key = next((key for key in fields if is_named(key, self._monitor.mode)), "")
+        product = fields.get(key) if key else None
+        return str(product).strip()[:MAX_NAME] if type(product) in (str, int, float, bool) else None
 
     def _time(self, fields: Node, received: int) -> int:
         """A part needs its verdict more than its time, so one that cannot be read counts as none."""

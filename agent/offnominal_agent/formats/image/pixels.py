@@ -1,7 +1,9 @@
-"""Decodes a frame: upright, cropped to the region of interest, and no larger than a detector needs."""
+"""Decodes a frame: upright, cropped to the region of interest, and at the size that is asked for."""
 
 import io
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -15,38 +17,69 @@ from offnominal_agent.core.frame import BMP, JPEG, TIFF, CameraFault, FaultyFram
 from offnominal_agent.formats.image import jpeg
 from offnominal_detectors.contract import Array
 
-LONGEST_SIDE = 320
 MOST_PIXELS = 80_000_000
 Roi = tuple[int, int, int, int]
 """Left, top, width and height, in the pixels of the upright frame."""
+Size = tuple[int, int]
+"""Height and width."""
+_PREVIEW_SIDE = 320
 _LOOK_AHEAD = bytes(8)
 """The decoder reads this far past the last block that it needs."""
 _NOISE = bytes(range(255)) * 8
 _SIDEWAYS = (5, 6, 7, 8)
 
 
-def decode(frame: Frame, roi: Roi | None) -> Array:
-    """uint8 (h, w) or (h, w, 3), or uint16 (h, w). Raises FaultyFrame."""
+def decode(frame: Frame, roi: Roi | None, size: Size | None = None) -> Array:
+    """uint8 (h, w) or (h, w, 3), or uint16 (h, w). Raises FaultyFrame.
+
+    With no `size`, it is shrunk to one that a person can look at.
+    """
+    with _as_camera_fault(frame):
+        if frame.body.startswith(JPEG):
+            return _whole_jpeg(frame.body, roi, size)
+        return _pixels(_opened(frame.body), roi, size)
+
+
+def measure(frame: Frame, roi: Roi | None) -> Size:
+    """The watched region as it was sent, read from the header alone. Raises FaultyFrame."""
+    with _as_camera_fault(frame):
+        _, _, width, height = _region(_opened(frame.body), roi)
+        return height, width
+
+
+def shrunk(size: Size, side: float) -> Size:
+    """To the area of a square of this side, if it is larger."""
+    height, width = size
+    scale = min(side / math.sqrt(height * width), 1)
+    return max(round(height * scale), 1), max(round(width * scale), 1)
+
+
+@contextmanager
+def _as_camera_fault(frame: Frame) -> Iterator[None]:
     if frame.oversized:
         raise FaultyFrame(CameraFault.OVERSIZED)
     if not frame.body:
         raise FaultyFrame(CameraFault.MISSING)
     try:
-        if frame.body.startswith(JPEG):
-            return _whole_jpeg(frame.body, roi)
-        if frame.body.startswith(TIFF):
-            return _pixels(TiffImageFile(io.BytesIO(frame.body)), roi)
-        reader = BmpImageFile if frame.body.startswith(BMP) else PngImageFile
-        return _pixels(reader(io.BytesIO(frame.body)), roi)
+        yield
     except FaultyFrame:
         raise
     except Exception as error:  # Pillow has no one class for what a damaged file raises.
         raise FaultyFrame(CameraFault.CUT_OFF) from error
 
 
-def _whole_jpeg(body: bytes, roi: Roi | None) -> Array:
+def _opened(body: bytes) -> ImageFile:
+    file = io.BytesIO(body)
+    if body.startswith(JPEG):
+        return JpegImageFile(file)
+    if body.startswith(TIFF):
+        return TiffImageFile(file)
+    return BmpImageFile(file) if body.startswith(BMP) else PngImageFile(file)
+
+
+def _whole_jpeg(body: bytes, roi: Roi | None, size: Size | None) -> Array:
     def ending_in(tail: bytes) -> Array:
-        return _pixels(JpegImageFile(io.BytesIO(scans.data + tail)), roi)
+        return _pixels(_opened(scans.data + tail), roi, size)
 
     scans = jpeg.scans_of(body)
     if scans.count == 1:
@@ -59,7 +92,7 @@ def _whole_jpeg(body: bytes, roi: Roi | None) -> Array:
     return pixels
 
 
-def _pixels(file: ImageFile, roi: Roi | None) -> Array:
+def _region(file: ImageFile, roi: Roi | None) -> Roi:
     if file.width * file.height > MOST_PIXELS:
         raise FaultyFrame(CameraFault.OVERSIZED)
     if file.mode in ("F", "I"):
@@ -67,21 +100,26 @@ def _pixels(file: ImageFile, roi: Roi | None) -> Array:
     # Pillow gives a TIFF's size as it is when upright.
     sideways = file.format != "TIFF" and file.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
     full_width, full_height = file.size[::-1] if sideways else file.size
-    left, top, width, height = roi or (0, 0, full_width, full_height)
+    left, top, width, height = region = roi or (0, 0, full_width, full_height)
     if not (0 <= left < left + width <= full_width and 0 <= top < top + height <= full_height):
         raise FaultyFrame(CameraFault.OUTSIDE_ROI)
+    return region
+
+
+def _pixels(file: ImageFile, roi: Roi | None, size: Size | None) -> Array:
+    left, top, width, height = _region(file, roi)
+    rows, columns = size or shrunk((height, width), _PREVIEW_SIDE)
 
     # A JPEG can be decoded at a half, a quarter or an eighth of its size, for much less work.
-    shrink = min(LONGEST_SIDE / max(width, height), 1)
+    longest, shrink = max(file.size), max(rows / height, columns / width)
     file.draft(None, (math.ceil(file.width * 2 * shrink), math.ceil(file.height * 2 * shrink)))
     ImageOps.exif_transpose(file, in_place=True)
-    drafted = max(file.size) / max(full_width, full_height)
+    drafted = max(file.size) / longest
     start = [math.floor(edge * drafted) for edge in (left, top)]
     end = [math.ceil(edge * drafted) for edge in (left + width, top + height)]
     region = file.crop((start[0], start[1], min(end[0], file.width), min(end[1], file.height)))
 
-    size = max(round(width * shrink), 1), max(round(height * shrink), 1)
     deep = region.mode.startswith("I")
     mode = "I" if deep else "L" if region.mode in ("1", "L", "LA") else "RGB"
-    small = region.convert(mode).resize(size, Image.Resampling.BILINEAR)
-    return np.asarray(small).astype(np.uint16 if deep else np.uint8)
+    small = region.convert(mode).resize((columns, rows), Image.Resampling.BILINEAR)
+    return np.asarray(small, np.uint16 if deep else np.uint8)

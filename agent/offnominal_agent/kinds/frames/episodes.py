@@ -4,10 +4,15 @@ import numpy as np
 from msgspec import Struct
 
 from offnominal_agent.core.episodes.episode import Episode
-from offnominal_agent.core.episodes.faults import OpenFault, follow_fault
+from offnominal_agent.core.episodes.faults import (
+    STEPS_TO_CLEAR,
+    OpenFault,
+    follow_fault,
+    unknown_mode_episode,
+)
 from offnominal_agent.core.episodes.tracker import EpisodeRule, Tracker
-from offnominal_agent.core.frame import CameraFault
-from offnominal_agent.core.limits import Verdict
+from offnominal_agent.core.frame import CameraFault, mode_of
+from offnominal_agent.core.limits import Reason, Verdict
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.kinds.frames.inspection import Inspection
 from offnominal_agent.kinds.frames.pictures import as_jpeg, difference, heat_png, summary_of
@@ -31,7 +36,8 @@ class Defects(Tracker):
         """Takes a scored frame. Returns the episodes that it has opened, changed or closed."""
         video, time = not rule.each_alone, seen.frame.time
         is_same_part = seen.repeat and self.current and self.current.part == seen.frame.part
-        changed = [] if video or is_same_part else self.close()
+        is_same_run = video and self.current and mode_of(self.current.mode) == mode_of(seen.frame.mode)
+        changed = [] if is_same_run or is_same_part else self.close()
         self.since = self.since if self.flagged else time
         for stretch in self.advance(
             rule, np.array([seen.verdict], np.uint8), is_open=self.current is not None
@@ -42,15 +48,16 @@ class Defects(Tracker):
                 ended=time,
                 raised=time,
                 steps=-stretch.start,
-                limits=loaded.limits[0],
+                limits=loaded.limits[seen.mode],
                 model=loaded.model.version,
                 part=seen.frame.part,
+                mode=seen.frame.mode,
             )
             if stretch.alarmed is not None and episode.verdict != "anomaly":
                 episode.verdict, episode.alarmed = "anomaly", time
             if seen.verdict >= Verdict.REVIEW:
                 episode.steps, episode.ended = episode.steps + 1, max(episode.ended, time)
-                _illustrate(episode, _normal(loaded), seen, video)
+                _illustrate(episode, seen, video)
                 changed.append(episode)
             if stretch.closes:
                 changed += self.close()
@@ -84,18 +91,42 @@ class CameraFaults(Struct):
         return changed
 
 
-def _normal(loaded: LoadedModel) -> bytes:
-    assert loaded.model.view is not None
-    return loaded.model.view.normal.tobytes()
+class UnknownProducts(Struct):
+    """One episode, for as long as frames keep coming that the model has no baseline for."""
+
+    held: OpenFault | None = None
+
+    def feed(self, field: str | None, seen: Inspection) -> list[Episode]:
+        active = np.array([seen.reason == Reason.UNKNOWN_MODE])
+        if not (self.held or active[0]):
+            return []
+        times = np.array([seen.frame.time])
+        self.held, changed = follow_fault(
+            self.held, active, ~active, times, STEPS_TO_CLEAR, lambda _: _product_episode(field, seen)
+        )
+        return changed
 
 
-def _illustrate(episode: Episode, normal: bytes, seen: Inspection, video: bool) -> None:
+def _product_episode(field: str | None, seen: Inspection) -> Episode:
     assert seen.pixels is not None
+    episode = unknown_mode_episode(seen.frame.mode or "", seen.frame.time)
+    if mode_of(seen.frame.mode) is None:
+        episode.summary = f'The frame names no product: its message has no value for "{field}"'
+    episode.part, episode.mode = seen.frame.part, seen.frame.mode
+    episode.pictures = {"frame": as_jpeg(seen.pixels)}
+    return episode
+
+
+def _illustrate(episode: Episode, seen: Inspection, video: bool) -> None:
+    assert seen.pixels is not None and seen.view is not None
+    normal = seen.view.normal.tobytes()
     if episode.peak is None:
         episode.pictures["normal"] = normal
     if episode.peak is None or seen.score > episode.peak:
         heat = difference(seen.pixels, normal) if seen.heat is None else seen.heat
         episode.peak, episode.summary = seen.score, summary_of(heat)
+        if seen.frame.mode:
+            episode.summary += f" ({seen.frame.mode})"
         episode.pictures |= {"frame": as_jpeg(seen.pixels), "heat": heat_png(heat)}
         episode.pictures["original"] = seen.frame.body
     # The 2nd, 4th, 8th frame and so on: a few that span the episode, however long it gets.
@@ -105,7 +136,7 @@ def _illustrate(episode: Episode, normal: bytes, seen: Inspection, video: bool) 
 
 
 def _fault_episode(loaded: LoadedModel | None, seen: Inspection) -> Episode:
-    pictures = {"normal": _normal(loaded)} if loaded else {}
+    pictures = {"normal": seen.view.normal.tobytes()} if seen.view else {}
     if seen.pixels is not None:
         pictures["frame"] = as_jpeg(seen.pixels)
     return Episode(

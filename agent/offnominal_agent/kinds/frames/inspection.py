@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from offnominal_agent.core.camera_view import CameraView
 from offnominal_agent.core.episodes.episode import Episode
 from offnominal_agent.core.frame import CameraFault, Frame
 from offnominal_agent.core.limits import Reason, Verdict
@@ -18,6 +19,9 @@ class Inspection:
     pixels: Array | None = None
     """As scored. None where the frame does not decode."""
     fault: CameraFault | None = None
+    mode: float = 0.0
+    view: CameraView | None = None
+    """These two are of the baseline that judges it."""
     repeat: bool = False
     """It is the same picture as the frame before."""
     score: float = np.nan

@@ -25,4 +25,6 @@ def frame_messages(folder: ImageFolder, monitor: Monitor, asset: str) -> Iterato
             continue
         part = "/".join(Path(frame.name).parts[-2:])
         said = {monitor.part_field or "part": part, monitor.image_field or "image": frame.body}
+        if monitor.mode:
+            said[monitor.mode] = frame.mode or folder.name
         yield number * SECOND, topic, msgspec.json.encode(about | said)

@@ -18,6 +18,7 @@ from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.limits import VERDICT_NAMES, Reason, Verdict
 from offnominal_agent.core.message import Message
 from offnominal_agent.core.samples import MINUTE, SECOND
+from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.formats.common.errors import Refusal
 from offnominal_agent.formats.image.payload import REASONS, FrameReader, UnreadablePart
 from offnominal_agent.kinds.frames import Frames
@@ -25,9 +26,9 @@ from offnominal_agent.kinds.frames.arrivals import Arrivals
 from offnominal_agent.kinds.frames.bare_verdicts import BareVerdictWriter
 from offnominal_agent.kinds.frames.inspection import Inspection, outcome_of
 from offnominal_agent.kinds.frames.pipeline import (
-    LARGEST_BATCH,
     CameraPipeline,
     CameraState,
+    inspect_all,
     score_inspections,
 )
 from offnominal_agent.kinds.runner import (
@@ -47,7 +48,7 @@ _BATCH_SECONDS = 0.25
 _LONGEST_CATCH_UP = 2.0
 """Seconds for which video goes unscored while the worker reads ahead for a newer frame."""
 _VIDEO_STALE_AFTER = 30 * SECOND
-_VIDEO_RECORDED_EVERY = {Reason.NO_MODEL: SECOND, Reason.NONE: 60 * SECOND}
+_VIDEO_RECORDED_EVERY = {Reason.NO_MODEL: SECOND, Reason.UNKNOWN_MODE: SECOND, Reason.NONE: 60 * SECOND}
 """A first model needs frames soon. Later ones need them from every hour and every day."""
 _SLACK = {"video": 2 * SECOND, "parts": MINUTE}
 """How far a live frame may trail the newest. Parts from stations side by side come a little out of order."""
@@ -110,6 +111,8 @@ class _Camera(AssetRunner):
 
     def conclude(self, pipeline: CameraPipeline, seen: Inspection, received: int) -> None:
         episodes, about = pipeline.conclude(seen), {"part": seen.frame.part}
+        if self._kind.monitor.mode:
+            about["mode"] = seen.frame.mode
         if seen.fault:
             about["cause"] = f"the frame is {seen.fault}"
         if pipeline is self.pipeline:
@@ -122,6 +125,9 @@ class _Camera(AssetRunner):
         if self._worth_recording(seen, received):
             self.saved.last_recorded = received
             self._unsaved.append((seen.frame, VERDICT_NAMES[seen.verdict]))
+
+    def _mode(self, loaded: LoadedModel) -> float:
+        return self.saved.state.mode
 
     def _save_recordings(self, database: Database) -> None:
         for frame, verdict in self._unsaved:
@@ -278,10 +284,11 @@ class CameraRunner(MonitorRunner[_Camera]):
             return
         began = time.monotonic()
         cameras = [self._asset(asset) for asset, _ in arrivals]
+        pairs = zip(cameras, arrivals, strict=True)
+        given = [(camera.pipeline_for(arrival), arrival.frame) for camera, (_, arrival) in pairs]
         inspected = []
-        for camera, (_, arrival) in zip(cameras, arrivals, strict=True):
-            pipeline = camera.pipeline_for(arrival)
-            inspected.append((pipeline, pipeline.inspect(arrival.frame)))
+        for (pipeline, _), seen in zip(given, inspect_all(given), strict=True):
+            inspected.append((pipeline, seen))
             self._context.watchdog.renew()
         score_inspections(inspected, answered=self._context.watchdog.renew)
         for camera, (pipeline, seen), (_, arrival) in zip(cameras, inspected, arrivals, strict=True):
@@ -295,7 +302,7 @@ class CameraRunner(MonitorRunner[_Camera]):
             affordable = next_batch_size(
                 self._batch, scored, self._scored_at - began, _BATCH_SECONDS, growth=2
             )
-            self._batch = min(affordable, LARGEST_BATCH)
+            self._batch = min(affordable, cameras[0].pipeline.largest_batch)
 
     def _serve(self, asset: _Camera) -> None:
         before = asset.pipeline.loaded

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageFile
 
 from offnominal_agent.core.frame import CameraFault, FaultyFrame, Frame
-from offnominal_agent.formats.image.pixels import decode
+from offnominal_agent.formats.image.pixels import decode, measure
 from tests.support.cameras import encoded, scene
 
 COLOUR = np.dstack([scene(seed, size=(120, 160)) for seed in range(3)])
@@ -84,8 +84,9 @@ def test_the_roi_is_in_the_pixels_of_the_upright_frame(form):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     body = encoded(np.rot90(upright).copy(), form, exif=exif)
-    assert decode(Frame(body), None).shape == (213, 320)
-    region = decode(Frame(body), (1000, 400, 1600, 800))
+    assert decode(Frame(body), None).shape == (261, 392)
+    assert measure(Frame(body), None) == (2000, 3000)
+    region = decode(Frame(body), (1000, 400, 1600, 800), (160, 320))
     assert region.shape == (160, 320)
     assert region.min() > 190
     assert fault_of(body, (1000, 400, 2001, 800)) == CameraFault.OUTSIDE_ROI

@@ -95,10 +95,10 @@ def test_several_detectors_give_one_verdict_on_the_chosen_device():
 
 
 def test_a_long_history_is_thinned_evenly(monkeypatch):
-    monkeypatch.setattr(frame_dataset, "MOST_BYTES", 40 * STAINED.nbytes)
+    monkeypatch.setattr(frame_dataset, "MOST_PIXELS", 40 * STAINED.size)
     model = fit_frames(camera(), good(120))
-    assert model.report.steps == 30
-    assert "Learned from one frame in 4, spread over all of them." in model.report.lines
+    assert model.report.steps == 40
+    assert "Memory holds 40 of the 120 frames, spread over all of them." in model.report.lines
 
 
 def test_a_folder_is_read_in_order_and_its_stray_files_are_named(tmp_path):
@@ -120,4 +120,4 @@ def test_calibration_scores_on_the_chosen_device(monkeypatch):
         Template, "load", lambda self, state, device="auto": devices.append(device) or load(self, state)
     )
     fit_frames(camera(device="cpu"), good(30))
-    assert devices == ["cpu"]
+    assert set(devices) == {"cpu"}

@@ -1,16 +1,22 @@
 """Fits, scores and injects defects for a camera."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
+from heapq import heappop, heappush
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
 from offnominal_agent.clock import now
-from offnominal_agent.core.frame import Frame
-from offnominal_agent.core.model import FOREVER, Layout, Model, ModeModel
+from offnominal_agent.core.frame import Frame, mode_of
+from offnominal_agent.core.model import FOREVER, Layout, Model
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.scoring import LoadedModel
+from offnominal_agent.core.timestamps import iso
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.image_folders import ImageFolder
 from offnominal_agent.kinds.frames.pipeline import in_batches
@@ -18,17 +24,19 @@ from offnominal_agent.kinds.histories import History
 from offnominal_agent.store import frames
 from offnominal_agent.store.database import Database
 from offnominal_agent.text import as_text, listed, printable
+from offnominal_detectors import registry
 from offnominal_detectors.contract import Options, Progress
 from offnominal_training import offline
-from offnominal_training.calibration.calibrate import FRAMES_HELD_OUT, Budget, findings
+from offnominal_training.calibration.calibrate import Budget, needed
 from offnominal_training.data.learnable import doubted_spans, trusted_frames
 from offnominal_training.data.retained_data import Reference
 from offnominal_training.data.segments import Segment
-from offnominal_training.data.subsample import Decimator, NoHistory
+from offnominal_training.data.subsample import NoHistory
 from offnominal_training.data.time_ranges import Selection
 from offnominal_training.kinds.frames import injection
 from offnominal_training.kinds.frames.files import backtest_frames
-from offnominal_training.kinds.frames.frame_dataset import collect
+from offnominal_training.kinds.frames.frame_dataset import TooFewFrames
+from offnominal_training.kinds.frames.products import Product, by_product, fit_product
 from offnominal_training.kinds.trainer import (
     BacktestFile,
     BacktestRun,
@@ -38,6 +46,7 @@ from offnominal_training.kinds.trainer import (
     ScoredFile,
     Trainer,
     Trials,
+    check_mode_count,
 )
 from offnominal_training.offline import Replay
 from offnominal_training.progress import counted
@@ -66,12 +75,16 @@ class FrameTrainer(Trainer):
         device = {} if self.monitor.device == "auto" else {"device": self.monitor.device}
         return {name: {**device, **options} for name, options in super()._detectors().items()}
 
+    @property
+    def learns_faults(self) -> bool:
+        return any(registry.find(name).learns_faults for name in self.monitor.detectors)
+
     def read_file(self, source: History, selection: Selection, progress: Progress) -> Reference:
         return _reference(self._open(source), selection, self.notes)
 
-    def _open(self, source: History) -> ImageFolder:
+    def _open(self, source: History, model: Model | None = None) -> ImageFolder:
         assert isinstance(source, Path)
-        folder = ImageFolder(source)
+        folder = ImageFolder(source, model.modes if model else ())
         self.notes += folder.notes
         return folder
 
@@ -84,26 +97,55 @@ class FrameTrainer(Trainer):
         return _reference(frames.read(database, self.name), replace(selection, skip=skip), self.notes)
 
     def fit(self, reference: Reference, progress: Progress) -> Model:
-        return self._fit(reference.frames, self.budget(SECOND), progress)
+        return self._fit(Product(reference.frames), self.budget(SECOND), progress)
 
-    def _fit(self, normal: list[Frame], budget: Budget, progress: Progress) -> Model:
-        """Faulty and repeated frames are left out, and named in the report."""
+    def _fit(self, every: Product, budget: Budget, progress: Progress) -> Model:
+        products = self._named_products(every)
         # Frames are kept too far apart to show a video's episodes, so each counts as one.
-        dataset, budget = collect(self.monitor, normal), replace(budget, episodes=False)
-        fitted = self._calibrate(dataset.pixels, np.arange(len(dataset.pixels)), budget, progress)
-        self.notes += [*dataset.notes, *findings("", fitted, budget, SECOND, None)]
-        if suspects := [name for first, last in fitted.suspect for name in dataset.names[first : last + 1]]:
-            self.notes.append(
-                f"These frames do not look normal, and did not set the limits: {listed(suspects)}."
+        budget = replace(budget, episodes=False)
+        fitted, thin = [], []
+        for number, (mode, product) in enumerate(products.items()):
+
+            def share_done(share: float, number: int = number) -> None:
+                progress((number + share) / len(products))
+
+            title = f'Product "{printable(product.normal[0].mode)}": ' if self.monitor.mode else ""
+            try:
+                fitted.append(fit_product(self.kind, self._detectors(), mode, product, budget, share_done))
+            except TooFewFrames as error:
+                thin.append(f"{title}{error}")
+            else:
+                learned = [f"learned from {len(fitted[-1].times):,} frames."] * bool(title)
+                self.notes += [title + note for note in (*learned, *fitted[-1].notes)]
+        if not fitted:
+            raise UserError(" ".join(thin[:3]))
+        self.notes += [f"{each} Until then its frames are unknown." for each in thin]
+
+        modes, times = [each.model for each in fitted], np.concatenate([each.times for each in fitted])
+        if self.monitor.mode:
+            return self._assemble(_NO_CHANNELS, modes, times)
+        return self._assemble(_NO_CHANNELS, [structs.replace(modes[0], view=None)], times, view=modes[0].view)
+
+    def _named_products(self, every: Product) -> dict[float, Product]:
+        products = by_product(self.monitor, every)
+        named = {mode: product for mode, product in products.items() if mode is not None}
+        if not named:
+            raise UserError(
+                f'mode is "{self.monitor.mode}", but no frame has a product. Put each product\'s images in a'
+                " subfolder, named as the messages name it. Or remove `history`, and record frames that"
+                " carry that field."
             )
-        modes = [ModeModel(members=fitted.members, limits=fitted.limits, other_budgets=fitted.other_budgets)]
-        return self._assemble(_NO_CHANNELS, modes, np.array(dataset.times), view=dataset.view)
+        check_mode_count(self.monitor, len(named))
+        if nameless := products.get(None):
+            names = [frame.name or iso(frame.time) for frame in nameless.normal]
+            self.notes.append(f"Left out {len(names):,} that name no product: {listed(names)}.")
+        return named
 
     def describe(self, model: Model) -> list[str]:
         return [f"Learned from {model.report.steps:,} frames."]
 
     def score_file(self, model: Model, source: History) -> ScoredFile:
-        folder = self._open(source)
+        folder = self._open(source, model)
         names = [as_text(printable(each)) for each in folder.paths]
         return ScoredFile(self._run(self._load(model), folder).steps, names)
 
@@ -112,7 +154,7 @@ class FrameTrainer(Trainer):
             raise UserError(
                 "--labels needs a table. Use --fault, or put normal images in a folder named `good`."
             )
-        folder = self._open(source)
+        folder = self._open(source, model)
         return BacktestFile(folder, len(folder), images=folder.paths)
 
     def run_backtest(self, models: Sequence[Model], file: BacktestFile, progress: Progress) -> BacktestRun:
@@ -135,14 +177,27 @@ class FrameTrainer(Trainer):
         )
 
     def refit(self, task: Refit, progress: Progress) -> Model:
-        # The last frames only set the limits. So labelled ones go first, and each history gives its latest.
-        fitted = [frame for segment in task.normal for frame in segment.frames]
-        held = []
-        for segment in task.history:
-            cut = round(len(segment) * (1 - FRAMES_HELD_OUT))
-            fitted += segment.frames[:cut]
-            held += segment.frames[cut:]
-        return self._fit(fitted + held, task.budget, progress)
+        history, labelled = (
+            [frame for each in segments for frame in each.frames] for segments in (task.history, task.normal)
+        )
+        faults = self._worst_frames(task.current, task.faults) if self.learns_faults else []
+        return self._fit(Product(history, labelled, faults), task.budget, progress)
+
+    def _worst_frames(self, model: Model, episodes: Sequence[Segment]) -> list[Frame]:
+        """One of each episode, which may also hold good frames from the same moment."""
+        loaded = cache(lambda: self._load(model))
+        return [
+            each.frames[np.nan_to_num(self._run(loaded(), each.frames).steps.scores, nan=-np.inf).argmax()]
+            if len(each) > 1
+            else each.frames[0]
+            for each in episodes
+            if len(each)
+        ]
+
+    def can_learn(self, segment: Segment, current: Model) -> bool:
+        """A new product needs a history's worth of frames."""
+        new = Counter(mode_of(frame.mode) for frame in segment.frames if not current.baseline_for(frame))
+        return None not in new and all(count >= needed("frames", 1) for count in new.values())
 
     def predictor(self, model: Model, *, adapts: bool = False) -> Predictor:
         loaded = self._load(model)
@@ -153,20 +208,24 @@ class FrameTrainer(Trainer):
 
 
 def _reference(every: Iterable[Frame], selection: Selection, notes: list[str]) -> Reference:
-    kept: Decimator[Frame] = Decimator()
-    last = 0
+    """Where there are too many, a seeded draw: a fixed stride could miss one of two alternating looks."""
+    kept: list[tuple[float, int, Frame]] = []
+    random, last, offered, size = np.random.default_rng(0), 0, 0, 0
     for frame in every:
         if selection.allows(np.array([frame.time]))[0]:
-            last = max(last, frame.time)
-            if kept.wants_next():
-                kept.keep(frame, max(1 / MOST_FRAMES, len(frame.body) / MOST_FRAME_BYTES))
-    if not kept.items:
+            last, offered, size = max(last, frame.time), offered + 1, size + len(frame.body)
+            heappush(kept, (random.random(), offered, frame))
+            while len(kept) > MOST_FRAMES or size > MOST_FRAME_BYTES:
+                size -= len(heappop(kept)[2].body)
+    if not kept:
         raise NoHistory(
             "it has no history. Name an image folder with `history`, or let `offnominal run` record."
         )
-    if kept.stride > 1:
-        notes.append(f"Read one frame in {kept.stride}, spread over all of them.")
-    return Reference(created=now(), last=last, frames=kept.items)
+    if len(kept) < offered:
+        notes.append(f"Read {len(kept):,} of {offered:,} frames, drawn from all of them.")
+    return Reference(
+        created=now(), last=last, frames=[frame for *_, frame in sorted(kept, key=itemgetter(1))]
+    )
 
 
 TRAINER = FrameTrainer

@@ -10,7 +10,7 @@ from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.limits import Verdict
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.kinds.frames.inspection import Inspection, outcome_of
-from offnominal_agent.kinds.frames.pipeline import CameraPipeline, in_batches, score_inspections
+from offnominal_agent.kinds.frames.pipeline import CameraPipeline, inspect_all, score_inspections
 from offnominal_agent.kinds.kind import Kind, Outcome
 from offnominal_training import offline
 from offnominal_training.kinds.trainer import BacktestRun
@@ -34,12 +34,12 @@ def backtest_frames(kind: Kind, models: list[LoadedModel], frames: Iterable[Fram
             yield structs.replace(frame, time=number)
 
     def feed(batch: Sequence[Frame]) -> list[Outcome]:
-        inspections = list(map(pipelines[0].inspect, batch))
+        inspections = list(inspect_all([(pipelines[0], frame) for frame in batch]))
         score_inspections([(pipelines[0], seen) for seen in inspections])
         return [_concluded(pipeline, inspections) for pipeline in pipelines]
 
     collectors = [Collector(lean=True) for _ in pipelines]
-    replays = offline.collect_each(kind.monitor, collectors, map(feed, in_batches(numbered())))
+    replays = offline.collect_each(kind.monitor, collectors, map(feed, pipelines[0].batches(numbered())))
     located = [EpisodeSteps.of(each.episodes, each.steps) for each in replays]
     for replay in replays:
         _put_back(replay, times)
@@ -48,8 +48,13 @@ def backtest_frames(kind: Kind, models: list[LoadedModel], frames: Iterable[Fram
 
 def _concluded(pipeline: CameraPipeline, inspections: list[Inspection]) -> Outcome:
     assert pipeline.loaded is not None
-    verdicts = pipeline.loaded.limits[0].verdicts(np.array([seen.score for seen in inspections]))
-    judged = [replace(seen, verdict=Verdict(each)) for seen, each in zip(inspections, verdicts, strict=True)]
+    limits = pipeline.loaded.limits
+    judged = [
+        seen
+        if seen.reason
+        else replace(seen, verdict=Verdict(limits[seen.mode].verdicts(np.array([seen.score]))[0]))
+        for seen in inspections
+    ]
     return outcome_of(judged, [episode for seen in judged for episode in pipeline.conclude(seen)])
 
 

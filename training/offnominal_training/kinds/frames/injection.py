@@ -38,4 +38,4 @@ def _blotted(roi: Roi | None, frame: Frame, side: float, random: np.random.Gener
     blot[:] = darkest if 2 * blot.mean() > darkest + lightest else lightest
     encoded = io.BytesIO()
     Image.fromarray(pixels).save(encoded, "PNG", compress_level=1)
-    return Frame(encoded.getvalue(), frame.time)
+    return Frame(encoded.getvalue(), frame.time, mode=frame.mode)

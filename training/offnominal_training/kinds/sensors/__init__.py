@@ -52,7 +52,6 @@ from offnominal_training.kinds.sensors.schema_inference import infer_layout, wit
 from offnominal_training.kinds.sensors.size_limits import check_count, check_window, count_steps
 from offnominal_training.kinds.sensors.usable import (
     TrainingSet,
-    check_mode_count,
     learnable_modes,
     too_little,
     usable_steps,
@@ -67,6 +66,7 @@ from offnominal_training.kinds.trainer import (
     Trainer,
     Trials,
     Wear,
+    check_mode_count,
 )
 from offnominal_training.progress import counted
 

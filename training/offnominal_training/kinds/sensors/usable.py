@@ -4,20 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offnominal_agent.config import Monitor
 from offnominal_agent.core.episodes.faults import mode_name
 from offnominal_agent.core.limits import Reason
 from offnominal_agent.core.model import Layout
 from offnominal_agent.core.run_lengths import run_length
 from offnominal_agent.core.samples import Times
 from offnominal_agent.core.steps import Steps
-from offnominal_agent.errors import UserError
 from offnominal_agent.kinds.kind import Kind
 from offnominal_agent.text import listed
 from offnominal_detectors.contract import Array, Floats
 from offnominal_training.calibration.calibrate import needed
-
-MOST_MODES = 32
+from offnominal_training.kinds.trainer import check_mode_count
 
 
 class TrainingSet(NamedTuple):
@@ -42,11 +39,6 @@ def learnable_modes(
     if thin := [mode_name(mode, words) for mode in found[counts < least].tolist()]:
         lines.append(f"These modes have fewer than {least} steps, and stay unknown: {listed(thin)}.")
     return list(found[counts >= least].tolist())
-
-
-def check_mode_count(monitor: Monitor, count: int) -> None:
-    if count > MOST_MODES:
-        raise UserError(f'mode "{monitor.mode}" has {count} values, and the limit is {MOST_MODES}.')
 
 
 def usable_steps(kind: Kind, steps: Steps, window: int, least_age: int, period: int) -> Array:
