@@ -10,7 +10,7 @@ from PIL import Image
 
 from offnominal_agent.store import episodes
 from offnominal_agent.store.database import Database
-from offnominal_detectors.patches import backbone
+from offnominal_detectors.patches import backbones
 from offnominal_detectors.patches.options import PatchOptions
 from tests.support.cameras import encoded, good, install, scene
 from tests.support.needs import lacking
@@ -38,7 +38,7 @@ def plug_in(tmp_path, monkeypatch):
 
 def test_a_bent_transistor_reaches_the_queue_with_its_heat_map(site, broker, data):
     try:
-        backbone.fetch(PatchOptions().backbone)
+        backbones.fetch("resnet", PatchOptions())
     except ValueError as error:
         lacking(f"the backbone: {error}")
     source, line = data / "images/mvtec_transistor", site.folder / "line"

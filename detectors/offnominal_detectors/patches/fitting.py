@@ -21,8 +21,10 @@ from offnominal_detectors.contract import (
 from offnominal_detectors.patches import teaching
 from offnominal_detectors.patches.backbones import BACKBONES, network_of
 from offnominal_detectors.patches.coreset import Memory, choose
+from offnominal_detectors.patches.looks import Looks
 from offnominal_detectors.patches.options import PatchOptions
-from offnominal_detectors.patches.scorer import combined, prefixed
+from offnominal_detectors.patches.scorer import prefixed
+from offnominal_detectors.patches.scores import combined
 from offnominal_detectors.patches.views import Features, Projection, View, planned_views
 from offnominal_detectors.vision.engine import Engine, Weights
 from offnominal_detectors.vision.frames import spread_over
@@ -32,7 +34,7 @@ _PATCHES_IN_A_LOT = 100_000
 """A memory is chosen again after each lot, so that fitting needs no more space for more frames."""
 _PATCHES_HELD_OUT = 1_200_000
 """In one view. They wait in memory until the other folds are learned."""
-_FEWEST_HELD_OUT = 20
+_HELD_OUT_FRAMES = 20, 2000
 
 
 def fit(
@@ -49,7 +51,7 @@ def fit(
     views = [View.of(plan, *frames.shape[1:3]) for plan in plans]
     held = _held_out(folds, max(view.patches for view in views))
     arrays: dict[str, Array] = {}
-    scores, lessons = [], []
+    scores, gists, lessons = [], [], []
     for number, (plan, view) in enumerate(zip(plans, views, strict=True)):
 
         def share_done(share: float, number: int = number) -> None:
@@ -58,12 +60,14 @@ def fit(
         learner = _Learner(engine, view, weights[view.backbone], frames, plan.patches)
         patches, distances = learner.learn(folds, held, share_done)
         scores.append(teaching.mean_of_worst(distances, view))
+        gists.append(patches.mean(1, dtype=np.float32))
         if faults is not None and len(faults) >= FEWEST_FAULTS:
             faulty = learner.project(faults)
             known = faulty, learner.distances(learner.arrays["memory"], faulty)
             lessons.append(teaching.lesson(engine, view, (patches, distances), known))
         arrays |= prefixed(f"view{number}.", learner.arrays)
         arrays |= prefixed(f"{view.backbone}.", weights[view.backbone])
+        del patches
 
     joined = teaching.join(np.stack(scores, 1), np.array([plan.say for plan in plans]), lessons)
     for number, remembered in enumerate(joined.faults):
@@ -71,14 +75,19 @@ def fit(
     arrays |= {"weights": joined.weights, "offsets": joined.offsets}
     unseen = np.full(len(frames), np.nan)
     unseen[held] = combined(joined.scores, joined.weights, joined.offsets)
+    notes = list(joined.notes)
+    if looks := Looks.of(gists[0], unseen[held]):
+        unseen[held] = looks.evened(gists[0], unseen[held])
+        arrays |= prefixed("looks.", asdict(looks))
+        notes.append(looks.note())
     progress(1.0)
     settings = {"shape": list(frames.shape[1:]), "views": list(map(asdict, views))}
-    return FoldedFit(State(settings, arrays), unseen, joined.notes, bool(joined.faults))
+    return FoldedFit(State(settings, arrays), unseen, notes, bool(joined.faults))
 
 
 def _held_out(folds: Array, patches_in_a_frame: int) -> Array:
     """The frames to score, in ascending order."""
-    most = max(_PATCHES_HELD_OUT // patches_in_a_frame, _FEWEST_HELD_OUT)
+    most = int(np.clip(_PATCHES_HELD_OUT // patches_in_a_frame, *_HELD_OUT_FRAMES))
     return spread_over(np.flatnonzero(folds != ALWAYS_FITTED), most)
 
 

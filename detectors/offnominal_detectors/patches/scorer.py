@@ -10,12 +10,11 @@ import numpy as np
 from offnominal_detectors.contract import Array, Explanation, Floats, Scorer, State
 from offnominal_detectors.patches.backbones import network_of
 from offnominal_detectors.patches.coreset import Memory
+from offnominal_detectors.patches.looks import Looks
+from offnominal_detectors.patches.scores import TOWARDS_FAULTS, combined
 from offnominal_detectors.patches.views import Features, Projection, View, worst_share
 from offnominal_detectors.vision.engine import Engine, Tensor, Weights
 from offnominal_detectors.vision.frames import checked, heat_maps
-
-TOWARDS_FAULTS = 0.5
-"""Once taught, a patch scores its distance to normal less this share of its distance to a known defect."""
 
 
 def under(prefix: str, arrays: Weights) -> dict[str, Array]:
@@ -30,16 +29,15 @@ class _ViewScorer:
     def __init__(self, engine: Engine, view: View, weights: Weights, arrays: Weights) -> None:
         self.view, self._engine = view, engine
         features = Features(engine, view, engine.compile(network_of(view.backbone, weights), weights))
-        self._projection = Projection(engine, features, arrays["centre"], arrays["axes"])
+        self.project = Projection(engine, features, arrays["centre"], arrays["axes"])
         self._normal = Memory(engine, engine.put(arrays["memory"]))
         self._faults = Memory(engine, engine.put(arrays["faults"])) if "faults" in arrays else None
 
     def distances(self, frames: Tensor) -> Tensor:
-        return self._normal.distances(self._projection(frames))
+        return self._normal.distances(self.project(frames))
 
-    def scores(self, frames: Tensor) -> Tensor:
+    def scores(self, patches: Tensor) -> Tensor:
         """(frames, 1), or (frames, 2) once it is taught."""
-        patches = self._projection(frames)
         by_patch = [self._normal.distances(patches)]
         if self._faults:
             by_patch.append(by_patch[0] - TOWARDS_FAULTS * self._faults.distances(patches))
@@ -54,15 +52,24 @@ class PatchScorer(Scorer):
             weights, own = (under(f"{name}.", state.arrays) for name in (view.backbone, f"view{number}"))
             self._views.append(_ViewScorer(engine, view, weights, own))
         self._weights, self._offsets = state.arrays["weights"], state.arrays["offsets"]
+        self._looks = Looks(**looks) if (looks := under("looks.", state.arrays)) else None
         pixels = sum(each.view.height * each.view.width for each in self._views)
-        self._scores = engine.batched(
-            lambda frames: engine.xp.stack([each.scores(frames) for each in self._views], 1), pixels
-        )
+        self._xp, self._scores = engine.xp, engine.batched(self._scores_and_gist, pixels)
         self._distances = [engine.batched(each.distances, pixels) for each in self._views]
 
     def score(self, X: Array) -> Floats:
         frames = checked(X, self._shape)
-        return combined(self._scores(frames), self._weights, self._offsets) if len(frames) else np.zeros(0)
+        if not len(frames):
+            return np.zeros(0)
+        by_view, gists = np.split(self._scores(frames), [self._weights.size], axis=1)
+        scores = combined(by_view.reshape(-1, *self._weights.shape), self._weights, self._offsets)
+        return self._looks.evened(gists, scores) if self._looks else scores
+
+    def _scores_and_gist(self, frames: Tensor) -> Tensor:
+        """Side by side, so that a GPU sends one result back."""
+        patches = [each.project(frames) for each in self._views]
+        scores = [each.scores(own) for each, own in zip(self._views, patches, strict=True)]
+        return self._xp.concatenate([*scores, patches[0].mean(1)], 1)
 
     def explain(self, X: Array) -> Explanation:
         frames = checked(X, self._shape)
@@ -71,12 +78,6 @@ class PatchScorer(Scorer):
             grids = (distances(frame[None]).reshape(each.view.grid) for frame in frames)
             heat += weight * heat_maps(grids, *self._shape[:2])
         return Explanation(heat)
-
-
-def combined(scores: Array, weights: Floats, offsets: Floats) -> Floats:
-    """From (frames, views, 1 or 2). The higher of the two counts, so a new kind of defect loses nothing."""
-    highest: Floats = ((scores * weights).sum(1) + offsets).max(1)
-    return highest
 
 
 def _migrated(state: State) -> State:

@@ -11,7 +11,7 @@ import numpy as np
 
 from offnominal_detectors.contract import Array, Floats
 from offnominal_detectors.patches.coreset import Memory
-from offnominal_detectors.patches.scorer import TOWARDS_FAULTS, combined
+from offnominal_detectors.patches.scores import TOWARDS_FAULTS, combined, spread
 from offnominal_detectors.patches.views import View
 from offnominal_detectors.vision.engine import Engine
 from offnominal_detectors.vision.frames import mean_of_highest
@@ -20,8 +20,6 @@ _PATCHES_OF_A_FAULT = 3
 _LEAST_GAIN = 0.15
 """In the logarithm of a frame's height above normal."""
 _LEAST_STANDARD_ERRORS = 2.5
-_LEAST_SPREAD = 0.01
-"""As a share of the typical score. Frames that are nearly all the same have none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,16 +68,16 @@ def lesson(engine: Engine, view: View, normal: tuple[Array, Array], faulty: tupl
 def join(scores: Floats, says: Floats, lessons: list[Lesson]) -> Joined:
     """`scores` are (frames, views), of unseen normal frames. A typical one comes out at about 1."""
     typical = np.maximum(np.median(scores, axis=0), 1e-3)
-    weights = says / _spread(scores, typical)
+    weights = says / spread(scores, typical)
     weights /= weights @ typical
     plain = Joined(scores[..., None], weights[:, None], np.zeros(1))
     if not lessons:
         return plain
 
     first, second = scores @ weights, np.stack([each.normal for each in lessons], 1)
-    second_weights = says / _spread(second, typical)
+    second_weights = says / spread(second, typical)
     # The second score is given the centre and spread of the first.
-    second_weights *= _spread(first, 1) / _spread(second @ second_weights, second_weights @ typical)
+    second_weights *= spread(first, 1) / spread(second @ second_weights, second_weights @ typical)
     offsets = np.array([0, np.median(first) - np.median(second @ second_weights)])
     both, both_weights = np.stack([scores, second], 2), np.stack([weights, second_weights], 1)
 
@@ -97,12 +95,6 @@ def join(scores: Floats, says: Floats, lessons: list[Lesson]) -> Joined:
     return Joined(both, both_weights, offsets, [each.patches for each in lessons], [note])
 
 
-def _spread(scores: Floats, typical: Floats | float) -> Floats:
-    low, high = np.quantile(scores, [0.1, 0.9], axis=0)
-    spread: Floats = np.maximum(high - low, _LEAST_SPREAD * typical)
-    return spread
-
-
 def _height(faulty: Floats, normal: Floats) -> Floats:
-    heights: Floats = np.log1p(np.maximum((faulty - np.median(normal)) / _spread(normal, 1), 0))
+    heights: Floats = np.log1p(np.maximum((faulty - np.median(normal)) / spread(normal, 1), 0))
     return heights

@@ -11,7 +11,16 @@ from offnominal_agent.core.samples import DAY, SECOND, Times
 from offnominal_agent.core.timestamps import iso_seconds
 from offnominal_agent.errors import UserError
 from offnominal_agent.text import listed
-from offnominal_detectors.contract import Array, Floats, Inputs, Options, Progress, State, silent
+from offnominal_detectors.contract import (
+    ALWAYS_FITTED,
+    Array,
+    Floats,
+    Inputs,
+    Options,
+    Progress,
+    State,
+    silent,
+)
 from offnominal_detectors.ensemble import Member
 from offnominal_detectors.vision.frames import dealt
 from offnominal_training.calibration.contamination import bad_stretches, outside, remoteness
@@ -19,6 +28,7 @@ from offnominal_training.calibration.folds import Fitter, FrameFolds
 from offnominal_training.calibration.thresholds import QUIET, banded, daily_limit, episode_limit, share_limit
 
 OTHER_BUDGETS = np.array([0.1, 0.3, 3, 10])
+_LABELLED_STILL_FLAGGED = 0.1
 RAREST = 1e-12
 """Stands for a budget of nothing, which no finite limit can promise."""
 MOST_EPISODES = (1 / (5 * QUIET), 1 / (20 * QUIET))
@@ -111,6 +121,9 @@ def calibrate(
             review = banded(review, alarm, float(np.median(unseen)))
     else:
         review, alarm, *others = (share_limit(unseen, share) for share in np.maximum(rates, RAREST))
+    if frames and len(labelled := np.flatnonzero(frames.folds == ALWAYS_FITTED)):
+        lift = _lift(_combined(fitter.score(trial.states, labelled), trial.scores), review, rates[0])
+        review, alarm, *others = (limit + lift for limit in (review, alarm, *others))
     progress(1.0)
     return Calibration(
         members=[Member(*member) for member in scaled],
@@ -160,6 +173,14 @@ def _in_folds(fitter: Fitter, usable: Array, frames: FrameFolds) -> _Trial:
     trial = attempt(usable, [])
     suspect = bad_stretches(_combined(trial.scores, trial.scores), trial.held, reach=1)
     return attempt(usable[outside(usable, suspect, 0)], suspect) if suspect else trial
+
+
+def _lift(labelled: Floats, review: float, share: float) -> float:
+    """How far the limits must rise, for a detector that still flags the frames labelled normal."""
+    if (labelled > review).mean() <= _LABELLED_STILL_FLAGGED:
+        return 0.0
+    is_a_look = len(labelled) >= needed("frames", 1)
+    return max(share_limit(labelled, max(share, RAREST)) if is_a_look else labelled.max(), review) - review
 
 
 def _cross_validate(fitter: Fitter, X: Array, usable: Array, window: int) -> _Trial:

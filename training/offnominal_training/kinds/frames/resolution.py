@@ -20,7 +20,7 @@ DEFECT_PIXELS = 8
 MOST_ENLARGED = 2
 DIAMETERS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 SPOTS, SPOTS_TO_FLAG = 10, 9
-SPOT_CONTRAST = 0.3
+SPOT_CONTRAST = 0.4
 """As a share of the frame's range of brightness."""
 _LEAST_CONTRAST = 24
 _MUCH_SHRUNK = 2
@@ -80,15 +80,16 @@ def planted(frames: Array, diameter: float) -> Array:
     random, spotted = np.random.default_rng(0), []
     rows, columns = np.ogrid[: frames.shape[1], : frames.shape[2]]
     for frame in frames:
-        row, column = random.uniform(0.15, 0.85, 2) * frame.shape[:2]
+        row, column = (random.uniform(0.15, 0.85, 2) * frame.shape[:2]).astype(int)
         # A spot that is smaller than a pixel only tints it.
         cover = (
             np.clip(diameter / 2 + 0.5 - np.hypot(rows - row, columns - column), 0, 1) * min(diameter, 1) ** 2
         )
         contrast = max(SPOT_CONTRAST * int(np.ptp(frame)), _LEAST_CONTRAST)
-        shift = -contrast if frame[int(row), int(column)].mean() > 127 else contrast
-        spot = shift * (cover[..., None] if frame.ndim == 3 else cover)
-        spotted.append(np.rint(frame + spot).clip(0, 255).astype(np.uint8))
+        ground = frame[cover > 0].mean(axis=0)
+        colour = ground + (-contrast if ground.mean() > 127 else contrast)
+        cover = cover[..., None] if frame.ndim == 3 else cover
+        spotted.append(np.rint(frame + cover * (colour - frame)).clip(0, 255).astype(np.uint8))
     return np.stack(spotted)
 
 
