@@ -10,10 +10,7 @@ from PIL import Image
 
 from offnominal_agent.store import episodes
 from offnominal_agent.store.database import Database
-from offnominal_detectors.patches import backbones
-from offnominal_detectors.patches.options import PatchOptions
-from tests.support.cameras import encoded, good, install, scene
-from tests.support.needs import lacking
+from tests.support.cameras import encoded, good, install, pretrained_backbone, scene
 from tests.support.services import eventually
 
 SLOW = """
@@ -37,10 +34,7 @@ def plug_in(tmp_path, monkeypatch):
 
 
 def test_a_bent_transistor_reaches_the_queue_with_its_heat_map(site, broker, data):
-    try:
-        backbones.fetch("resnet", PatchOptions())
-    except ValueError as error:
-        lacking(f"the backbone: {error}")
+    pretrained_backbone("resnet")
     source, line = data / "images/mvtec_transistor", site.folder / "line"
     line.mkdir()
     for name in ("good/000", "good/001", "bent_lead/000"):

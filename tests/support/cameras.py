@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from safetensors.numpy import save_file
 
 from offnominal_agent.config import Monitor
 from offnominal_detectors import registry
@@ -26,6 +27,49 @@ def encoded(pixels, form="PNG", **options):
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, form, **options)
     return file.getvalue()
+
+
+def marked(frames, by):
+    """Each with a small red mark, at a place of its own on the bracket's upright."""
+    result = frames.copy()
+    for frame, share in zip(result, np.random.default_rng(0).uniform(0.25, 0.6, len(frames)), strict=True):
+        row, column = int(share * len(frame)), int(0.3 * frame.shape[1])
+        frame[row : row + 5, column : column + 5, 1:] -= by
+    return result
+
+
+def mottled(count, seed, cracked=False):
+    """Plates whose harmless flecks stand out about as much as a crack does."""
+    random = np.random.default_rng(seed)
+    frames = random.normal(128, 6, (count, 64, 64))
+    for frame in frames:
+        for _ in range(2):
+            (row, column), (height, width) = random.integers(4, 50, 2), random.integers(2, 9, 2)
+            frame[row : row + height, column : column + width] += random.uniform(-40, 40)
+        if cracked:
+            row, column = random.integers(8, 32, 2)
+            frame[row + np.arange(22), column + np.arange(22)] -= 60
+    return frames.astype(np.uint8)
+
+
+def untrained_backbone(folder):
+    from offnominal_detectors.cuda_check import random_backbone
+
+    save_file(random_backbone(), folder / "model.safetensors")
+    return folder
+
+
+def pretrained_backbone(name):
+    from offnominal_detectors.patches import backbones
+
+    try:
+        backbones.fetch(name, backbones.PatchOptions())
+    except ValueError as error:
+        if "could not be fetched" not in str(error):
+            raise
+        from tests.support.needs import lacking
+
+        lacking("the Hugging Face hub, for a pretrained backbone")
 
 
 def good(count, start=0):

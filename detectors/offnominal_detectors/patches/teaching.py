@@ -17,7 +17,7 @@ from offnominal_detectors.vision.engine import Engine
 from offnominal_detectors.vision.frames import mean_of_highest
 
 _PATCHES_OF_A_FAULT = 3
-_LEAST_GAIN = 0.15
+_LEAST_GAIN = 0.12
 """In the logarithm of a frame's height above normal."""
 _LEAST_STANDARD_ERRORS = 2.5
 
@@ -78,12 +78,13 @@ def join(scores: Floats, says: Floats, lessons: list[Lesson]) -> Joined:
     second_weights = says / spread(second, typical)
     # The second score is given the centre and spread of the first.
     second_weights *= spread(first, 1) / spread(second @ second_weights, second_weights @ typical)
-    offsets = np.array([0, np.median(first) - np.median(second @ second_weights)])
+    middle = float(np.median(first))
+    offsets = np.array([0, middle - np.median(second @ second_weights)])
     both, both_weights = np.stack([scores, second], 2), np.stack([weights, second_weights], 1)
 
     faulty = np.stack([each.faulty for each in lessons], 1)
-    before = _height(faulty[..., 0] @ weights, first)
-    after = _height(combined(faulty, both_weights, offsets), combined(both, both_weights, offsets))
+    before = _height(faulty[..., 0] @ weights, first, middle)
+    after = _height(combined(faulty, both_weights, offsets), combined(both, both_weights, offsets), middle)
     gains, labelled = after - before, f"{len(faulty)} frames labelled as faults"
     if gains.mean() < max(_LEAST_GAIN, _LEAST_STANDARD_ERRORS * gains.std(ddof=1) / len(gains) ** 0.5):
         note = f"The {labelled} are not used: learning some of them did not clearly help to find the others."
@@ -95,6 +96,10 @@ def join(scores: Floats, says: Floats, lessons: list[Lesson]) -> Joined:
     return Joined(both, both_weights, offsets, [each.patches for each in lessons], [note])
 
 
-def _height(faulty: Floats, normal: Floats) -> Floats:
-    heights: Floats = np.log1p(np.maximum((faulty - np.median(normal)) / spread(normal, 1), 0))
+def _height(faulty: Floats, normal: Floats, typical: float) -> Floats:
+    """How far above typical each lies, against the highest tenth of normal frames, which set the limits."""
+    highest = np.sort(normal)[-max(len(normal) // 10, 3) :].mean()
+    heights: Floats = np.log1p(
+        np.maximum((faulty - typical) / max(highest - typical, spread(normal, 1) / 2), 0)
+    )
     return heights

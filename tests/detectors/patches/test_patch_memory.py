@@ -13,24 +13,12 @@ from offnominal_detectors.cuda_check import random_backbone
 from offnominal_detectors.patches import backbones, fitting
 from offnominal_detectors.patches.options import PatchOptions
 from offnominal_detectors.vision.simulated import brackets, stain, stained
-from tests.support.needs import lacking
-
-
-@pytest.fixture(scope="module")
-def untrained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("backbone")
-    save_file(random_backbone(), folder / "model.safetensors")
-    return folder
+from tests.support.cameras import pretrained_backbone
 
 
 @pytest.fixture(scope="module")
 def pretrained():
-    try:
-        backbones.fetch("resnet", PatchOptions())
-    except ValueError as error:
-        if "could not be fetched" not in str(error):
-            raise
-        lacking("the Hugging Face hub, for the pretrained backbone")
+    pretrained_backbone("resnet")
 
 
 @pytest.mark.parametrize("grey", [False, True])

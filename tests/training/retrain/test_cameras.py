@@ -3,6 +3,7 @@ import pytest
 
 from offnominal_agent.core.frame import Frame
 from offnominal_agent.store import logbook, versions
+from offnominal_detectors.vision.simulated import brackets, stained
 from tests.support import cameras
 from tests.support.models import score_frames
 from tests.support.recording import Recording, at
@@ -81,3 +82,55 @@ def test_frames_before_a_missed_failure_are_tested_and_a_repair_keeps_the_refere
     logbook.record(line.database, line.name, "repair", at(350), "test", "")
     fact, _ = line.retrain()
     assert "would have raised an alarm" in fact.reason and "which is kept" in fact.reason
+
+
+def parts(pixels, start):
+    return [Frame(cameras.encoded(each), time) for time, each in enumerate(pixels, start)]
+
+
+@pytest.fixture
+def patch_line(tmp_path):
+    cameras.pretrained_backbone("resnet")
+    monitor = cameras.camera(detector="patches", options={"size": 64, "patches": 400})
+    with Recording(tmp_path / "data", monitor) as recording:
+
+        def fitted_on(pixels):
+            recording.record_frames(parts(pixels, 0))
+            recording.fit()
+            return recording
+
+        yield fitted_on
+
+
+def test_good_parts_of_a_new_look_pass_once_labelled_normal_in_each_of_two_rounds(patch_line):
+    line = patch_line(brackets(48, 64, 64))
+    for start, corner in ((100, np.s_[:, 4:14, 46:60]), (200, np.s_[:, 54:62, 2:10])):
+        stickered = brackets(20, 64, 64, seed=start)
+        stickered[corner] = (20, 200, 240)
+        shown, later = parts(stickered[:10], start), parts(stickered[10:], start + 50)
+        assert flagged(line, shown) == 1
+        line.label(line.record_frames(shown), "normal")
+        outcome, _ = line.retrain()
+        assert (outcome.outcome, flagged(line, shown)) == ("promoted", 0), outcome.reason
+        assert flagged(line, later) <= 0.5
+        assert flagged(line, parts(stained(stickered), 0)) == 1
+
+
+def test_labelled_faults_alone_make_a_new_model_and_taking_them_back_undoes_it(patch_line):
+    line = patch_line(cameras.mottled(48, 0))
+    found = line.record_frames(parts(cameras.mottled(8, 1, cracked=True), 100))
+    line.label(found, "fault")
+    outcome, _ = line.retrain()
+    assert "labelled fault, and passed every check" in outcome.reason
+    assert line.model.is_taught
+    assert line.retrain()[1] is None
+    line.label(found, "sensor")
+    assert (line.retrain()[0].outcome, line.model.is_taught) == ("promoted", False)
+
+
+def test_labelled_faults_that_do_not_help_are_tried_once_and_keep_the_model(patch_line):
+    line = patch_line(brackets(48, 64, 64))
+    line.label(line.record_frames(parts(stained(brackets(8, 64, 64, seed=1)), 100)), "fault")
+    outcome, _ = line.retrain()
+    assert (outcome.outcome, "does not clearly help" in outcome.reason) == ("kept", True)
+    assert line.retrain()[1] is None

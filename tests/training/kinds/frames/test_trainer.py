@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 
+from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.limits import Reason, Verdict
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.image_folders import ImageFolder
+from offnominal_training.data.time_ranges import Selection
+from offnominal_training.kinds import frames as trainer
 from offnominal_training.kinds.frames import frame_dataset
 from tests.support.cameras import Template, camera, encoded, good, install, scene
 from tests.support.models import fit_frames, score_frames
@@ -121,3 +124,24 @@ def test_calibration_scores_on_the_chosen_device(monkeypatch):
     )
     fit_frames(camera(device="cpu"), good(30))
     assert set(devices) == {"cpu"}
+
+
+def test_the_last_frames_by_name_are_learned_too():
+    later = [encoded(scene(seed) + np.uint8(20)) for seed in range(100, 140)]
+    [baseline] = fit_frames(camera(), good(100) + later).mode_models
+    assert baseline.members[0].state.arrays["mean"].mean() == pytest.approx(129.5 + 20 * 40 / 140, abs=0.1)
+
+
+def test_a_grossly_faulty_frame_in_the_history_is_named_and_not_learned():
+    model = fit_frames(camera(), [*good(10), encoded(STAINED), *good(40, 10)])
+    assert any("were left out, so the like will be flagged: image 11." in line for line in model.report.lines)
+    assert score_frames(camera(), model, [encoded(STAINED)]).verdicts == Verdict.ANOMALY
+
+
+def test_too_many_frames_to_keep_are_drawn_from_both_of_two_alternating_looks(monkeypatch):
+    monkeypatch.setattr(trainer, "MOST_FRAMES", 50)
+    notes = []
+    kept = trainer._reference((Frame(b"x", time) for time in range(400)), Selection(), notes).frames
+    times = [frame.time for frame in kept]
+    assert (times, notes) == (sorted(times), ["Read 50 of 400 frames, drawn from all of them."])
+    assert 15 < sum(time % 2 for time in times) < 35
