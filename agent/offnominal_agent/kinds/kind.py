@@ -37,7 +37,7 @@ class Kind(ABC):
 
     about: ClassVar[str]
     detector: ClassVar[str] = "rapp"
-    suggestions: ClassVar[tuple[tuple[str, str, str], ...]] = ()
+    suggestions: ClassVar[tuple[tuple[str, str | int, str], ...]] = ()
     """These three are what `init` writes. A suggestion is a key, a value and when to set it."""
 
     def __init__(self, monitor: Monitor) -> None:

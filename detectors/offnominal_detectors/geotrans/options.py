@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class GeoTransOptions(ImageOptions):
     network: Literal["auto", "small", "wide"] = "auto"
     """The wide one is the paper's Wide ResNet 10-4, and "auto" takes it when fitting on CUDA."""
-    scoring: Literal["gaussian", "dirichlet", "simple"] = "gaussian"
+    scoring: Literal["gaussian", "joined", "dirichlet", "simple"] = "gaussian"
     """The last two are the paper's."""
     size: Annotated[int, Meta(ge=8, le=128)] = 32
     """Larger frames are shrunk to size × size pixels."""

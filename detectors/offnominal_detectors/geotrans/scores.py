@@ -1,4 +1,4 @@
-"""Three ways to score what the classifier says of a frame's transforms.
+"""Ways to score what the classifier says of a frame's transforms.
 
 Each has a `fit` from the logits of normal frames to its arrays, and a `score` written in operations that
 NumPy and torch share. Logits are (frames, transform applied, transform named).
@@ -14,6 +14,7 @@ from offnominal_detectors.contract import Array
 from offnominal_detectors.vision.engine import Tensor
 
 _SHRINKAGE = 0.01
+_JOINED_SHARES = np.array([2 / 3, 1 / 3])
 # Keeps the covariance invertible when every normal frame is the same.
 _LEAST_VARIANCE = 1e-4
 
@@ -62,8 +63,23 @@ def _gaussian(xp: ModuleType, logits: Tensor, learnt: Mapping[str, Tensor]) -> T
     return (whitened**2).mean((0, 2)) ** 0.5
 
 
+def _fit_joined(logits: Array) -> dict[str, Array]:
+    learnt = _fit_gaussian(logits) | _fit_dirichlet(logits)
+    spreads = [
+        np.ptp(np.quantile(score(np, logits, learnt), [0.1, 0.9])) for score in (_gaussian, _dirichlet)
+    ]
+    return learnt | {"weights": _JOINED_SHARES / np.maximum(spreads, _LEAST_VARIANCE)}
+
+
+def _joined(xp: ModuleType, logits: Tensor, learnt: Mapping[str, Tensor]) -> Tensor:
+    """The last two, each divided by its spread on normal frames."""
+    weights = learnt["weights"]
+    return weights[0] * _gaussian(xp, logits, learnt) + weights[1] * _dirichlet(xp, logits, learnt)
+
+
 SCORINGS = {
     "gaussian": Scoring(_fit_gaussian, _gaussian),
     "dirichlet": Scoring(_fit_dirichlet, _dirichlet),
+    "joined": Scoring(_fit_joined, _joined),
     "simple": Scoring(lambda logits: {}, _simple),
 }

@@ -27,7 +27,15 @@ class Frames(Kind):
     is_slow = True
     about = "A camera."
     detector = "patches"
-    suggestions = (("feed", "video", "Each frame is taken to be a part. For a camera on a scene:"),)
+    suggestions = (
+        ("feed", "video", "Each frame is taken to be a part. For a camera on a scene:"),
+        ("smallest_defect", 16, "Large frames are shrunk. To keep defects of this many pixels across:"),
+        (
+            "mode",
+            "product",
+            "For a model for each product, named by this field and by a subfolder of history:",
+        ),
+    )
 
     @classmethod
     def recognises(cls, payload: bytes) -> bool:
