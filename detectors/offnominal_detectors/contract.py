@@ -37,6 +37,11 @@ def silent(share: float) -> None:
     """The progress callback for callers that show none."""
 
 
+def portion(progress: Progress, number: int, count: int) -> Progress:
+    """The callback for one of `count` equal jobs, numbered from 0."""
+    return lambda share: progress((number + share) / count)
+
+
 @dataclass(frozen=True, slots=True)
 class State:
     """All that a fitted detector needs for scoring: JSON values and plain arrays, never a pickle."""

@@ -31,7 +31,7 @@ from offnominal_detectors.patches.scorer import PatchScorer
 from offnominal_detectors.patches.views import planned_views
 from offnominal_detectors.vision import modules, simulated
 from offnominal_detectors.vision.engine import Engine, cuda_devices, engine_for
-from offnominal_detectors.vision.frames import dealt
+from offnominal_detectors.vision.frames import assign_folds
 from offnominal_detectors.vision.torch_engine import TorchEngine
 
 _LEAST_AUROC = 0.95
@@ -69,7 +69,7 @@ def geotrans_case(options: GeoTransOptions) -> Case:
 def patches_case(options: PatchOptions) -> Case:
     def fit(frames: Array, engine: Engine) -> State:
         weights = {view.backbone: random_backbone(view.backbone) for view in planned_views(options)}
-        return patch_fitting.fit(frames, dealt(len(frames)), None, weights, options, engine).state
+        return patch_fitting.fit(frames, assign_folds(len(frames)), None, weights, options, engine).state
 
     return Case(
         f"Patch memory, {options.preset}", fit, PatchScorer, simulated.stained, options.preset == "fast"

@@ -129,7 +129,7 @@ class Model(Struct, frozen=True, kw_only=True):
     def is_taught(self) -> bool:
         return any(each.is_taught for each in self.mode_models)
 
-    def baseline_for(self, frame: Frame) -> tuple[float, CameraView] | None:
+    def view_for(self, frame: Frame) -> tuple[float, CameraView] | None:
         """The mode that judges a camera's frame, and its view. None for a product that it does not know."""
         if self.view:
             return 0.0, self.view

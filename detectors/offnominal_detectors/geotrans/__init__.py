@@ -5,7 +5,7 @@ from offnominal_detectors.geotrans.options import GeoTransOptions
 from offnominal_detectors.geotrans.scorer import GeoTransScorer, network_of
 from offnominal_detectors.options import read_options
 from offnominal_detectors.vision.engine import GRAPH, engine_for
-from offnominal_detectors.vision.frames import to_fit
+from offnominal_detectors.vision.frames import to_fit, warmed_up
 
 
 class GeoTransDetector(Detector):
@@ -15,7 +15,8 @@ class GeoTransDetector(Detector):
         return fitted(to_fit(X), options, progress)
 
     def load(self, state: State, device: str = "auto") -> Scorer:
-        return GeoTransScorer(state, engine_for(device))
+        engine = engine_for(device)
+        return warmed_up(GeoTransScorer(state, engine), state.settings["shape"], engine.device)
 
 
 def fitted(frames: Array, options: Options, progress: Progress = silent) -> State:

@@ -16,7 +16,7 @@ from offnominal_detectors.patches.options import PatchOptions
 from offnominal_detectors.patches.scorer import PatchScorer
 from offnominal_detectors.patches.views import planned_views
 from offnominal_detectors.vision.engine import engine_for
-from offnominal_detectors.vision.frames import dealt, to_fit
+from offnominal_detectors.vision.frames import assign_folds, to_fit, warmed_up
 
 
 class PatchDetector(Detector):
@@ -31,7 +31,7 @@ class PatchDetector(Detector):
         return {**options, "size": size} if size > _finest(options) else options
 
     def fit(self, X: Array, options: Options, progress: Progress = silent) -> State:
-        return self.fit_in_folds(X, dealt(len(X)), None, options, progress).state
+        return self.fit_in_folds(X, assign_folds(len(X)), None, options, progress).state
 
     def fit_in_folds(
         self, X: Array, folds: Array, faults: Array | None, options: Options, progress: Progress = silent
@@ -43,7 +43,8 @@ class PatchDetector(Detector):
         return fitting.fit(frames, folds, faults, weights, chosen, engine, progress)
 
     def load(self, state: State, device: str = "auto") -> Scorer:
-        return PatchScorer(state, engine_for(device))
+        engine = engine_for(device)
+        return warmed_up(PatchScorer(state, engine), state.settings["shape"], engine.device)
 
 
 def _finest(options: Options) -> int:

@@ -1,6 +1,7 @@
 """The pretrained networks that describe patches, and where their weights come from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ _REVISIONS = {
 class Backbone:
     module: str
     option: str
-    """The option that says where its weights are."""
+    """The option that shares where its weights are."""
     expected: str
     patch: int
     """The side of a patch, in pixels."""
@@ -31,11 +32,15 @@ class Backbone:
     """How many principal axes of its features are kept."""
     remembers_off_axes: bool
     """Whether it is normal for a patch to lie as far off those axes as a remembered one did."""
+    layers: tuple[int, ...] = ()
+    """Those of a transformer that describe a patch."""
 
 
+_DINOV2 = Backbone("DinoV2", "dinov2", "DINOv2-small in the layout of transformers", 14, 14, 191, False)
 BACKBONES = {
     "resnet": Backbone("ResNet", "backbone", "a ResNet-18 or -34 in timm's layout", 8, 16, 127, True),
-    "dinov2": Backbone("DinoV2", "dinov2", "DINOv2-small in the layout of transformers", 14, 14, 191, False),
+    "dinov2": replace(_DINOV2, layers=(6, 8, 12)),
+    "dinov2_early": replace(_DINOV2, axes=127, layers=(4, 6)),
 }
 
 
@@ -45,7 +50,7 @@ def network_of(name: str, weights: Weights) -> Network:
     depths = tuple(max(2, sum(key.startswith(f"layer{stage}.") for key in firsts)) for stage in (1, 2, 3))
     return Network(
         f"offnominal_detectors.patches.networks:{backbone.module}",
-        arguments=depths if name == "resnet" else (),
+        arguments=backbone.layers or depths,
         example=(1, 3, 4 * backbone.cell, 6 * backbone.cell),
         steps=(0, 0, backbone.cell, backbone.cell),
     )
@@ -54,23 +59,33 @@ def network_of(name: str, weights: Weights) -> Network:
 def fetch(name: str, options: PatchOptions) -> dict[str, Array]:
     """The weights that the network uses, from a folder or the hub, and its graph."""
     from safetensors import SafetensorError
-    from safetensors.numpy import load_file
-
-    from offnominal_detectors.vision import modules
 
     option = BACKBONES[name].option
     source, default = getattr(options, option), getattr(PatchOptions, option)
     way_out = f'Put the {_FILE} of {default} in a folder, and set {option} = "/path/to/folder"'
     path = _locate(source, way_out)
     try:
-        found = load_file(path)
+        weights = _read(name, path, path.stat().st_mtime_ns, path.stat().st_size)
     except (OSError, TypeError, SafetensorError) as error:
         raise ValueError(f"the backbone {path} cannot be read: {error}. {way_out}") from error
+    if weights is None:
+        raise ValueError(f'the backbone "{source}" is not {BACKBONES[name].expected}. {way_out}')
+    return weights
+
+
+@lru_cache(len(BACKBONES))
+def _read(name: str, path: Path, *version: int) -> dict[str, Array] | None:
+    """None if the file holds another network. Cached, so that all products share the arrays."""
+    from safetensors.numpy import load_file
+
+    from offnominal_detectors.vision import modules
+
+    found = load_file(path)
     network = network_of(name, found)
     needed = modules.weights_of(modules.untrained(network))
     for key, like in needed.items():
         if key not in found or found[key].shape != like.shape or not np.isfinite(found[key]).all():
-            raise ValueError(f'the backbone "{source}" is not {BACKBONES[name].expected}. {way_out}')
+            return None
     return {key: found[key].astype(np.float32) for key in needed} | {GRAPH: modules.exported(network)}
 
 

@@ -6,7 +6,7 @@ from offnominal_detectors.contract import Array, Floats, State
 from offnominal_detectors.patches import DETECTOR
 from offnominal_detectors.patches.options import PatchOptions
 from offnominal_detectors.vision.estimator import ImageEstimator
-from offnominal_detectors.vision.frames import dealt
+from offnominal_detectors.vision.frames import assign_folds
 
 
 class PatchMemory(PatchOptions, ImageEstimator):
@@ -23,5 +23,5 @@ class PatchMemory(PatchOptions, ImageEstimator):
     _detector = DETECTOR
 
     def _fit(self, frames: Array) -> tuple[State, Floats]:
-        fitted = DETECTOR.fit_in_folds(frames, dealt(len(frames)), None, self.get_params())
+        fitted = DETECTOR.fit_in_folds(frames, assign_folds(len(frames)), None, self.get_params())
         return fitted.state, fitted.unseen[~np.isnan(fitted.unseen)]

@@ -51,33 +51,30 @@ def fit(
     views = [View.of(plan, *frames.shape[1:3]) for plan in plans]
     held = _held_out(folds, max(view.patches for view in views))
     arrays: dict[str, Array] = {}
-    scores, gists, lessons = [], [], []
+    scores, descriptors, by_view = [], [], []
     for number, (plan, view) in enumerate(zip(plans, views, strict=True)):
-
-        def share_done(share: float, number: int = number) -> None:
-            progress((number + share) / len(views))
-
+        share_done = portion(progress, number, len(views))
         learner = _Learner(engine, view, weights[view.backbone], frames, plan.patches)
         patches, distances = learner.learn(folds, held, share_done)
         scores.append(teaching.mean_of_worst(distances, view))
-        gists.append(patches.mean(1, dtype=np.float32))
+        descriptors.append(patches.mean(1, dtype=np.float32))
         if faults is not None and len(faults) >= FEWEST_FAULTS:
             faulty = learner.project(faults)
             known = faulty, learner.distances(learner.arrays["memory"], faulty)
-            lessons.append(teaching.lesson(engine, view, (patches, distances), known))
+            by_view.append(teaching.score_faults(engine, view, (patches, distances), known))
         arrays |= prefixed(f"view{number}.", learner.arrays)
         arrays |= prefixed(f"{view.backbone}.", weights[view.backbone])
         del patches
 
-    joined = teaching.join(np.stack(scores, 1), np.array([plan.say for plan in plans]), lessons)
+    joined = teaching.join(np.stack(scores, 1), np.array([plan.weight for plan in plans]), by_view)
     for number, remembered in enumerate(joined.faults):
         arrays[f"view{number}.faults"] = remembered
     arrays |= {"weights": joined.weights, "offsets": joined.offsets}
     unseen = np.full(len(frames), np.nan)
     unseen[held] = combined(joined.scores, joined.weights, joined.offsets)
     notes = list(joined.notes)
-    if looks := Looks.of(gists[0], unseen[held]):
-        unseen[held] = looks.evened(gists[0], unseen[held])
+    if looks := Looks.of(descriptors[0], unseen[held]):
+        unseen[held] = looks.evened(descriptors[0], unseen[held])
         arrays |= prefixed("looks.", asdict(looks))
         notes.append(looks.note())
     progress(1.0)

@@ -18,19 +18,19 @@ _LEAST_SILHOUETTE = 0.5
 
 @dataclass(frozen=True, slots=True)
 class Looks:
-    """One row of each for each look. A frame's `gist` is the mean of its patches."""
+    """One row of each for each look. A frame's `descriptor` is the mean of its patches."""
 
-    gists: Array
+    descriptors: Array
     typical: Floats
     gain: Floats
 
     @classmethod
-    def of(cls, gists: Array, scores: Floats) -> Self | None:
+    def of(cls, descriptors: Array, scores: Floats) -> Self | None:
         """From unseen normal frames. None unless they fall into clear groups that score differently."""
-        centres = _centres(gists)
+        centres = _centres(descriptors)
         if len(centres) < 2:
             return None
-        nearest = _nearest(centres, gists)
+        nearest = _nearest(centres, descriptors)
         groups = [scores[nearest == look] for look in range(len(centres))]
         if min(map(len, groups)) < _FEWEST_FRAMES:
             return None
@@ -41,36 +41,36 @@ class Looks:
             return None
         return cls(centres, typical, spreads.min() / spreads)
 
-    def evened(self, gists: Array, scores: Floats) -> Floats:
-        look = _nearest(self.gists, gists)
+    def evened(self, descriptors: Array, scores: Floats) -> Floats:
+        look = _nearest(self.descriptors, descriptors)
         even: Floats = 1 + (scores - self.typical[look]) * self.gain[look]
         return even
 
     def note(self) -> str:
         return (
-            f"The frames show {len(self.gists)} distinct looks, and each is judged by its own usual scores."
+            f"The frames show {len(self.descriptors)} distinct looks, and each is judged by its own usual scores."
             " If they are products, set `mode`, so that a part of the wrong product is flagged too."
         )
 
 
-def _centres(gists: Array) -> Array:
+def _centres(descriptors: Array) -> Array:
     """Of the clearest grouping, less its small groups."""
     from scipy.cluster.hierarchy import fcluster, linkage
     from sklearn.metrics import silhouette_score
 
-    counts = range(2, min(_MOST_LOOKS, len(gists) // _FEWEST_FRAMES) + 1)
+    counts = range(2, min(_MOST_LOOKS, len(descriptors) // _FEWEST_FRAMES) + 1)
     if not counts:
-        return gists[:0]
-    tree = linkage(gists, "ward")
+        return descriptors[:0]
+    tree = linkage(descriptors, "ward")
     groupings = [groups for count in counts if (groups := fcluster(tree, count, "maxclust")).max() > 1]
-    clarity = [silhouette_score(gists, groups) for groups in groupings]
+    clarity = [silhouette_score(descriptors, groups) for groups in groupings]
     if max(clarity, default=0) < _LEAST_SILHOUETTE:
-        return gists[:0]
+        return descriptors[:0]
     groups = groupings[int(np.argmax(clarity))]
     large = np.flatnonzero(np.bincount(groups) >= _FEWEST_FRAMES)
-    return np.array([gists[groups == group].mean(0) for group in large])
+    return np.array([descriptors[groups == group].mean(0) for group in large])
 
 
-def _nearest(centres: Array, gists: Array) -> Array:
-    nearest: Array = ((gists[:, None] - centres) ** 2).sum(2).argmin(1)
+def _nearest(centres: Array, descriptors: Array) -> Array:
+    nearest: Array = ((descriptors[:, None] - centres) ** 2).sum(2).argmin(1)
     return nearest

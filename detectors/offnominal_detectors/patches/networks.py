@@ -53,7 +53,6 @@ def _smooth(x: Tensor) -> Tensor:
 
 
 _WIDTH, _HEADS, _CELL, _TRAINED_GRID = 384, 6, 14, 37
-_LAYERS = 6, 8, 12
 
 
 def _group(**parts: nn.Module) -> nn.ModuleDict:
@@ -103,18 +102,18 @@ class _Embeddings(nn.Module):
 
 
 class DinoV2(nn.Module):
-    """DINOv2-small (Oquab et al., TMLR 2024): three layers' tokens, with a patch for each 14 pixels."""
+    """DINOv2-small (Oquab et al., TMLR 2024): the tokens of these layers, with a patch for each 14 pixels."""
 
-    def __init__(self) -> None:
+    def __init__(self, *layers: int) -> None:
         super().__init__()
-        self.embeddings = _Embeddings()
-        self.encoder = _group(layer=nn.ModuleList(_Layer() for _ in range(max(_LAYERS))))
+        self._layers, self.embeddings = layers, _Embeddings()
+        self.encoder = _group(layer=nn.ModuleList(_Layer() for _ in range(max(layers))))
 
     def forward(self, images: Tensor) -> Tensor:
         tokens, kept = self.embeddings(images), []
         for number, layer in enumerate(self.encoder["layer"].children(), 1):
             tokens = layer(tokens)
-            if number in _LAYERS:
+            if number in self._layers:
                 kept.append(functional.layer_norm(tokens[:, 1:], [_WIDTH]))
         grid: Tensor = torch.cat(kept, 2).unflatten(1, (images.shape[2] // _CELL, images.shape[3] // _CELL))
         return grid

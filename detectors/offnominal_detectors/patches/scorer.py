@@ -54,18 +54,18 @@ class PatchScorer(Scorer):
         self._weights, self._offsets = state.arrays["weights"], state.arrays["offsets"]
         self._looks = Looks(**looks) if (looks := under("looks.", state.arrays)) else None
         pixels = sum(each.view.height * each.view.width for each in self._views)
-        self._xp, self._scores = engine.xp, engine.batched(self._scores_and_gist, pixels)
+        self._xp, self._scores = engine.xp, engine.batched(self._scores_and_descriptor, pixels)
         self._distances = [engine.batched(each.distances, pixels) for each in self._views]
 
     def score(self, X: Array) -> Floats:
         frames = checked(X, self._shape)
         if not len(frames):
             return np.zeros(0)
-        by_view, gists = np.split(self._scores(frames), [self._weights.size], axis=1)
+        by_view, descriptors = np.split(self._scores(frames), [self._weights.size], axis=1)
         scores = combined(by_view.reshape(-1, *self._weights.shape), self._weights, self._offsets)
-        return self._looks.evened(gists, scores) if self._looks else scores
+        return self._looks.evened(descriptors, scores) if self._looks else scores
 
-    def _scores_and_gist(self, frames: Tensor) -> Tensor:
+    def _scores_and_descriptor(self, frames: Tensor) -> Tensor:
         """Side by side, so that a GPU sends one result back."""
         patches = [each.project(frames) for each in self._views]
         scores = [each.scores(own) for each, own in zip(self._views, patches, strict=True)]

@@ -23,7 +23,7 @@ _LEAST_STANDARD_ERRORS = 2.5
 
 
 @dataclass(frozen=True, slots=True)
-class Lesson:
+class FaultScores:
     """What one view makes of the labelled frames."""
 
     patches: Array
@@ -48,7 +48,9 @@ def mean_of_worst(by_patch: Array, view: View) -> Floats:
     return mean_of_highest(by_patch, view.worst).astype(np.float64)
 
 
-def lesson(engine: Engine, view: View, normal: tuple[Array, Array], faulty: tuple[Array, Array]) -> Lesson:
+def score_faults(
+    engine: Engine, view: View, normal: tuple[Array, Array], faulty: tuple[Array, Array]
+) -> FaultScores:
     """Each pair is some frames' patches, and their distances to a memory that lacks those frames."""
     patches, distances = faulty
     worst = np.take_along_axis(patches, distances.argsort(1)[:, -_PATCHES_OF_A_FAULT:, None], 1)
@@ -62,27 +64,27 @@ def lesson(engine: Engine, view: View, normal: tuple[Array, Array], faulty: tupl
         for own in range(len(worst))
     ]
     both = np.stack([mean_of_worst(distances, view), np.concatenate(alone)], 1)
-    return Lesson(np.concatenate(worst), taught(worst, *normal), both)
+    return FaultScores(np.concatenate(worst), taught(worst, *normal), both)
 
 
-def join(scores: Floats, says: Floats, lessons: list[Lesson]) -> Joined:
+def join(scores: Floats, shares: Floats, by_view: list[FaultScores]) -> Joined:
     """`scores` are (frames, views), of unseen normal frames. A typical one comes out at about 1."""
     typical = np.maximum(np.median(scores, axis=0), 1e-3)
-    weights = says / spread(scores, typical)
+    weights = shares / spread(scores, typical)
     weights /= weights @ typical
     plain = Joined(scores[..., None], weights[:, None], np.zeros(1))
-    if not lessons:
+    if not by_view:
         return plain
 
-    first, second = scores @ weights, np.stack([each.normal for each in lessons], 1)
-    second_weights = says / spread(second, typical)
+    first, second = scores @ weights, np.stack([each.normal for each in by_view], 1)
+    second_weights = shares / spread(second, typical)
     # The second score is given the centre and spread of the first.
     second_weights *= spread(first, 1) / spread(second @ second_weights, second_weights @ typical)
     middle = float(np.median(first))
     offsets = np.array([0, middle - np.median(second @ second_weights)])
     both, both_weights = np.stack([scores, second], 2), np.stack([weights, second_weights], 1)
 
-    faulty = np.stack([each.faulty for each in lessons], 1)
+    faulty = np.stack([each.faulty for each in by_view], 1)
     before = _height(faulty[..., 0] @ weights, first, middle)
     after = _height(combined(faulty, both_weights, offsets), combined(both, both_weights, offsets), middle)
     gains, labelled = after - before, f"{len(faulty)} frames labelled as faults"
@@ -93,7 +95,7 @@ def join(scores: Floats, says: Floats, lessons: list[Lesson]) -> Joined:
         f"Learned from {labelled}. Each stands about {np.expm1(gains.mean()):.0%} further above normal"
         " once the others are learned."
     )
-    return Joined(both, both_weights, offsets, [each.patches for each in lessons], [note])
+    return Joined(both, both_weights, offsets, [each.patches for each in by_view], [note])
 
 
 def _height(faulty: Floats, normal: Floats, typical: float) -> Floats:

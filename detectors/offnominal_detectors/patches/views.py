@@ -29,15 +29,20 @@ class PlannedView:
     side: int
     """Of a square with its area."""
     patches: int
-    say: float = 1.0
-    """Its weight in a frame's score."""
+    weight: float = 1.0
+    """In a frame's score."""
 
 
 _COARSE = PlannedView("resnet", 224, 4000)
 _PRESETS = {
     "fast": [PlannedView("resnet", 192, 3000)],
     "balanced": [_COARSE, PlannedView("resnet", 320, 4000)],
-    "accurate": [_COARSE, PlannedView("resnet", 448, 4000), PlannedView("dinov2", 448, 8000, say=2.0)],
+    "accurate": [
+        _COARSE,
+        PlannedView("resnet", 448, 4000),
+        PlannedView("dinov2_early", 336, 6000, 2.0),
+        PlannedView("dinov2", 448, 8000, 2.0),
+    ],
 }
 
 
@@ -45,16 +50,17 @@ def planned_views(options: PatchOptions) -> list[PlannedView]:
     """`size` moves all but the coarse view, which sees what is too large for the others to notice."""
     views = _PRESETS[options.preset]
     if size := options.size:
-        fine = [_at_size(view, size) for view in views if view is not _COARSE]
+        scale = size / max(view.side for view in views)
+        fine = [_scaled(view, scale) for view in views if view is not _COARSE]
         has_coarse = _COARSE in views and size >= _DISTINCT_SCALES * _COARSE.side
         views = [_COARSE, *fine] if has_coarse else fine
     return [replace(view, patches=options.patches or view.patches) for view in views]
 
 
-def _at_size(view: PlannedView, side: int) -> PlannedView:
-    """A finer view is asked for because the coarse one is blind to the defects, so it gets more say."""
-    finer = max(side / view.side, 1)
-    return PlannedView(view.backbone, side, round(view.patches * min(finer, 2)), view.say * finer)
+def _scaled(view: PlannedView, scale: float) -> PlannedView:
+    """A finer view is asked for because the coarse one is blind to the defects, so it counts for more."""
+    side, finer = round(view.side * scale), max(scale, 1)
+    return PlannedView(view.backbone, side, round(view.patches * min(finer, 2)), view.weight * finer)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from offnominal_detectors.contract import FOLDS, Array
+from offnominal_detectors.contract import FOLDS, Array, Scorer
 
 FEWEST_FRAMES = 8
 LARGEST_SIZE = 2048
@@ -36,7 +36,16 @@ def to_fit(X: Any) -> Array:
     return frames
 
 
-def dealt(count: int) -> Array:
+def warmed_up(scorer: Scorer, shape: list[int], device: str) -> Scorer:
+    """A GPU's first frame takes seconds, for which no part should wait."""
+    if device != "cpu":
+        blank = np.zeros((1, *shape), np.uint8)
+        scorer.score(blank)
+        scorer.explain(blank)
+    return scorer
+
+
+def assign_folds(count: int) -> Array:
     """A fold for each of so many frames, such that each fold holds some of every look.
 
     The order changes with each round: a fixed one could give a fold every part from one of four moulds.

@@ -5,6 +5,7 @@ to the score, is recorded once as a CUDA graph and then replayed. A graph has on
 each power of two, recorded when a load first needs it, so a lone frame never waits for a full batch's work.
 """
 
+import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -13,12 +14,15 @@ from PIL import Image
 from torch import Tensor
 
 from offnominal_detectors.contract import Array
-from offnominal_detectors.vision import modules
+from offnominal_detectors.vision import cuda_graphs, modules
 from offnominal_detectors.vision.engine import Engine, Network, Weights, Work
 
 LARGEST_BATCH = 64
 _PIXELS_IN_A_BATCH = LARGEST_BATCH * 256**2
-_WARM_UP_RUNS = 3
+_FRAME_PIXELS_PER_NETWORK_PIXEL = 8
+"""So many pixels of a frame take about as much memory to resize as one takes in a network."""
+_REPLAYING = threading.Lock()
+"""Graphs share their memory, and each has one input."""
 
 
 class TorchEngine(Engine):
@@ -57,43 +61,33 @@ class TorchEngine(Engine):
         return values.topk(count, sorted=False).values.mean(-1)
 
     def batched(self, work: Work, pixels: int) -> Callable[[Array], Array]:
-        largest = 2 ** int(np.log2(np.clip(_PIXELS_IN_A_BATCH / pixels, 1, LARGEST_BATCH)))
         recorded: dict[int, tuple[Tensor, Callable[[], Tensor]]] = {}
 
-        def run(frames: Array) -> Array:
+        def run_batch(frames: Array) -> Array:
             size = 1 << (len(frames) - 1).bit_length()
             if size not in recorded:
                 inputs = self.put(np.zeros((size, *frames.shape[1:]), frames.dtype))
                 recorded[size] = inputs, self._record(lambda: work(inputs))
             inputs, replay = recorded[size]
-            inputs[: len(frames)].copy_(torch.from_numpy(np.require(frames, requirements=["C", "W"])))
+            # torch takes neither a reversed array nor a read-only one.
+            is_plain = frames.flags.writeable and min(frames.strides) >= 0
+            inputs[: len(frames)].copy_(torch.from_numpy(frames if is_plain else frames.copy()))
             return self.get(replay()[: len(frames)])
 
-        return lambda frames: np.concatenate(
-            [run(frames[start : start + largest]) for start in range(0, len(frames), largest)]
-        )
+        def run(frames: Array) -> Array:
+            most = _PIXELS_IN_A_BATCH / max(
+                pixels, np.prod(frames.shape[1:3]) / _FRAME_PIXELS_PER_NETWORK_PIXEL
+            )
+            largest = 2 ** int(np.log2(np.clip(most, 1, LARGEST_BATCH)))
+            with _REPLAYING:
+                return np.concatenate(
+                    [run_batch(frames[start : start + largest]) for start in range(0, len(frames), largest)]
+                )
+
+        return run
 
     def _record(self, work: Callable[[], Tensor]) -> Callable[[], Tensor]:
-        """Each replay reads the same input tensor, and overwrites the same result."""
-        if not self.is_cuda:
-            return work
-        with torch.cuda.device(self.device):
-            # Libraries set themselves up on their first calls, which a graph must not hold.
-            stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
-                for _ in range(_WARM_UP_RUNS):
-                    work()
-            torch.cuda.current_stream().wait_stream(stream)
-            with torch.cuda.graph(graph, stream=stream):
-                result = work()
-
-        def replay() -> Tensor:
-            with torch.cuda.device(self.device):
-                graph.replay()
-            return result
-
-        return replay
+        return cuda_graphs.recorded(self.device, work) if self.is_cuda else work
 
     def _compile(self, network: Network, weights: Weights) -> Work:
         module = self.placed(modules.loaded(network, weights))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from offnominal_detectors.contract import ALWAYS_FITTED
 from offnominal_detectors.patches import DETECTOR
-from offnominal_detectors.vision.frames import dealt, spread_over
+from offnominal_detectors.vision.frames import assign_folds, spread_over
 from offnominal_detectors.vision.simulated import brackets, stained
 from tests.support.cameras import marked, mottled, pretrained_backbone
 
@@ -21,7 +21,7 @@ def fit():
     def fit(frames, faults=None, folds=None):
         options = {"size": 64, "patches": 400, "device": "cpu"}
         fitted = DETECTOR.fit_in_folds(
-            frames, dealt(len(frames)) if folds is None else folds, faults, options
+            frames, assign_folds(len(frames)) if folds is None else folds, faults, options
         )
         return fitted, DETECTOR.load(fitted.state, "cpu").score
 
@@ -31,7 +31,7 @@ def fit():
 @given(st.integers(2, 8), st.integers(12, 60))
 def test_each_part_of_a_cycle_is_in_several_folds_and_in_a_sample(cycle, rounds):
     looks = np.arange(cycle * rounds) % cycle
-    assert all(len(set(dealt(len(looks))[looks == look])) > 1 for look in range(cycle))
+    assert all(len(set(assign_folds(len(looks))[looks == look])) > 1 for look in range(cycle))
     assert len(set(spread_over(looks, rounds))) > 1
 
 
@@ -43,7 +43,7 @@ def test_held_out_scores_are_like_those_of_new_frames_and_not_of_learned_ones(fi
 
 def test_a_frame_that_is_always_fitted_passes_and_has_no_held_out_score(fit):
     odd = stained(NEW[:2])
-    fitted, score = fit(np.concatenate([GOOD, odd[:1]]), folds=np.append(dealt(48), ALWAYS_FITTED))
+    fitted, score = fit(np.concatenate([GOOD, odd[:1]]), folds=np.append(assign_folds(48), ALWAYS_FITTED))
     assert np.isnan(fitted.unseen).tolist() == [False] * 48 + [True]
     assert score(odd[:1]) < np.nanquantile(fitted.unseen, 0.9) < fit(GOOD)[1](odd[:1])
 

@@ -23,7 +23,7 @@ CPU = engine_for("cpu")
     [
         ({}, [224, 320]),
         ({"preset": "fast"}, [192]),
-        ({"preset": "accurate"}, [224, 448, 448]),
+        ({"preset": "accurate"}, [224, 448, 336, 448]),
         ({"size": 224}, [224]),
         ({"size": 900}, [224, 900]),
         ({"preset": "fast", "size": 900}, [900]),

@@ -1,6 +1,7 @@
 """The code that runs on CUDA, as far as a CPU can run it."""
 
 import contextlib
+import gc
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from offnominal_detectors.vision import cuda_graphs
 from offnominal_detectors.vision.frames import planes
 from offnominal_detectors.vision.simulated import brackets
 from offnominal_detectors.vision.torch_engine import TorchEngine
@@ -85,6 +87,9 @@ def test_a_graph_is_recorded_once_after_a_warm_up_and_then_only_replayed(monkeyp
         def replay(self):
             calls.append("replay")
 
+        def pool(self):
+            return "the first pool"
+
     @contextlib.contextmanager
     def noting(name):
         calls.append(name)
@@ -94,10 +99,16 @@ def test_a_graph_is_recorded_once_after_a_warm_up_and_then_only_replayed(monkeyp
         monkeypatch.setattr(torch.cuda, name, Fake)
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
     monkeypatch.setattr(torch.cuda, "stream", lambda stream: noting("warm up"))
-    monkeypatch.setattr(torch.cuda, "graph", lambda graph, stream: noting("record"))
+    monkeypatch.setattr(torch.cuda, "graph", lambda graph, pool, stream: noting(f"record in {pool}"))
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    monkeypatch.setattr(torch._C, "_cuda_clearCublasWorkspaces", lambda: None, raising=False)
+    monkeypatch.setattr(cuda_graphs, "_first", {})
     engine = TorchEngine("cpu")
     engine.is_cuda = True
     run = engine.batched(lambda frames: calls.append("work") or frames, 1)
     run(np.zeros((3, 1)))
     run(np.zeros((4, 1)))
-    assert calls == ["warm up", *["work"] * 3, "record", "work", "replay", "replay"]
+    assert calls == ["warm up", *["work"] * 3, "record in None", "work", "replay", "replay"]
+    assert run(np.arange(4.0).reshape(4, 1)[::-1][:1]).tolist() == [[3]]
+    assert calls[-3:] == ["record in the first pool", "work", "replay"]
+    assert gc.isenabled()

@@ -59,7 +59,7 @@ def _thumbnail(result: Backtest, path: Path) -> str:
     """In base 64. Empty where the image does not decode."""
     model, roi = result.request.model, result.request.monitor.roi
     [frame] = ImageFolder(path, model.modes)
-    baseline = model.baseline_for(frame)
+    baseline = model.view_for(frame)
     try:
         pixels = decode(frame, roi, shrunk(measure(frame, roi), THUMBNAIL))
     except FaultyFrame:

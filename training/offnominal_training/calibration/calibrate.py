@@ -22,12 +22,15 @@ from offnominal_detectors.contract import (
     silent,
 )
 from offnominal_detectors.ensemble import Member
-from offnominal_detectors.vision.frames import dealt
+from offnominal_detectors.vision.frames import assign_folds
 from offnominal_training.calibration.contamination import bad_stretches, outside, remoteness
 from offnominal_training.calibration.folds import Fitter, FrameFolds
 from offnominal_training.calibration.thresholds import QUIET, banded, daily_limit, episode_limit, share_limit
 
 OTHER_BUDGETS = np.array([0.1, 0.3, 3, 10])
+_FRAME_SCREENINGS = 3
+_SUSPECT_FRAME = 2
+"""Times as high as the rest. It is stricter than for sensors, since a learned defect hides its like."""
 _LABELLED_STILL_FLAGGED = 0.1
 RAREST = 1e-12
 """Stands for a budget of nothing, which no finite limit can promise."""
@@ -69,6 +72,8 @@ class Calibration:
     """Inclusive ranges of indices into X: bad stretches, kept from the model and its limits."""
     notes: list[str] = field(default_factory=list)
     is_taught: bool = False
+    highest: list[int] = field(default_factory=list)
+    """The indices into X of the few inputs that scored highest, of those that were learned."""
 
 
 def needed(inputs: Inputs, window: int) -> int:
@@ -101,18 +106,16 @@ def calibrate(
         )
     fitter = Fitter(detectors, X, progress, times, device, (usable, long.offsets) if long else None)
     if inputs == "frames":
-        trial = _in_folds(fitter, usable, frames or FrameFolds(dealt(len(X))))
+        trial = _in_folds(fitter, usable, frames or FrameFolds(assign_folds(len(X))))
     else:
         trial = _cross_validate(fitter, X, usable, window)
     centres, spreads = _scales(trial.scores)
     scaled = zip(detectors, trial.states, centres.tolist(), spreads.tolist(), strict=True)
 
-    unseen = _combined(trial.scores, trial.scores)
+    unseen, notes = _combined(trial.scores, trial.scores), list(trial.notes)
     rates = np.array([budget.alarm + budget.review, budget.alarm, *(budget.alarm * OTHER_BUDGETS)])
     if budget.episodes:
-        seen = (
-            unseen if inputs == "frames" else _combined(fitter.score(trial.states, trial.held), trial.scores)
-        )
+        seen = _combined(fitter.score(trial.states, trial.held), trial.scores)
         most_review, most_alarm = MOST_EPISODES
         bounded = np.clip(rates, RAREST, [most_review, *[most_alarm] * (len(rates) - 1)])
         review, alarm, *others = (episode_limit(unseen, seen, trial.held, rate) for rate in bounded)
@@ -124,6 +127,9 @@ def calibrate(
     if frames and len(labelled := np.flatnonzero(frames.folds == ALWAYS_FITTED)):
         lift = _lift(_combined(fitter.score(trial.states, labelled), trial.scores), review, rates[0])
         review, alarm, *others = (limit + lift for limit in (review, alarm, *others))
+        notes += [f"The limits were raised by {lift:.3g}, so that the frames labelled normal pass."] * bool(
+            lift
+        )
     progress(1.0)
     return Calibration(
         members=[Member(*member) for member in scaled],
@@ -141,7 +147,8 @@ def calibrate(
         # The rule of three: no event in n trials shows a rate under 3/n, with 95% confidence.
         supported=3 / len(trial.held),
         suspect=trial.suspect,
-        notes=trial.notes,
+        notes=notes,
+        highest=trial.held[np.argsort(-unseen)[:3]].tolist(),
         is_taught=trial.is_taught,
     )
 
@@ -171,8 +178,14 @@ def _in_folds(fitter: Fitter, usable: Array, frames: FrameFolds) -> _Trial:
         return _Trial(states, len(chosen), chosen[is_held], scores[:, is_held], suspect, notes, is_taught)
 
     trial = attempt(usable, [])
-    suspect = bad_stretches(_combined(trial.scores, trial.scores), trial.held, reach=1)
-    return attempt(usable[outside(usable, suspect, 0)], suspect) if suspect else trial
+    # Alike defects excuse each other, so the next may show only once the first has gone.
+    for _ in range(_FRAME_SCREENINGS):
+        found = bad_stretches(_combined(trial.scores, trial.scores), trial.held, 1, _SUSPECT_FRAME)
+        if not found:
+            break
+        suspect = sorted(trial.suspect + found)
+        trial = attempt(usable[outside(usable, suspect, 0)], suspect)
+    return trial
 
 
 def _lift(labelled: Floats, review: float, share: float) -> float:

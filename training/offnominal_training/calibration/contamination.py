@@ -9,8 +9,8 @@ MOST_STRETCHES = 5
 MOST_SHARE = 0.15
 
 
-def bad_stretches(scores: Floats, steps: Array, reach: int) -> list[tuple[int, int]]:
-    """Inclusive ranges of `steps` whose scores stand far above the rest. `reach` joins neighbours."""
+def bad_stretches(scores: Floats, steps: Array, reach: int, times: float = 4) -> list[tuple[int, int]]:
+    """Inclusive ranges of `steps` whose scores stand so many `times` as high as the rest. `reach` joins neighbours."""
     median, upper = np.quantile(scores, [0.5, 1 - MOST_SHARE])
     if upper <= median:
         return []
@@ -24,7 +24,7 @@ def bad_stretches(scores: Floats, steps: Array, reach: int) -> list[tuple[int, i
     ends = np.append(starts[1:], len(high)) - 1
     heights = np.maximum.reduceat(scores[high], starts) - median
     usual = np.sort(heights)[-MOST_STRETCHES - 1] if len(heights) > MOST_STRETCHES else edge
-    bad = heights > 4 * usual
+    bad = heights > times * usual
     return list(zip(steps[high[starts[bad]]].tolist(), steps[high[ends[bad]]].tolist(), strict=True))
 
 

@@ -73,7 +73,7 @@ class CameraPipeline(Pipeline[Sequence[Frame]]):
     def look_at(self, frame: Frame) -> tuple[Inspection, bytes | None]:
         """Decodes a frame, and gives its digest too. It changes nothing, so any thread may call it."""
         seen = Inspection(frame)
-        if baseline := self.loaded and self.loaded.model.baseline_for(frame):
+        if baseline := self.loaded and self.loaded.model.view_for(frame):
             seen.mode, seen.view = baseline
         view = seen.view
         try:

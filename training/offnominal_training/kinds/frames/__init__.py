@@ -25,7 +25,7 @@ from offnominal_agent.store import frames
 from offnominal_agent.store.database import Database
 from offnominal_agent.text import as_text, listed, printable
 from offnominal_detectors import registry
-from offnominal_detectors.contract import Options, Progress
+from offnominal_detectors.contract import Options, Progress, portion
 from offnominal_training import offline
 from offnominal_training.calibration.calibrate import Budget, needed
 from offnominal_training.data.learnable import doubted_spans, trusted_frames
@@ -105,10 +105,7 @@ class FrameTrainer(Trainer):
         budget = replace(budget, episodes=False)
         fitted, thin = [], []
         for number, (mode, product) in enumerate(products.items()):
-
-            def share_done(share: float, number: int = number) -> None:
-                progress((number + share) / len(products))
-
+            share_done = portion(progress, number, len(products))
             title = f'Product "{printable(product.normal[0].mode)}": ' if self.monitor.mode else ""
             try:
                 fitted.append(fit_product(self.kind, self._detectors(), mode, product, budget, share_done))
@@ -196,7 +193,7 @@ class FrameTrainer(Trainer):
 
     def can_learn(self, segment: Segment, current: Model) -> bool:
         """A new product needs a history's worth of frames."""
-        new = Counter(mode_of(frame.mode) for frame in segment.frames if not current.baseline_for(frame))
+        new = Counter(mode_of(frame.mode) for frame in segment.frames if not current.view_for(frame))
         return None not in new and all(count >= needed("frames", 1) for count in new.values())
 
     def predictor(self, model: Model, *, adapts: bool = False) -> Predictor:

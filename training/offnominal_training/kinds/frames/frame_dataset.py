@@ -75,6 +75,8 @@ class _Sieve:
             problem = (
                 f"too little history. At least {least} normal frames are needed, and it has {len(found)}."
             )
+            if not found and self.notes:
+                raise TooFewFrames(" ".join(["none of its frames can be used.", *self.notes]))
             raise TooFewFrames(" ".join([problem, *self.notes, "Record or supply more."]))
         return [result for _, result in found]
 

@@ -18,8 +18,9 @@ from offnominal_agent.kinds.kind import Kind
 from offnominal_agent.text import listed
 from offnominal_detectors import registry
 from offnominal_detectors.contract import ALWAYS_FITTED, Array, Options, Progress
-from offnominal_detectors.vision.frames import dealt
+from offnominal_detectors.vision.frames import assign_folds
 from offnominal_training.calibration.calibrate import Budget, calibrate, findings, needed
+from offnominal_training.calibration.contamination import outside
 from offnominal_training.calibration.folds import FrameFolds
 from offnominal_training.kinds.frames import resolution
 from offnominal_training.kinds.frames.frame_dataset import FrameDataset, collect
@@ -45,7 +46,8 @@ class Product:
 @dataclass(frozen=True, slots=True)
 class FittedProduct:
     model: ModeModel
-    times: list[int]
+    times: Array
+    """Of the frames that it learned."""
     notes: list[str]
 
 
@@ -107,7 +109,9 @@ def fit_product(
             "These frames do not look normal, and were left out, so the like will be flagged:"
             f" {listed(suspects)}."
         )
-    return FittedProduct(model, dataset.times, notes)
+    highest = listed([dataset.names[at] for at in fit.highest])
+    notes.append(f"Check that these, the most unusual that it learned, are good parts: {highest}.")
+    return FittedProduct(model, np.array(dataset.times)[outside(every, fit.suspect, 0)], notes)
 
 
 def _folds(dataset: FrameDataset, *, is_video: bool) -> Array:
@@ -118,7 +122,7 @@ def _folds(dataset: FrameDataset, *, is_video: bool) -> Array:
     count = int(is_held.sum())
     blocks = _VIDEO_BLOCKS if is_video else count
     folds = np.full(len(is_held), ALWAYS_FITTED)
-    folds[is_held] = dealt(blocks)[np.arange(count) * blocks // count]
+    folds[is_held] = assign_folds(blocks)[np.arange(count) * blocks // count]
     return folds
 
 

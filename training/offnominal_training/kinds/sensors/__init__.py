@@ -32,7 +32,7 @@ from offnominal_agent.store import history
 from offnominal_agent.store.database import Database
 from offnominal_agent.text import listed
 from offnominal_detectors import registry
-from offnominal_detectors.contract import Array, Progress
+from offnominal_detectors.contract import Array, Progress, portion
 from offnominal_detectors.ensemble import MaxEnsemble
 from offnominal_training import offline
 from offnominal_training.calibration.calibrate import Budget, findings, needed
@@ -186,10 +186,7 @@ class SensorTrainer(Trainer):
         """`shape` is the window, and the least age of a step that is scored."""
         models, (window, least_age) = [], shape
         for number, (mode, steps) in enumerate(sets.items()):
-
-            def share_done(share: float, number: int = number) -> None:
-                progress((number + share) / len(sets))
-
+            share_done = portion(progress, number, len(sets))
             data = ModeData(layout, steps)
             inputs = data.inputs(window if self.kind.inputs() == "windows" else None, pads=least_age < window)
             times = inputs.times
