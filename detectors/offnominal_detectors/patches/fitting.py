@@ -16,6 +16,7 @@ from offnominal_detectors.contract import (
     FoldedFit,
     Progress,
     State,
+    portion,
     silent,
 )
 from offnominal_detectors.patches import teaching

@@ -18,7 +18,7 @@ _LEAST_SILHOUETTE = 0.5
 
 @dataclass(frozen=True, slots=True)
 class Looks:
-    """One row of each for each look. A frame's `descriptor` is the mean of its patches."""
+    """One row of each for each look. A frame's descriptor is the mean of its patches."""
 
     descriptors: Array
     typical: Floats
@@ -48,7 +48,7 @@ class Looks:
 
     def note(self) -> str:
         return (
-            f"The frames show {len(self.descriptors)} distinct looks, and each is judged by its own usual scores."
+            f"The frames show {len(self.descriptors)} distinct looks, each judged by its own usual scores."
             " If they are products, set `mode`, so that a part of the wrong product is flagged too."
         )
 

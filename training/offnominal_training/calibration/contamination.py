@@ -10,7 +10,10 @@ MOST_SHARE = 0.15
 
 
 def bad_stretches(scores: Floats, steps: Array, reach: int, times: float = 4) -> list[tuple[int, int]]:
-    """Inclusive ranges of `steps` whose scores stand so many `times` as high as the rest. `reach` joins neighbours."""
+    """Inclusive ranges of `steps` whose scores stand so many `times` as high as the rest.
+
+    `reach` joins neighbours.
+    """
     median, upper = np.quantile(scores, [0.5, 1 - MOST_SHARE])
     if upper <= median:
         return []
