@@ -26,10 +26,12 @@ def replay(monitor: str, path: Path, speed: float, config: Config) -> None:
     from offnominal_agent.kinds import histories
     from offnominal_agent.runtime.status_socket import ask_all
     from offnominal_agent.sinks.mqtt.replay import check_replayable, publish
+    from offnominal_agent.store.bundles import Bundles
 
     settings = config.monitor(monitor)
     check_replayable(monitor, settings)
-    count = publish(config, histories.replay(kinds.of(settings), path, asset_name(monitor)), speed)
+    modes = Bundles.serving(config.data_dir, monitor).known_modes() if settings.mode else []
+    count = publish(config, histories.replay(kinds.of(settings), path, asset_name(monitor), modes), speed)
     click.echo(f"Published {count:,} messages.", err=True)
     if ask_all(config) is None:
         click.echo("No agent is running here to score them. Start one first, with: offnominal run", err=True)

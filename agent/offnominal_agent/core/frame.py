@@ -1,11 +1,11 @@
 """A frame as it came, and what can be wrong with one."""
 
-import math
+import unicodedata
 from enum import StrEnum
 
 from msgspec import Struct
 
-from offnominal_agent.core.readings import reading
+from offnominal_agent.core.samples import word_code
 
 JPEG = b"\xff\xd8\xff"
 PNG = b"\x89PNG"
@@ -30,9 +30,9 @@ class Frame(Struct, frozen=True):
 
 
 def mode_of(product: str | None) -> float | None:
-    """A product's number, as for a sensor's mode: "7" and "07" are one, and so are "A" and "a"."""
-    mode = reading(product or "", words=True)
-    return None if math.isnan(mode) else mode
+    """A product's number. "7" and "07" are one, and so are "A" and "a", but "1.1" and "1.10" are two."""
+    name = unicodedata.normalize("NFC", product or "").strip()
+    return word_code(name.lstrip("0") if name.isdecimal() else name) if name else None
 
 
 class CameraFault(StrEnum):
@@ -47,6 +47,7 @@ class CameraFault(StrEnum):
     BLOWN_OUT = "blown out"
     FLAT = "one flat colour"
     FROZEN = "frozen"
+    NO_PRODUCT = "without the product that `mode` asks for"
 
 
 class FaultyFrame(Exception):

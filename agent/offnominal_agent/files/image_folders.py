@@ -18,9 +18,10 @@ class ImageFolder:
     """A folder with all below it, a pattern, or one file. In order of name, with 2.jpg before 10.jpg.
 
     An image's product is the first of its folders that names one of the `modes`, or else its first subfolder.
+    With no `modes` at all, it has none.
     """
 
-    def __init__(self, path: Path, modes: Container[float | None] = ()) -> None:
+    def __init__(self, path: Path, modes: Container[float | None] | None = None) -> None:
         path = path.expanduser()
         self._modes = modes
         self._base = next(each for each in (path, *path.parents) if each.is_dir())
@@ -58,16 +59,21 @@ class ImageFolder:
             )
 
     @property
-    def name(self) -> str:
-        return printable(self._base.absolute().name)
+    def own_product(self) -> str | None:
+        """For images that lie in the folder itself."""
+        return _first_name([printable(self._base.absolute().name)])
 
     def _product(self, path: Path) -> str | None:
+        if self._modes is None:
+            return None
         below = [printable(each) for each in path.parent.relative_to(self._base).parts]
-        above = [self.name, printable(self._base.absolute().parent.name)]
+        above = [printable(each.name) for each in (self._base.absolute(), self._base.absolute().parent)]
         known = (each for each in (*below, *above) if mode_of(each) in self._modes)
-        return next(known, None) or next(
-            (each for each in below if each.casefold() not in _NO_PRODUCTS), None
-        )
+        return next(known, None) or _first_name(below)
+
+
+def _first_name(folders: list[str]) -> str | None:
+    return next((each for each in folders if each.casefold() not in _NO_PRODUCTS), None)
 
 
 def _files(matches: Iterable[Path]) -> Iterator[tuple[Path, bool]]:

@@ -1,6 +1,6 @@
 """What a path holds for a monitor: one machine's history, or one for each of its assets."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -71,12 +71,12 @@ class Histories:
         return f'{self.path} holds nothing of "{asset}". It has: {listed(self.assets)}.'
 
 
-def replay(kind: Kind, path: Path, asset: str) -> Iterator[Sending]:
+def replay(kind: Kind, path: Path, asset: str, modes: Sequence[float] = ()) -> Iterator[Sending]:
     """With no `asset`, all that the path holds, side by side as the plant would have sent them."""
     paths = asset_paths(path, kind.monitor) if has_asset_mark(path) else {asset: path}
     if asset and asset not in paths:
         raise UserError(Histories(kind, path).lacks(asset))
-    return in_time_order(kind.replay(paths[each], each) for each in ([asset] if asset else paths))
+    return in_time_order(kind.replay(paths[each], each, modes) for each in ([asset] if asset else paths))
 
 
 def opened(kind: Sensors, history: History, units: Units = None) -> Table:

@@ -1,7 +1,7 @@
 """What the agent and training ask of a kind of monitor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, TypeVar
@@ -82,8 +82,8 @@ class Kind(ABC):
     def runner(self, context: "WorkerContext", name: str) -> "MonitorRunner[Any]": ...
 
     @abstractmethod
-    def replay(self, path: Path, asset: str) -> Iterator["Sending"]:
-        """A history file as the plant would have sent it."""
+    def replay(self, path: Path, asset: str, modes: Sequence[float] = ()) -> Iterator["Sending"]:
+        """A history file as the plant would have sent it. `modes` are those that its model knows."""
 
     @abstractmethod
     def export(self, database: "Database", name: str, out: BinaryIO) -> None:

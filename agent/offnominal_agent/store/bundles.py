@@ -48,6 +48,7 @@ class _Channels(msgspec.Struct):
 
 class _Limits(msgspec.Struct):
     limits: Limits
+    mode: float = 0.0
 
 
 class Described(msgspec.Struct, kw_only=True):
@@ -164,6 +165,11 @@ class Bundles:
             return msgspec.json.decode((self.folder / version / "model.json").read_bytes(), type=_Words).model
         except (OSError, ValueError) as error:
             raise UserError(f"it cannot be read: {error}") from None
+
+    def known_modes(self) -> list[float]:
+        """Of the current model, if there is one."""
+        version = self.current()
+        return [each.mode for each in self.described(version).mode_models] if version else []
 
     def load_for(self, monitor: Monitor, version: str | None = None) -> Model:
         """This version or the current one, refused if it does not fit the monitor's config."""

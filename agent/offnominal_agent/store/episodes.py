@@ -88,6 +88,7 @@ class Period(NamedTuple):
     open: bool
     drivers: list[Driver]
     late: bool | None
+    mode: str | None
 
 
 class SavedEpisode(NamedTuple):

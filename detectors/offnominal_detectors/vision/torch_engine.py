@@ -21,6 +21,8 @@ LARGEST_BATCH = 64
 _PIXELS_IN_A_BATCH = LARGEST_BATCH * 256**2
 _FRAME_PIXELS_PER_NETWORK_PIXEL = 8
 """So many pixels of a frame take about as much memory to resize as one takes in a network."""
+_HALF_WORD = 2**11
+"""Pillow's filter has 22 bits. Each half of it gives sums that float32 holds exactly."""
 _REPLAYING = threading.Lock()
 """Graphs share their memory, and each has one input."""
 
@@ -41,20 +43,26 @@ class TorchEngine(Engine):
         return tensor.detach().to("cpu", copy=True).numpy()
 
     def planes(self, frames: Tensor, height: int, width: int) -> Tensor:
-        """With Pillow's filter and its rounding, so that a model fitted on one device suits the other."""
+        """Exactly as Pillow resizes, so that a model fitted on one device suits the other."""
         pixels = (frames[:, None] if frames.ndim == 3 else frames.permute(0, 3, 1, 2)).float()
         for side in (width, height):
             if side != pixels.shape[3]:
-                pixels = (pixels @ self._filter(pixels.shape[3], side) + 0.5).floor()
+                high, low = (pixels @ self._filter(pixels.shape[3], side)).chunk(2, 3)
+                pixels = ((high + (low / _HALF_WORD).floor()) / _HALF_WORD + 0.5).floor()
             pixels = pixels.transpose(2, 3)
         return pixels
 
     def _filter(self, before: int, after: int) -> Tensor:
-        """(before, after): the share of each old pixel in each new one. The warm-up puts it on the device."""
+        """Each old pixel's share in each new one, as its high and its low half side by side.
+
+        The warm-up puts it on the device.
+        """
         if (before, after) not in self._filters:
-            identity = Image.fromarray(np.eye(before, dtype=np.float32))
-            shares = identity.resize((after, before), Image.Resampling.BILINEAR)
-            self._filters[before, after] = self.put(np.asarray(shares))
+            identity = Image.fromarray(np.eye(before, dtype=np.int32) * _HALF_WORD**2)
+            shares = np.asarray(identity.resize((after, before), Image.Resampling.BILINEAR))
+            self._filters[before, after] = self.put(
+                np.hstack(np.divmod(shares, _HALF_WORD), dtype=np.float32)
+            )
         return self._filters[before, after]
 
     def mean_of_highest(self, values: Tensor, count: int) -> Tensor:

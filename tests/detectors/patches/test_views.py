@@ -68,9 +68,9 @@ def test_the_accurate_preset_finds_a_stain_alike_on_both_engines():
     mixed = np.concatenate([frames[8:], stained(frames[8:])])
     assert model.predict(mixed[2:]).tolist() == [-1, -1]
     heat = model.heat_map(mixed[2:3])[0]
-    assert heat[stain(70, 98)].mean() > 1.5 * np.median(heat)
+    assert heat[stain(70, 98)].mean() > np.quantile(heat, 0.9)
     in_torch = type(model._scorer())(model.state_, TorchEngine("cpu"))
-    assert in_torch.score(mixed) == pytest.approx(model.anomaly_score(mixed), rel=5e-3)
+    assert in_torch.score(mixed) == pytest.approx(model.anomaly_score(mixed), rel=1e-3)
 
 
 def test_one_backbone_given_for_the_other_is_named(untrained):

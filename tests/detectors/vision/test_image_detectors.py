@@ -55,7 +55,7 @@ def test_saved_state_scores_the_same_in_a_process_without_torch(model, tmp_path)
 def test_torch_in_padded_batches_agrees_with_onnx_runtime(model):
     engine = TorchEngine("cpu")
     in_torch = type(model._scorer())(model.state_, engine)
-    assert in_torch.score(MIXED) == pytest.approx(model.anomaly_score(MIXED), rel=5e-3)
+    assert in_torch.score(MIXED) == pytest.approx(model.anomaly_score(MIXED), rel=1e-3)
 
 
 def test_heat_map_has_the_frames_size_and_leaves_scores_alone(model):

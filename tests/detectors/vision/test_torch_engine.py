@@ -22,7 +22,7 @@ def test_resizing_on_the_device_gives_pillows_pixels(height, width, new_height, 
     frames = np.random.default_rng(0).integers(0, 256, (2, height, width, *colours), np.uint8)
     engine = TorchEngine("cpu")
     found = engine.get(engine.planes(engine.put(frames), new_height, new_width))
-    assert np.abs(found - planes(frames, new_height, new_width)).max() <= 2
+    assert (found == planes(frames, new_height, new_width)).all()
 
 
 class Replaying(TorchEngine):

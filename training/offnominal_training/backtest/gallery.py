@@ -59,9 +59,9 @@ def _thumbnail(result: Backtest, path: Path) -> str:
     """In base 64. Empty where the image does not decode."""
     model, roi = result.request.model, result.request.monitor.roi
     [frame] = ImageFolder(path, model.modes)
-    baseline = model.view_for(frame)
+    known = model.view_for(frame)
     try:
         pixels = decode(frame, roi, shrunk(measure(frame, roi), THUMBNAIL))
     except FaultyFrame:
         return ""
-    return base64.b64encode(as_jpeg(eight_bit(pixels, baseline and baseline[1].levels))).decode()
+    return base64.b64encode(as_jpeg(eight_bit(pixels, known and known[1].levels))).decode()

@@ -137,9 +137,11 @@ def _less_declared(
 
 def trusted_frames(database: Database, name: str) -> set[int]:
     """A frame that was flagged, or lies in an episode, counts only once labelled or declared normal."""
-    alarms = [each for each in recorded_episodes(database, name) if each.period.kind == "machine"]
+    alarms = [each for each in recorded_episodes(database, name) if each.period.kind in ("machine", "mode")]
     repair = training_records.read(database, name, Declared)
-    vouched = [each.span() for each in alarms if each.period.label == "normal"]
+    vouched = [
+        each.span() for each in alarms if (each.period.kind, each.period.label) == ("machine", "normal")
+    ]
     vouched += [(repair.since, repair.until)] if repair and not repair.implied else []
     doubtful = [_less_declared(each, each.span(), repair, "fit") for each in doubted(alarms, "fit")]
 

@@ -58,6 +58,13 @@ def on_conflicts(conflicts: list[LabelConflict]) -> list[Finding]:
     ]
 
 
+def on_short_episodes(data: RetrainData) -> list[Finding]:
+    if not data.too_short:
+        return []
+    short = f"Too little was recorded in {episodes_named(data.too_short)}, labelled normal, to learn from."
+    return [Finding(f"{short} Let the machine run that way for longer, and label that too.")]
+
+
 def on_open_episodes(found: list[RecordedEpisode]) -> list[Finding]:
     """Of those that can last for weeks, with nothing learned meanwhile."""
     lasting = [each.period for each in doubted(found, "retrain") if each.lasts]

@@ -11,12 +11,14 @@ from itertools import chain
 import numpy as np
 
 from offnominal_agent.core.episodes.tracker import EpisodeRule
+from offnominal_agent.core.frame import mode_of
 from offnominal_agent.core.model import FOREVER, Model
 from offnominal_agent.core.samples import SECOND, Times
 from offnominal_agent.store import episodes, training_records
 from offnominal_agent.store.bundles import Bundles
 from offnominal_agent.store.database import Database
-from offnominal_detectors.contract import Progress
+from offnominal_agent.store.episodes import Period
+from offnominal_detectors.contract import Array, Progress
 from offnominal_training.calibration.calibrate import needed
 from offnominal_training.data import retained_data, zeros
 from offnominal_training.data.learnable import (
@@ -57,6 +59,8 @@ class RetrainData:
     """By the time of each missed failure, what is recorded of its lead-up, which may be nothing."""
     overruled: list[int] = field(default_factory=list)
     """Episodes labelled normal that lie around a missed failure, and so are not learned."""
+    too_short: list[int] = field(default_factory=list)
+    """Episodes labelled normal that hold too little to learn from."""
     keeps_lead_up: bool = False
     """The reference period lies so far within a lead-up that too little would be left without it."""
 
@@ -107,7 +111,7 @@ def build_dataset(
 
     began = int(fixed.times.min())
     learned_since = began if reference.declared else max((t for t in repairs if t <= began), default=-FOREVER)
-    normal, faults, overruled = {}, {}, []
+    normal, faults, overruled, too_short = {}, {}, [], []
     missed = dict.fromkeys(failures, fixed.rows(slice(0)))
     for each in latest.episodes:
         last = each.segment.times[-1]
@@ -119,7 +123,9 @@ def build_dataset(
             # What came before an earlier repair was no warning of this failure.
             repaired = max((time for time in repairs if time < each.episode), default=-FOREVER)
             missed[each.episode] = segment.where(segment.times >= repaired)
-        elif last >= learned_since and trainer.can_learn(segment, current):
+        elif last >= learned_since and not trainer.can_learn(segment, current):
+            too_short.append(each.episode)
+        elif last >= learned_since:
             sound = segment.where(~within(segment.times, around_failures))
             if len(sound) and trainer.can_learn(sound, current):
                 normal[each.episode] = sound
@@ -142,6 +148,7 @@ def build_dataset(
         to_current_zeros=to_current_zeros,
         missed=missed,
         overruled=overruled,
+        too_short=too_short,
         keeps_lead_up=keeps_lead_up,
     )
 
@@ -215,13 +222,21 @@ class _Sorter:
     def _add_to_episode(self, index: int, steps: Segment, first: int, received: Times) -> None:
         episode, (start, end) = self.labelled[index].period, self._labelled_spans[index]
         wanted = (steps.times >= start) & (steps.times <= end)
+        most = self._most // len(self.labelled)
         if episode.label == "normal":
-            wanted &= ~within(steps.times, self._doubtful) & (
-                received <= (episode.labelled_at or 0) + LABEL_LASTS
-            )
+            wanted &= self._undoubted(episode, steps) & (received <= (episode.labelled_at or 0) + LABEL_LASTS)
+        if _is_of_product(episode):
+            # They may be all that there is of that product.
+            most = max(most, self._most // 2, 4 * needed("frames", 1))
         if episode.id not in self._by_episode:
-            self._by_episode[episode.id] = self._sampler(self._most // len(self.labelled))
+            self._by_episode[episode.id] = self._sampler(most)
         self._by_episode[episode.id].add(steps, first, wanted)
+
+    def _undoubted(self, episode: Period | None, steps: Segment) -> Array:
+        """The label of an unknown product speaks for its frames alone, whatever else passed meanwhile."""
+        if episode and _is_of_product(episode):
+            return np.array([mode_of(frame.mode) == mode_of(episode.mode) for frame in steps.frames], bool)
+        return ~within(steps.times, self._doubtful)
 
     def labelled_episodes(self) -> list[LabelledEpisode]:
         latest = []
@@ -251,13 +266,17 @@ class _Sorter:
             started = period.started if period else int(times[: self._window][-1])
             wanted = times < next_repair(repairs, started)
             if label == "normal":
-                wanted &= ~within(times, self._doubtful)
+                wanted &= self._undoubted(period, old.segment)
             if label in _RETAINED and (wanted & (times >= started)).any():
                 standing.append(LabelledEpisode.of(old.episode, str(label), old.segment.where(wanted)))
         return standing
 
     def _sampler(self, most: int) -> BlockSampler:
         return BlockSampler(self._width, most, self._window)
+
+
+def _is_of_product(episode: Period) -> bool:
+    return episode.kind == "mode" and episode.mode is not None
 
 
 def _from_pictures(

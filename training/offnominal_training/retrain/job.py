@@ -104,7 +104,8 @@ def prepare(
     if repair and fixed.created < repair.at:
         remarks.append(advice.on_waiting_repair(repair))
         baselines = learned
-    obstacles = advice.on_conflicts(conflicts) + advice.on_open_episodes(found) + remarks
+    obstacles = advice.on_conflicts(conflicts) + advice.on_short_episodes(data)
+    obstacles += advice.on_open_episodes(found) + remarks
     if not is_due(changes, split(data)[0], current):
         return Job.done(record(database, name, "kept", *_why_not_due(obstacles, last, current)))
     storer = _Storer(

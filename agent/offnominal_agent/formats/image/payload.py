@@ -114,6 +114,8 @@ class FrameReader:
     def _product(self, fields: Node) -> str | None:
         key = next((key for key in fields if is_named(key, self._monitor.mode)), "")
         product = fields.get(key) if key else None
+        if type(product) is float and product.is_integer():
+            product = int(product)
         return str(product).strip()[:MAX_NAME] if type(product) in (str, int, float, bool) else None
 
     def _time(self, fields: Node, received: int) -> int:

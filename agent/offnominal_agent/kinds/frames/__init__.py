@@ -1,6 +1,6 @@
 """A camera: each frame is a part, or an instant of a video."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -68,11 +68,11 @@ class Frames(Kind):
 
         return CameraRunner(self, context, name)
 
-    def replay(self, path: Path, asset: str) -> Iterator["Sending"]:
+    def replay(self, path: Path, asset: str, modes: Sequence[float] = ()) -> Iterator["Sending"]:
         from offnominal_agent.files.image_folders import ImageFolder
         from offnominal_agent.kinds.frames.replay import frame_messages
 
-        return frame_messages(ImageFolder(path), self.monitor, asset)
+        return frame_messages(ImageFolder(path, modes), self.monitor, asset)
 
     def export(self, database: "Database", name: str, out: BinaryIO) -> None:
         raise UserError(f"{name} is a camera, and its history is frames, not a table.")

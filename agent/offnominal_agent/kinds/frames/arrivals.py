@@ -40,21 +40,23 @@ class Arrivals(Struct):
         self.recent = (self.recent + fingerprint)[-REMEMBERED_ROWS * _PRINT_BYTES :]
         return False
 
-    def is_delayed(self, time: int, received: int, allowed: int) -> bool:
-        """Whether it took longer to come than is usual, as when a camera sends its buffer in order.
+    def delay(self, time: int, received: int, jitter: int) -> int:
+        """How much longer than usual it took to come, as when a camera sends its buffer in order.
 
-        Call it after `is_late`.
+        Up to `jitter` counts as none. Call it after `is_late`.
         """
         lead = time - received
-        # A time may be cut to whole seconds.
-        if self.prompt_lead is not None and lead < self.prompt_lead - allowed - SECOND:
+        delay = 0 if self.prompt_lead is None else self.prompt_lead - lead
+        # Such a time may have been cut to whole seconds.
+        delay -= SECOND * (time % SECOND == 0)
+        if delay > jitter:
             self.delays = streak_after(self.delays, time, received)
             if not self.delays.shows_set_back:
-                return True
+                return delay
         self.delays = None
         if self.leap is None:
             self.prompt_lead = lead
-        return False
+        return 0
 
     def is_late(self, time: int, received: int, slack: int) -> bool:
         """A frame may trail the newest by `slack`, and still be live."""

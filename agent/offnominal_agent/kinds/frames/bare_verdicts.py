@@ -20,14 +20,15 @@ class BareVerdictWriter:
         self._deadline, self._context = kind.monitor.verdict_deadline, context
         self._missed, self._missed_at = 0, -float("inf")
 
-    def write(self, name: str, verdict: Verdict, received: int, *, delayed: bool = False) -> None:
+    def write(self, name: str, verdict: Verdict, received: int, delay: int | None = 0) -> None:
+        """The deadline counts from when the part would have come with no `delay`. None is any delay."""
         if not self._is_on:
             return
         topic = topic_of(self._context.config, name, "verdict/value")
-        word = VERDICT_NAMES[Verdict.UNKNOWN if delayed else verdict]
-        bare = BareVerdict(topic, word, received, self._deadline.micros)
+        word = VERDICT_NAMES[Verdict.UNKNOWN if delay is None else verdict]
+        bare = BareVerdict(topic, word, received - (delay or 0), self._deadline.micros)
         self._context.outbox.bare_verdicts.append(bare)
-        if verdict != Verdict.UNKNOWN and (delayed or bare.is_overdue(now())):
+        if verdict != Verdict.UNKNOWN and (delay is None or bare.is_overdue(now())):
             if not self.notes():
                 self._missed = 0
                 log.warning("%s: a verdict missed verdict_deadline, so its bare value is unknown", name)

@@ -11,13 +11,15 @@ from offnominal_agent.core.episodes.faults import (
     unknown_mode_episode,
 )
 from offnominal_agent.core.episodes.tracker import EpisodeRule, Tracker
-from offnominal_agent.core.frame import CameraFault, mode_of
+from offnominal_agent.core.frame import CameraFault, Frame, mode_of
 from offnominal_agent.core.limits import Reason, Verdict
+from offnominal_agent.core.model import Model
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.kinds.frames.inspection import Inspection
 from offnominal_agent.kinds.frames.pictures import as_jpeg, difference, heat_png, summary_of
 
 FURTHER_FRAMES = 8
+MOST_UNKNOWN_PRODUCTS = 8
 
 
 class Defects(Tracker):
@@ -92,26 +94,40 @@ class CameraFaults(Struct):
 
 
 class UnknownProducts(Struct):
-    """One episode, for as long as frames keep coming that the model has no baseline for."""
+    """An episode for each product that the model does not know, since a label on it teaches that product."""
 
-    held: OpenFault | None = None
+    open: list[OpenFault] = []
 
-    def feed(self, field: str | None, seen: Inspection) -> list[Episode]:
-        active = np.array([seen.reason == Reason.UNKNOWN_MODE])
-        if not (self.held or active[0]):
-            return []
-        times = np.array([seen.frame.time])
-        self.held, changed = follow_fault(
-            self.held, active, ~active, times, STEPS_TO_CLEAR, lambda _: _product_episode(field, seen)
-        )
+    def feed(self, seen: Inspection) -> list[Episode]:
+        product = mode_of(seen.frame.mode) if seen.reason == Reason.UNKNOWN_MODE else None
+        before: dict[float | None, OpenFault | None] = {
+            mode_of(each.episode.mode): each for each in self.open
+        }
+        if product is not None and len(before) < MOST_UNKNOWN_PRODUCTS:
+            before.setdefault(product, None)
+        self.open, changed = [], []
+        for key, held in before.items():
+            active, times = np.array([key == product]), np.array([seen.frame.time])
+            # Only known products end it, or a serial number given as `mode` would open one a part.
+            is_known = np.array([seen.view is not None])
+            after, episodes = follow_fault(
+                held, active, is_known, times, STEPS_TO_CLEAR, lambda _: _product_episode(seen)
+            )
+            self.open += filter(None, [after])
+            changed += episodes
         return changed
 
+    def close_known(self, model: Model) -> list[Episode]:
+        for episode in (each.episode for each in self.open):
+            episode.open = model.view_for(Frame(b"", mode=episode.mode)) is None
+        closed = [each.episode for each in self.open if not each.episode.open]
+        self.open = [each for each in self.open if each.episode.open]
+        return closed
 
-def _product_episode(field: str | None, seen: Inspection) -> Episode:
+
+def _product_episode(seen: Inspection) -> Episode:
     assert seen.pixels is not None
     episode = unknown_mode_episode(seen.frame.mode or "", seen.frame.time)
-    if mode_of(seen.frame.mode) is None:
-        episode.summary = f'The frame names no product: its message has no value for "{field}"'
     episode.part, episode.mode = seen.frame.part, seen.frame.mode
     episode.pictures = {"frame": as_jpeg(seen.pixels)}
     return episode

@@ -21,7 +21,7 @@ class Inspection:
     fault: CameraFault | None = None
     mode: float = 0.0
     view: CameraView | None = None
-    """These two are of the baseline that judges it."""
+    """These two are of the mode model that judges it."""
     repeat: bool = False
     """It is the same picture as the frame before."""
     score: float = np.nan

@@ -12,7 +12,7 @@ _PLACES = (
     ("on the left", "in the middle", "on the right"),
     ("at the bottom left", "at the bottom", "at the bottom right"),
 )
-_LONGEST_HEAT_SIDE = 640
+_LONGEST_HEAT_SIDE = 256
 _WIDESPREAD = 0.25
 _HEAT_STEPS = np.linspace(0, 1, 64)
 _HEAT_COLOURS = np.stack(
@@ -39,7 +39,7 @@ def heat_png(heat: Array) -> bytes:
     stride = -(-max(heat.shape) // _LONGEST_HEAT_SIDE)
     heat = np.asarray(Image.fromarray(heat.astype(np.float32)).reduce(stride))
     steps = np.rint(_above_background(heat) * (len(_HEAT_STEPS) - 1)).astype(int)
-    Image.fromarray(_HEAT_COLOURS[steps]).save(file, "PNG")
+    Image.fromarray(_HEAT_COLOURS[steps]).save(file, "PNG", compress_level=1)
     return file.getvalue()
 
 

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from offnominal_agent.core.camera_view import Exposure, Light, conformed, eight_bit
 from offnominal_agent.core.episodes.episode import Episode
-from offnominal_agent.core.frame import CameraFault, FaultyFrame, Frame
+from offnominal_agent.core.frame import CameraFault, FaultyFrame, Frame, mode_of
 from offnominal_agent.core.limits import Reason, Verdict
 from offnominal_agent.core.scoring import LoadedModel
 from offnominal_agent.errors import describe_error
@@ -47,6 +47,9 @@ class CameraPipeline(Pipeline[Sequence[Frame]]):
         super().__init__(kind, explains)
         self.state = state or CameraState()
 
+    def use(self, loaded: LoadedModel | None) -> list[Episode]:
+        return super().use(loaded) + (self.state.products.close_known(loaded.model) if loaded else [])
+
     def batches(self, history: Iterable[Frame]) -> Iterator[Sequence[Frame]]:
         return in_batches(history, self.largest_batch)
 
@@ -67,14 +70,14 @@ class CameraPipeline(Pipeline[Sequence[Frame]]):
     @property
     def open_episodes(self) -> list[Episode]:
         state = self.state
-        single = [state.defects.current, state.products.held.episode if state.products.held else None]
-        return [*filter(None, single), *state.faults.open.values()]
+        products = (each.episode for each in state.products.open)
+        return [*filter(None, [state.defects.current]), *products, *state.faults.open.values()]
 
     def look_at(self, frame: Frame) -> tuple[Inspection, bytes | None]:
         """Decodes a frame, and gives its digest too. It changes nothing, so any thread may call it."""
         seen = Inspection(frame)
-        if baseline := self.loaded and self.loaded.model.view_for(frame):
-            seen.mode, seen.view = baseline
+        if known := self.loaded and self.loaded.model.view_for(frame):
+            seen.mode, seen.view = known
         view = seen.view
         try:
             decoded = decode(frame, self.monitor.roi, view.size if view else None)
@@ -85,6 +88,8 @@ class CameraPipeline(Pipeline[Sequence[Frame]]):
         seen.fault = (
             view.exposure.fault(Light.of(seen.pixels)) if view else Exposure().fault(Light.of(decoded))
         )
+        if self.monitor.mode and not view and mode_of(frame.mode) is None:
+            seen.fault = CameraFault.NO_PRODUCT
         return seen, digest(decoded)
 
     def follow(self, seen: Inspection, picture: bytes | None) -> Inspection:
@@ -107,7 +112,7 @@ class CameraPipeline(Pipeline[Sequence[Frame]]):
     def conclude(self, seen: Inspection) -> list[Episode]:
         """The episodes that the frame has opened, changed or closed. Open ones change in place."""
         changed = self.state.faults.feed(self.rule, self.loaded, seen)
-        changed += self.state.products.feed(self.monitor.mode, seen)
+        changed += self.state.products.feed(seen)
         if self.loaded and seen.verdict != Verdict.UNKNOWN:
             changed += self.state.defects.feed(self.rule, self.loaded, seen)
         return changed

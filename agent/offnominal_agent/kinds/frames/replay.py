@@ -23,8 +23,11 @@ def frame_messages(folder: ImageFolder, monitor: Monitor, asset: str) -> Iterato
         if frame.oversized:
             click.echo(f"Skipped {frame.name}, which is too large to send.", err=True)
             continue
-        part = "/".join(Path(frame.name).parts[-2:])
-        said = {monitor.part_field or "part": part, monitor.image_field or "image": frame.body}
+        part = "/".join(Path(frame.name).parts[-3 if monitor.mode else -2 :])
+        said: dict[str, object] = {
+            monitor.part_field or "part": part,
+            monitor.image_field or "image": frame.body,
+        }
         if monitor.mode:
-            said[monitor.mode] = frame.mode or folder.name
+            said[monitor.mode] = frame.mode or folder.own_product
         yield number * SECOND, topic, msgspec.json.encode(about | said)

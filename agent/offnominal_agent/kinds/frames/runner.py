@@ -60,8 +60,8 @@ class _Arrival(Struct):
     frame: Frame
     received: int
     late: bool = False
-    delayed: bool = False
-    """It was held up on its way to the agent, or may have been."""
+    delay: int | None = 0
+    """How long it was held up on its way to the agent. None where that may be any time."""
 
 
 class _Checkpoint(Checkpoint, kw_only=True):
@@ -87,7 +87,7 @@ class _Camera(AssetRunner):
         """None for a repeat. A frame with no time of its own can be neither that nor late."""
         received, monitor = message.received, self._kind.monitor
         if not frame.timed:
-            return _Arrival(frame, received, delayed=message.queued)
+            return _Arrival(frame, received, delay=None if message.queued else 0)
         arrivals, set_aside = self.saved.arrivals, self.saved.stats.tally.set_aside
         self.stats.unsaved = True
         if arrivals.is_repeat(frame):
@@ -95,8 +95,10 @@ class _Camera(AssetRunner):
             return None
         late = arrivals.is_late(frame.time, received, _SLACK[monitor.feed])
         set_aside["late"] += late
-        delayed = late or arrivals.is_delayed(frame.time, received, monitor.verdict_deadline.micros)
-        return _Arrival(frame, received, late, delayed or message.queued)
+        if late:
+            return _Arrival(frame, received, late=True, delay=None)
+        delay = arrivals.delay(frame.time, received, monitor.verdict_deadline.micros // 8)
+        return _Arrival(frame, received, delay=None if message.queued else delay)
 
     def pipeline_for(self, arrival: _Arrival) -> CameraPipeline:
         if not arrival.late:
@@ -293,7 +295,7 @@ class CameraRunner(MonitorRunner[_Camera]):
         score_inspections(inspected, answered=self._context.watchdog.renew)
         for camera, (pipeline, seen), (_, arrival) in zip(cameras, inspected, arrivals, strict=True):
             camera.conclude(pipeline, seen, arrival.received)
-            self._bare_verdicts.write(camera.name, seen.verdict, arrival.received, delayed=arrival.delayed)
+            self._bare_verdicts.write(camera.name, seen.verdict, arrival.received, arrival.delay)
         self.tally.received += len(arrivals)
         self.stats.unsaved = True
         self._scored_at = time.monotonic()

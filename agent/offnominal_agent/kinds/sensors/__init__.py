@@ -1,6 +1,6 @@
 """What the kinds share whose data are rows of readings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
 
@@ -44,7 +44,7 @@ class Sensors(Kind):
 
         return SensorRunner(self, context, name)
 
-    def replay(self, path: Path, asset: str) -> Iterator["Sending"]:
+    def replay(self, path: Path, asset: str, modes: Sequence[float] = ()) -> Iterator["Sending"]:
         from offnominal_agent.kinds.sensors.replay import file_messages
 
         return file_messages(self, path, asset)

@@ -1,6 +1,6 @@
 """Bursts of vibration, each scored on its features."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,7 +50,7 @@ class Waveform(Sensors):
 
         return Table(path, self.monitor, units, named_features)
 
-    def replay(self, path: Path, asset: str) -> Iterator["Sending"]:
+    def replay(self, path: Path, asset: str, modes: Sequence[float] = ()) -> Iterator["Sending"]:
         topic = Topics(self.monitor).publish_topic(None, asset)
         return (
             (number * SECOND, topic, payload) for number, payload in enumerate(self.open(path).payloads())

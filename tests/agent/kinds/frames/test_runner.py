@@ -364,6 +364,14 @@ def test_a_bare_verdict_is_unknown_for_a_part_that_waited_anywhere(camera_line):
     assert status.notes[0].endswith("as unknown: 4")
 
 
+def test_a_part_that_is_held_up_past_a_short_deadline_is_not_passed_in_the_next_ones_turn(camera_line):
+    line = camera_line(verdict_deadline=Duration(0.8))
+    for number, age in enumerate((0, 1_100_000)):
+        line.clock = now() // SECOND * SECOND + 500_000
+        send_dated(line, good(1, 100 + number), age=age, step=0)
+    assert bare(line)[1] == "unknown"
+
+
 @pytest.mark.parametrize("feed", ["parts", "video"])
 def test_old_frames_neither_close_nor_disturb_a_live_alarm(camera_line, feed):
     line = camera_line(feed=feed)

@@ -6,8 +6,7 @@ from offnominal_agent.core.limits import Reason, Verdict
 from offnominal_agent.errors import UserError
 from offnominal_agent.files.image_folders import ImageFolder
 from offnominal_training.data.time_ranges import Selection
-from offnominal_training.kinds import frames as trainer
-from offnominal_training.kinds.frames import frame_dataset
+from offnominal_training.kinds.frames import frame_dataset, reference
 from tests.support.cameras import Template, camera, encoded, good, install, scene
 from tests.support.models import fit_frames, score_frames
 
@@ -134,14 +133,30 @@ def test_the_last_frames_by_name_are_learned_too():
 
 def test_a_grossly_faulty_frame_in_the_history_is_named_and_not_learned():
     model = fit_frames(camera(), [*good(10), encoded(STAINED), *good(40, 10)])
-    assert any("were left out, so the like will be flagged: image 11." in line for line in model.report.lines)
+    assert any("and were left out: image 11." in line for line in model.report.lines)
     assert score_frames(camera(), model, [encoded(STAINED)]).verdicts == Verdict.ANOMALY
 
 
 def test_too_many_frames_to_keep_are_drawn_from_both_of_two_alternating_looks(monkeypatch):
-    monkeypatch.setattr(trainer, "MOST_FRAMES", 50)
+    monkeypatch.setattr(reference, "MOST_FRAMES", 50)
     notes = []
-    kept = trainer._reference((Frame(b"x", time) for time in range(400)), Selection(), notes).frames
+    kept = reference.drawn_reference(
+        (Frame(b"x", time) for time in range(400)), Selection(), camera(), notes
+    ).frames
     times = [frame.time for frame in kept]
     assert (times, notes) == (sorted(times), ["Read 50 of 400 frames, drawn from all of them."])
     assert 15 < sum(time % 2 for time in times) < 35
+
+
+def test_a_rare_product_keeps_its_frames_when_there_are_too_many(monkeypatch):
+    monkeypatch.setattr(reference, "MOST_FRAME_BYTES", 100)
+    every = (Frame(b"x", time, mode="rare" if time < 30 else "usual") for time in range(1000))
+    kept = reference.drawn_reference(every, Selection(), camera(mode="variant"), []).frames
+    assert (len(kept), sum(frame.mode == "rare" for frame in kept)) == (100, 30)
+
+
+def test_alike_defects_in_a_history_are_all_left_out():
+    faulty = [encoded(scene(seed, spot=(20, 30))) for seed in (90, 91, 92)]
+    model = fit_frames(camera(), good(20) + faulty + good(20, 20))
+    assert model.report.steps == 40
+    assert score_frames(camera(), model, [encoded(STAINED)]).verdicts == Verdict.ANOMALY

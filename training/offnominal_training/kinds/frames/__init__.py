@@ -1,18 +1,14 @@
 """Fits, scores and injects defects for a camera."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from heapq import heappop, heappush
-from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 from msgspec import structs
 
-from offnominal_agent.clock import now
-from offnominal_agent.core.frame import Frame, mode_of
+from offnominal_agent.core.frame import Frame
 from offnominal_agent.core.model import FOREVER, Layout, Model
 from offnominal_agent.core.samples import SECOND
 from offnominal_agent.core.scoring import LoadedModel
@@ -31,12 +27,12 @@ from offnominal_training.calibration.calibrate import Budget, needed
 from offnominal_training.data.learnable import doubted_spans, trusted_frames
 from offnominal_training.data.retained_data import Reference
 from offnominal_training.data.segments import Segment
-from offnominal_training.data.subsample import NoHistory
 from offnominal_training.data.time_ranges import Selection
 from offnominal_training.kinds.frames import injection
 from offnominal_training.kinds.frames.files import backtest_frames
 from offnominal_training.kinds.frames.frame_dataset import TooFewFrames
 from offnominal_training.kinds.frames.products import Product, by_product, fit_product
+from offnominal_training.kinds.frames.reference import MOST_FRAME_BYTES, drawn_reference
 from offnominal_training.kinds.trainer import (
     BacktestFile,
     BacktestRun,
@@ -51,9 +47,6 @@ from offnominal_training.kinds.trainer import (
 from offnominal_training.offline import Replay
 from offnominal_training.progress import counted
 
-MOST_FRAMES = 5000
-MOST_FRAME_BYTES = 2**29
-"""Of the reference period, which is stored as it came."""
 MOST_RETRAINED = 400
 """Each of the history, and all labelled episodes together, is thinned to about so many frames."""
 _NO_CHANNELS = Layout(
@@ -80,21 +73,27 @@ class FrameTrainer(Trainer):
         return any(registry.find(name).learns_faults for name in self.monitor.detectors)
 
     def read_file(self, source: History, selection: Selection, progress: Progress) -> Reference:
-        return _reference(self._open(source), selection, self.notes)
+        return drawn_reference(self._open(source), selection, self.monitor, self.notes)
 
     def _open(self, source: History, model: Model | None = None) -> ImageFolder:
         assert isinstance(source, Path)
-        folder = ImageFolder(source, model.modes if model else ())
+        known = model.modes if model else ()
+        folder = ImageFolder(source, known if self.monitor.mode else None)
         self.notes += folder.notes
         return folder
 
     def read_recorded(self, database: Database, selection: Selection, progress: Progress) -> Reference:
         if selection.purpose == "fit":
-            return _reference(
-                frames.read(database, self.name, trusted_frames(database, self.name)), selection, self.notes
+            return drawn_reference(
+                frames.read(database, self.name, trusted_frames(database, self.name)),
+                selection,
+                self.monitor,
+                self.notes,
             )
         skip = [*selection.skip, *doubted_spans(database, self.name, selection.purpose)]
-        return _reference(frames.read(database, self.name), replace(selection, skip=skip), self.notes)
+        return drawn_reference(
+            frames.read(database, self.name), replace(selection, skip=skip), self.monitor, self.notes
+        )
 
     def fit(self, reference: Reference, progress: Progress) -> Model:
         return self._fit(Product(reference.frames), self.budget(SECOND), progress)
@@ -193,8 +192,8 @@ class FrameTrainer(Trainer):
 
     def can_learn(self, segment: Segment, current: Model) -> bool:
         """A new product needs a history's worth of frames."""
-        new = Counter(mode_of(frame.mode) for frame in segment.frames if not current.view_for(frame))
-        return None not in new and all(count >= needed("frames", 1) for count in new.values())
+        new = sum(not current.view_for(frame) for frame in segment.frames)
+        return new == 0 or new >= needed("frames", 1)
 
     def predictor(self, model: Model, *, adapts: bool = False) -> Predictor:
         loaded = self._load(model)
@@ -202,27 +201,6 @@ class FrameTrainer(Trainer):
 
     def trials(self, normal: Segment, reference_model: Model) -> Trials | None:
         return injection.defects(normal, self.predictor(reference_model), self.monitor.roi)
-
-
-def _reference(every: Iterable[Frame], selection: Selection, notes: list[str]) -> Reference:
-    """Where there are too many, a seeded draw: a fixed stride could miss one of two alternating looks."""
-    kept: list[tuple[float, int, Frame]] = []
-    random, last, offered, size = np.random.default_rng(0), 0, 0, 0
-    for frame in every:
-        if selection.allows(np.array([frame.time]))[0]:
-            last, offered, size = max(last, frame.time), offered + 1, size + len(frame.body)
-            heappush(kept, (random.random(), offered, frame))
-            while len(kept) > MOST_FRAMES or size > MOST_FRAME_BYTES:
-                size -= len(heappop(kept)[2].body)
-    if not kept:
-        raise NoHistory(
-            "it has no history. Name an image folder with `history`, or let `offnominal run` record."
-        )
-    if len(kept) < offered:
-        notes.append(f"Read {len(kept):,} of {offered:,} frames, drawn from all of them.")
-    return Reference(
-        created=now(), last=last, frames=[frame for *_, frame in sorted(kept, key=itemgetter(1))]
-    )
 
 
 TRAINER = FrameTrainer

@@ -105,10 +105,7 @@ def fit_product(
     notes = [*resolution.findings(monitor, dataset, model), *dataset.notes, *fit.notes]
     notes += findings("", fit, budget, SECOND, None)
     if suspects := [name for first, last in fit.suspect for name in dataset.names[first : last + 1]]:
-        notes.append(
-            "These frames do not look normal, and were left out, so the like will be flagged:"
-            f" {listed(suspects)}."
-        )
+        notes.append(f"These frames do not look normal, and were left out: {listed(suspects)}.")
     highest = listed([dataset.names[at] for at in fit.highest])
     notes.append(f"Check that these, the most unusual that it learned, are good parts: {highest}.")
     return FittedProduct(model, np.array(dataset.times)[outside(every, fit.suspect, 0)], notes)
