@@ -70,7 +70,9 @@ def resized(picture: Array, height: int, width: int) -> Array:
     """A frame or a float32 heat map. Pillow averages as it shrinks, so fine patterns do not alias."""
     if picture.shape[:2] == (height, width):
         return picture
-    return np.asarray(Image.fromarray(picture).resize((width, height), Image.Resampling.BILINEAR))
+    # The width first, as on a GPU. Pillow rounds after each side, and may choose either order.
+    narrow = Image.fromarray(picture).resize((width, len(picture)), Image.Resampling.BILINEAR)
+    return np.asarray(narrow.resize((width, height), Image.Resampling.BILINEAR))
 
 
 def planes(frames: Array, height: int, width: int) -> Array:
