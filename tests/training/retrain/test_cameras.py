@@ -39,6 +39,14 @@ def test_a_brighter_batch_labelled_normal_is_learned_even_from_its_episodes_pict
     assert flagged(line, plates(5, 400, spot=(20, 30))) == 1
 
 
+def test_a_few_labelled_frames_pass_even_a_detector_that_cannot_remember_them(line):
+    shown = plates(3, 100, brighter=2)
+    line.label(line.record_frames(shown), "normal")
+    assert line.retrain()[0].outcome == "promoted"
+    assert any("The limits were raised" in each for each in line.model.report.lines)
+    assert (flagged(line, shown), flagged(line, plates(5, 400, spot=(20, 30)))) == (0, 1)
+
+
 def test_labels_that_would_blind_the_camera_are_refused(line):
     line.label(line.record_frames(plates(60, 100, brighter=60)), "normal")
     fact, gate = line.retrain()

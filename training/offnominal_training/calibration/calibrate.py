@@ -127,9 +127,8 @@ def calibrate(
     if frames and len(labelled := np.flatnonzero(frames.folds == ALWAYS_FITTED)):
         lift = _lift(_combined(fitter.score(trial.states, labelled), trial.scores), review, rates[0])
         review, alarm, *others = (limit + lift for limit in (review, alarm, *others))
-        notes += [f"The limits were raised by {lift:.3g}, so that the frames labelled normal pass."] * bool(
-            lift
-        )
+        if lift:
+            notes.append(f"The limits were raised by {lift:.3g}, so that the frames labelled normal pass.")
     progress(1.0)
     return Calibration(
         members=[Member(*member) for member in scaled],
@@ -193,7 +192,8 @@ def _lift(labelled: Floats, review: float, share: float) -> float:
     if (labelled > review).mean() <= _LABELLED_STILL_FLAGGED:
         return 0.0
     is_a_look = len(labelled) >= needed("frames", 1)
-    return max(share_limit(labelled, max(share, RAREST)) if is_a_look else labelled.max(), review) - review
+    wanted = share_limit(labelled, max(share, RAREST)) if is_a_look else float(labelled.max())
+    return max(wanted - review, 0.0)
 
 
 def _cross_validate(fitter: Fitter, X: Array, usable: Array, window: int) -> _Trial:

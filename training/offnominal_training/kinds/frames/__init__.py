@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -84,16 +83,12 @@ class FrameTrainer(Trainer):
 
     def read_recorded(self, database: Database, selection: Selection, progress: Progress) -> Reference:
         if selection.purpose == "fit":
-            return drawn_reference(
-                frames.read(database, self.name, trusted_frames(database, self.name)),
-                selection,
-                self.monitor,
-                self.notes,
-            )
-        skip = [*selection.skip, *doubted_spans(database, self.name, selection.purpose)]
-        return drawn_reference(
-            frames.read(database, self.name), replace(selection, skip=skip), self.monitor, self.notes
-        )
+            recorded = frames.read(database, self.name, trusted_frames(database, self.name))
+        else:
+            recorded = frames.read(database, self.name)
+            skip = [*selection.skip, *doubted_spans(database, self.name, selection.purpose)]
+            selection = replace(selection, skip=skip)
+        return drawn_reference(recorded, selection, self.monitor, self.notes)
 
     def fit(self, reference: Reference, progress: Progress) -> Model:
         return self._fit(Product(reference.frames), self.budget(SECOND), progress)
@@ -176,14 +171,14 @@ class FrameTrainer(Trainer):
         history, labelled = (
             [frame for each in segments for frame in each.frames] for segments in (task.history, task.normal)
         )
-        faults = self._worst_frames(task.current, task.faults) if self.learns_faults else []
+        faults = self._worst_frames(task.current, task.faults) if task.faults and self.learns_faults else []
         return self._fit(Product(history, labelled, faults), task.budget, progress)
 
     def _worst_frames(self, model: Model, episodes: Sequence[Segment]) -> list[Frame]:
         """One of each episode, which may also hold good frames from the same moment."""
-        loaded = cache(lambda: self._load(model))
+        loaded = self._load(model)
         return [
-            each.frames[np.nan_to_num(self._run(loaded(), each.frames).steps.scores, nan=-np.inf).argmax()]
+            each.frames[np.nan_to_num(self._run(loaded, each.frames).steps.scores, nan=-np.inf).argmax()]
             if len(each) > 1
             else each.frames[0]
             for each in episodes
