@@ -16,7 +16,7 @@ from offnominal_detectors.patches.views import View
 from offnominal_detectors.vision.engine import Engine
 from offnominal_detectors.vision.frames import mean_of_highest
 
-_PATCHES_OF_A_FAULT = 3
+_PATCHES_OF_A_FAULT = 8
 _LEAST_GAIN = 0.12
 """In the logarithm of a frame's height above normal."""
 _LEAST_STANDARD_ERRORS = 2.5
