@@ -1,6 +1,7 @@
 """A network as a torch module: making it, its weights as arrays, and its graph for ONNX Runtime."""
 
 import logging
+import threading
 import warnings
 from functools import cache
 from pkgutil import resolve_name
@@ -12,9 +13,12 @@ from torch import nn
 from offnominal_detectors.contract import Array
 from offnominal_detectors.vision.engine import Network, Weights
 
+_ONE_AT_A_TIME = threading.Lock()
+"""torch's seed and its exporter belong to the whole process, and a Dask worker fits in several threads."""
+
 
 def untrained(network: Network, seed: int = 0) -> nn.Module:
-    with torch.random.fork_rng(devices=[]):
+    with _ONE_AT_A_TIME, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         module: nn.Module = resolve_name(network.module)(*network.arguments)
     return module
@@ -41,7 +45,7 @@ def exported(network: Network) -> Array:
     free |= {axis: torch.export.Dim(f"axis{axis}") for axis, step in enumerate(network.steps) if step == 1}
     # The exporter speaks of torchvision and of its own future, which no user can act on.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             module,
             (torch.zeros(network.example),),
