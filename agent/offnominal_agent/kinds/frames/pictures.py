@@ -12,7 +12,7 @@ _PLACES = (
     ("on the left", "in the middle", "on the right"),
     ("at the bottom left", "at the bottom", "at the bottom right"),
 )
-_LONGEST_HEAT_SIDE = 256
+_LONGEST_HEAT_SIDE = 640
 _WIDESPREAD = 0.25
 _HEAT_STEPS = np.linspace(0, 1, 64)
 _HEAT_COLOURS = np.stack(
